@@ -1,0 +1,51 @@
+PYTHON ?= python3
+BIN := .venv/bin
+READY := .venv/.ready
+DEV_READY := .venv/.dev-ready
+
+.PHONY: up down test check format bench test-install test-cgroup2 lock
+
+up: $(READY) ## Set up, start the server, and make a cluster
+	@$(BIN)/moorage up $(ARGS)
+
+down: $(READY) ## Delete every local cluster, and stop the server
+	@$(BIN)/moorage down --all
+
+test: $(DEV_READY) ## Unit, API and contract tests, and real clusters
+	$(BIN)/pytest $(ARGS)
+
+check: $(DEV_READY) ## Lint, types and layers
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+format: $(DEV_READY)
+	$(BIN)/ruff check --fix-only
+	$(BIN)/ruff format
+
+bench: $(DEV_READY) ## The figures of docs/performance.md
+	$(BIN)/python -m bench.clusters $(ARGS)
+
+test-install: $(DEV_READY) ## A cluster from a wheel and from a git URL, outside the checkout
+	$(BIN)/pytest tests/install $(ARGS)
+
+test-cgroup2: $(DEV_READY) ## Clusters on cgroup v2 under QEMU, with and without root
+	$(BIN)/pytest tests/cgroup2 $(ARGS)
+
+lock: $(DEV_READY) ## Pin the dependencies of pyproject.toml; ARGS=--upgrade moves the pins
+	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate \
+		pyproject.toml --group dev --output-file requirements.txt $(ARGS)
+
+$(READY): pyproject.toml requirements.txt
+	@$(PYTHON) -c 'import sys; sys.exit(0 if sys.version_info >= (3, 11) else "Moorage needs Python 3.11 or later: make PYTHON=/path/to/it")'
+	@echo "Installing Moorage into .venv"
+	@test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	@$(BIN)/pip install --quiet --constraint requirements.txt --editable .
+	@$(BIN)/python -m compileall -q src
+	@touch $@
+
+$(DEV_READY): $(READY)
+	@echo "Installing the development tools into .venv"
+	@$(BIN)/pip install --quiet --requirement requirements.txt
+	@touch $@

@@ -1,0 +1,1 @@
+"""HTTP: wire formats, microversions and client quirks. Holds no rule."""

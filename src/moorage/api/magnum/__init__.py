@@ -1,0 +1,1 @@
+"""OpenStack Magnum's API, version 1."""

@@ -1,0 +1,137 @@
+"""What the routes share: the call's facts, field types, links and paging."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Annotated, Any, Literal, Protocol
+
+from fastapi import Depends, Query, Request
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainSerializer,
+    WithJsonSchema,
+    model_validator,
+)
+
+from moorage.api.magnum.microversion import Version
+from moorage.model import labels
+from moorage.model.errors import InvalidError
+from moorage.model.identity import Caller
+from moorage.model.lookup import MAX_PAGE_SIZE, Page, as_uuid
+from moorage.services.context import Context
+
+OPERATION_HEADER = "Moorage-Operation-Id"
+
+
+def _uuid(text: str) -> str:
+    if uuid := as_uuid(text):
+        return uuid
+    raise ValueError("it is not a UUID")
+
+
+def _label_text(value: object) -> object:
+    return str(value) if isinstance(value, int | float) else value
+
+
+def _not_boolean(value: object) -> object:
+    if isinstance(value, bool):
+        raise ValueError("it must be a number")
+    return value
+
+
+Text = Annotated[str, Field(min_length=1, max_length=255, pattern=r"^[^\x00-\x1f\x7f]*$")]
+Uuid = Annotated[str, AfterValidator(_uuid)]
+Count = Annotated[int, Field(ge=0, le=1_000_000), BeforeValidator(_not_boolean)]
+Size = Annotated[int, Field(ge=1, le=1_000_000), BeforeValidator(_not_boolean)]
+Labels = dict[Text, Annotated[str, Field(max_length=65536, pattern=r"^[^\x00]*$"), BeforeValidator(_label_text)]]
+# Magnum writes +00:00, where pydantic would write Z.
+Time = Annotated[
+    datetime, PlainSerializer(datetime.isoformat), WithJsonSchema({"type": "string", "format": "date-time"})
+]
+
+
+class Body(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _null_means_default(cls, sent: Any) -> Any:
+        if not isinstance(sent, dict):
+            return sent
+        return {key: value for key, value in sent.items() if value is not None or key not in cls.model_fields}
+
+
+class Link(BaseModel):
+    href: str
+    rel: str
+
+
+class LabelChanges(BaseModel):
+    labels_overridden: dict[str, str]
+    labels_added: dict[str, str]
+    labels_skipped: dict[str, str]
+
+
+class Listing(BaseModel):
+    next: str | None = Field(None, description="The next page's URL, present whenever this page is full")
+
+
+class PageQuery(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    limit: int = Field(MAX_PAGE_SIZE, ge=1)
+    marker: Uuid | None = None
+    sort_key: str = "id"
+    sort_dir: Literal["asc", "desc"] = "asc"
+
+    def page(self) -> Page:
+        return Page(min(self.limit, MAX_PAGE_SIZE), self.marker, self.sort_key, self.sort_dir == "desc")
+
+
+class _Identified(Protocol):
+    @property
+    def uuid(self) -> str: ...
+
+
+@dataclass(frozen=True)
+class CallFacts:
+    request: Request
+    context: Context
+    caller: Caller
+    version: Version
+    base_url: str
+
+    def links(self, path: str) -> list[dict[str, str]]:
+        return links(self.base_url, path)
+
+    def next_page(self, items: Sequence[_Identified], query: PageQuery) -> dict[str, str]:
+        if len(items) < query.page().limit:
+            return {}
+        return {"next": str(self.request.url.include_query_params(marker=items[-1].uuid))}
+
+
+def links(base_url: str, path: str) -> list[dict[str, str]]:
+    return [{"href": f"{base_url}v1/{path}", "rel": "self"}, {"href": f"{base_url}{path}", "rel": "bookmark"}]
+
+
+def label_changes(parent: labels.Labels, child: labels.Labels) -> dict[str, dict[str, str]]:
+    return {f"labels_{name}": change for name, change in labels.compare(parent, child)._asdict().items()}
+
+
+async def _call_facts(request: Request) -> CallFacts:
+    state = request.state
+    return CallFacts(request, request.app.state.context, state.caller, state.version, str(request.base_url))
+
+
+async def _no_query(request: Request) -> None:
+    for name in request.query_params:
+        raise InvalidError(f"The query parameter {name!r} is unknown")
+
+
+Call = Annotated[CallFacts, Depends(_call_facts)]
+Paging = Annotated[PageQuery, Query()]
+NO_QUERY = (Depends(_no_query),)

@@ -1,0 +1,85 @@
+"""What happens to every request before a route sees it.
+
+The token is checked here, and not route by route, so that a new route cannot be left open by mistake.
+"""
+
+import uuid
+
+from fastapi import Request, Response
+from starlette.concurrency import run_in_threadpool
+from starlette.datastructures import MutableHeaders
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from moorage.api.magnum import discovery, errors, microversion
+from moorage.model.errors import UnauthenticatedError
+from moorage.services import identity
+from moorage.services.context import Context
+
+_JSON_RANGES = ("application/json", "application/*", "*/*")
+
+
+class FrontDoor:
+    def __init__(self, app: ASGIApp, context: Context) -> None:
+        self._app, self._context = app, context
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            await self._app(scope, receive, send)
+            return
+        scope["path"] = _canonical(scope["path"])
+        request = Request(scope)
+        request.state.request_id = f"req-{uuid.uuid4()}"
+        reply_headers = {"x-openstack-request-id": request.state.request_id}
+
+        async def send_with_headers(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                MutableHeaders(scope=message).update(reply_headers)
+            await send(message)
+
+        refusal = await self._authenticate(request)
+        if refusal is None and scope["path"].startswith("/v1"):
+            refusal = _negotiate_version(request, reply_headers) or _negotiate_media(request)
+        await (refusal or self._app)(scope, receive, send_with_headers)
+
+    async def _authenticate(self, request: Request) -> Response | None:
+        if request.scope["path"] in discovery.OPEN_PATHS:
+            return None
+        try:
+            token = request.headers.get("X-Auth-Token")
+            request.state.caller = await run_in_threadpool(identity.authenticate, self._context, token)
+        except UnauthenticatedError as error:
+            return errors.unauthenticated_reply(request, str(error))
+        return None
+
+
+def _canonical(path: str) -> str:
+    """Clients leave out /v1, and add a slash at the end."""
+    path = path.rstrip("/") or "/"
+    return path if path in discovery.OPEN_PATHS or path.startswith("/v1/") else f"/v1{path}"
+
+
+def _negotiate_version(request: Request, reply_headers: dict[str, str]) -> Response | None:
+    try:
+        version = microversion.parse(",".join(request.headers.getlist(microversion.HEADER)))
+    except ValueError as error:
+        return errors.error_reply(request, 406, str(error))
+    request.state.version = version
+    reply_headers |= {
+        microversion.HEADER: f"{microversion.REPLY_SERVICE} {version}",
+        "OpenStack-API-Minimum-Version": f"{microversion.REPLY_SERVICE} {microversion.MINIMUM}",
+        "OpenStack-API-Maximum-Version": f"{microversion.REPLY_SERVICE} {microversion.MAXIMUM}",
+        "Vary": microversion.HEADER,
+    }
+    in_range = microversion.MINIMUM <= version <= microversion.MAXIMUM
+    return None if in_range else errors.unsupported_version_reply(version)
+
+
+def _negotiate_media(request: Request) -> Response | None:
+    accepted = request.headers.get("Accept", "").lower()
+    if accepted and not any(media in accepted for media in _JSON_RANGES):
+        return errors.error_reply(request, 406, "Replies are application/json, which the header Accept rules out")
+    sent = request.headers.get("Content-Type", "").partition(";")[0].strip().lower()
+    takes_json = request.method == "POST" and not request.scope["path"].endswith("/actions/load-image")
+    if takes_json and sent not in ("", "application/json"):
+        return errors.error_reply(request, 415, f"The body must be application/json, not {sent}")
+    return None

@@ -1,0 +1,109 @@
+"""Moorage's additions to Magnum's API: operations, and loading images."""
+
+import io
+from collections.abc import AsyncIterator
+from typing import Annotated, Any, Literal
+
+from anyio import from_thread
+from fastapi import APIRouter, Query, Response
+from pydantic import BaseModel, ConfigDict, Field
+from starlette.requests import ClientDisconnect
+
+from moorage.api.magnum.clusters import Accepted
+from moorage.api.magnum.common import NO_QUERY, OPERATION_HEADER, Call, Listing, PageQuery, Text, Time
+from moorage.model.errors import InvalidError
+from moorage.services import images, operations
+
+router = APIRouter(tags=["operations"])
+_TAR_BODY = {"requestBody": {"content": {"application/x-tar": {"schema": {"type": "string", "format": "binary"}}}}}
+
+
+class NewestFirst(PageQuery):
+    sort_dir: Literal["asc", "desc"] = "desc"
+
+
+class ImageQuery(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    name: Text | None = Field(None, description="A name for the archive's only image")
+
+
+class Event(BaseModel):
+    time: Time
+    message: str
+
+
+class ShortOperation(BaseModel):
+    id: str = Field(validation_alias="uuid")
+    cluster_id: str
+    cluster_name: str
+    project_id: str
+    user_id: str | None = Field(description="Null when Moorage started it by itself")
+    action: str
+    state: str = Field(description="queued, running, succeeded, failed or cancelled")
+    reason: str | None = Field(description="What it is doing or waiting for, or how it ended")
+    bytes_done: int | None
+    bytes_total: int | None = Field(description="Set during a download")
+    created_at: Time
+    started_at: Time | None
+    finished_at: Time | None
+
+
+class Operation(ShortOperation):
+    events: list[Event]
+
+
+class Operations(Listing):
+    operations: list[ShortOperation]
+
+
+@router.get("/operations", response_model=Operations, response_model_exclude_unset=True)
+def list_operations(call: Call, query: Annotated[NewestFirst, Query()]) -> dict[str, Any]:
+    return _listing(call, None, query)
+
+
+@router.get("/clusters/{cluster}/operations", response_model=Operations, response_model_exclude_unset=True)
+def list_cluster_operations(call: Call, cluster: str, query: Annotated[NewestFirst, Query()]) -> dict[str, Any]:
+    return _listing(call, cluster, query)
+
+
+@router.get("/operations/{operation}", response_model=Operation, dependencies=NO_QUERY)
+def show_operation(call: Call, operation: str) -> dict[str, Any]:
+    found, events = operations.get_operation(call.context, call.caller, operation)
+    return {**vars(found), "events": [vars(event) for event in events]}
+
+
+@router.post("/clusters/{cluster}/actions/load-image", status_code=202, openapi_extra=_TAR_BODY)
+def load_image(call: Call, cluster: str, query: Annotated[ImageQuery, Query()], response: Response) -> Accepted:
+    """The body is an OCI or Docker archive. The header Moorage-Operation-Id names the operation to wait for."""
+    archive = io.BufferedReader(_BodyReader(call.request.stream()), 1024 * 1024)
+    operation = images.load_image(call.context, call.caller, cluster, archive, query.name)
+    response.headers[OPERATION_HEADER] = operation.uuid
+    return Accepted(uuid=operation.cluster_id)
+
+
+def _listing(call: Call, cluster: str | None, query: NewestFirst) -> dict[str, Any]:
+    found = operations.list_operations(call.context, call.caller, cluster, query.page())
+    return {"operations": [vars(operation) for operation in found], **call.next_page(found, query)}
+
+
+class _BodyReader(io.RawIOBase):
+    """The request's body as a file, for a route's thread: an archive may be larger than memory."""
+
+    def __init__(self, chunks: AsyncIterator[bytes]) -> None:
+        self._chunks, self._rest = chunks, b""
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        data = self._rest or from_thread.run(self._next_chunk)
+        size = min(len(buffer), len(data))
+        buffer[:size], self._rest = data[:size], data[size:]
+        return size
+
+    async def _next_chunk(self) -> bytes:
+        try:
+            return await anext(self._chunks, b"")
+        except ClientDisconnect:
+            raise InvalidError("The upload was interrupted") from None

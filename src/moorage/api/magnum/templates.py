@@ -1,0 +1,96 @@
+import ipaddress
+from typing import Annotated, Any, Literal
+
+from fastapi import APIRouter, Response
+from pydantic import AfterValidator, BaseModel, Field
+
+from moorage.api.magnum.common import NO_QUERY, Body, Call, Labels, Link, Listing, Paging, Size, Text, Time, Uuid
+from moorage.model.template import Template, TemplateSpec
+from moorage.services import templates
+
+router = APIRouter(prefix="/clustertemplates", tags=["cluster templates"])
+
+
+def _addresses(text: str) -> str:
+    for item in text.split(","):
+        ipaddress.ip_address(item.strip())
+    return text
+
+
+class TemplateFields(BaseModel):
+    coe: Text
+    image_id: Text
+    name: Text | None = None
+    uuid: Uuid | None = None
+    driver: Text | None = None
+    server_type: Literal["vm", "bm"] = "vm"
+    flavor_id: Text | None = None
+    master_flavor_id: Text | None = None
+    keypair_id: Text | None = None
+    external_network_id: Text | None = None
+    fixed_network: Text | None = None
+    fixed_subnet: Text | None = None
+    network_driver: Text = "flannel"
+    volume_driver: Literal["cinder"] | None = None
+    dns_nameserver: Annotated[Text, AfterValidator(_addresses)] | None = None
+    apiserver_port: int | None = Field(None, ge=1024, le=65535)
+    docker_volume_size: Size | None = None
+    docker_storage_driver: Text | None = None
+    http_proxy: Text | None = None
+    https_proxy: Text | None = None
+    no_proxy: Text | None = None
+    insecure_registry: Text | None = None
+    tags: str | None = Field(None, max_length=255, pattern=r"^[^\x00]*$")
+    labels: Labels = {}
+    floating_ip_enabled: bool = True
+    master_lb_enabled: bool = False
+    registry_enabled: bool = False
+    tls_disabled: bool = False
+    public: bool = False
+    hidden: bool = False
+
+
+class NewTemplate(TemplateFields, Body):
+    pass
+
+
+class ClusterTemplate(TemplateFields):
+    cluster_distro: str
+    project_id: str
+    user_id: str
+    created_at: Time
+    updated_at: Time | None
+    links: list[Link]
+
+
+class ClusterTemplates(Listing):
+    clustertemplates: list[ClusterTemplate]
+
+
+@router.post("", status_code=201, response_model=ClusterTemplate, dependencies=NO_QUERY)
+def create_template(call: Call, body: NewTemplate, response: Response) -> dict[str, Any]:
+    spec = TemplateSpec(**body.model_dump(exclude={"uuid"}))
+    record = _record(call, templates.create_template(call.context, call.caller, spec, body.uuid))
+    response.headers["Location"] = record["links"][0]["href"]
+    return record
+
+
+@router.get("", response_model=ClusterTemplates, response_model_exclude_unset=True)
+@router.get("/detail", response_model=ClusterTemplates, response_model_exclude_unset=True, name="list_templates_whole")
+def list_templates(call: Call, query: Paging) -> dict[str, Any]:
+    found = templates.list_templates(call.context, call.caller, query.page())
+    return {"clustertemplates": [_record(call, template) for template in found], **call.next_page(found, query)}
+
+
+@router.get("/{template}", response_model=ClusterTemplate, dependencies=NO_QUERY)
+def show_template(call: Call, template: str) -> dict[str, Any]:
+    return _record(call, templates.get_template(call.context, call.caller, template))
+
+
+@router.delete("/{template}", status_code=204, dependencies=NO_QUERY)
+def delete_template(call: Call, template: str) -> None:
+    templates.delete_template(call.context, call.caller, template)
+
+
+def _record(call: Call, template: Template) -> dict[str, Any]:
+    return {**vars(template), "links": call.links(f"clustertemplates/{template.uuid}")}

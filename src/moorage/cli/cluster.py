@@ -1,0 +1,140 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from moorage.cli import options
+from moorage.cli.options import ClusterName, Flavor, Format, Labels, MasterFlavor, Output, Wait, Yes
+from moorage.cli.output import confirm, print_record, print_records, say
+
+app = options.group("Make, inspect and delete clusters.")
+_COLUMNS = {
+    "NAME": "name",
+    "UUID": "uuid",
+    "MASTERS": "master_count",
+    "WORKERS": "node_count",
+    "VERSION": "coe_version",
+    "STATUS": "status",
+    "REASON": "status_reason",
+}
+
+
+@app.command()
+def create(
+    name: Annotated[str, typer.Argument(help="The cluster's name.")],
+    template: Annotated[
+        str, typer.Option(help="Its template.", autocompletion=options.complete_template)
+    ] = options.DEFAULT_TEMPLATE,
+    masters: Annotated[int, typer.Option(min=1, help="How many masters: an odd number.")] = 1,
+    nodes: Annotated[int, typer.Option(min=0, help="How many workers.")] = 1,
+    flavor: Flavor = None,
+    master_flavor: MasterFlavor = None,
+    label: Labels = None,
+    merge_labels: Annotated[
+        bool, typer.Option("--merge-labels", help="Lay the labels over the template's, instead of replacing them.")
+    ] = False,
+    keypair: Annotated[str | None, typer.Option(help="The SSH keypair, for drivers that use one.")] = None,
+    timeout: Annotated[int | None, typer.Option(min=1, help="Minutes until the create fails.  [default: 60]")] = None,
+    wait: Wait = True,
+    output: Output = Format.TABLE,
+) -> None:
+    """Make a cluster."""
+    labels = options.pairs(label, "--label")
+    from moorage.cli.connect import connect
+    from moorage.cli.progress import Progress
+
+    with connect() as client, Progress() as progress:
+        cluster = client.clusters.create(
+            name,
+            template=template,
+            master_count=masters,
+            node_count=nodes,
+            flavor_id=flavor,
+            master_flavor_id=master_flavor,
+            labels=labels,
+            merge_labels=merge_labels,
+            keypair=keypair,
+            create_timeout=timeout,
+            wait=wait,
+            on_progress=progress.follow,
+        )
+    if output is Format.JSON:
+        print_record(cluster, output)
+    else:
+        print_records([cluster], _COLUMNS, output)
+
+
+@app.command("list")
+def list_clusters(output: Output = Format.TABLE) -> None:
+    """List the clusters."""
+    from moorage.cli.connect import connect
+
+    with connect() as client:
+        print_records(client.clusters.list(), _COLUMNS, output)
+
+
+@app.command()
+def show(name: ClusterName, output: Output = Format.TABLE) -> None:
+    """Show one cluster."""
+    from moorage.cli.connect import connect
+
+    with connect() as client:
+        print_record(client.clusters.get(name), output, omit=("faults",))
+
+
+@app.command()
+def delete(name: ClusterName, wait: Wait = True, yes: Yes = False) -> None:
+    """Delete a cluster, whatever state it is in."""
+    from moorage.cli import shell
+    from moorage.cli.connect import connect
+    from moorage.cli.progress import Progress
+    from moorage.server import settings as settings_file
+    from moorage.server.home import Home
+
+    settings = settings_file.load()
+    with connect(settings) as client:
+        cluster = client.clusters.get(name)
+        confirm(f"Delete {cluster.name}, and all the data in there?", yes=yes)
+        with Progress() as progress:
+            operation = client.clusters.delete(cluster.uuid, wait=wait, on_progress=progress.follow)
+    shell.forget_kubeconfig(Home(settings.home), cluster)
+    if not wait:
+        print(operation.id)
+
+
+@app.command()
+def kubeconfig(
+    name: ClusterName,
+    lifetime: Annotated[str, typer.Option(help="How long it works, such as 30m or 7d.")] = "12h",
+    file: Annotated[Path | None, typer.Option(dir_okay=False, help="Write it to this private file.")] = None,
+) -> None:
+    """Print a new, short-lived admin kubeconfig."""
+    span = options.duration(lifetime, "--lifetime")
+    from moorage.cli.connect import connect
+    from moorage.tools.files import write_private
+
+    with connect() as client:
+        text = client.clusters.kubeconfig(name, lifetime=span)
+    if file:
+        write_private(file, text)
+        say(f"Wrote {file}; it works for {lifetime}")
+    else:
+        print(text, end="")
+
+
+@app.command()
+def load_image(
+    cluster: ClusterName,
+    archive: Annotated[Path, typer.Argument(exists=True, dir_okay=False, help="An OCI or Docker archive.")],
+    name: Annotated[str | None, typer.Option(help="A name for the archive's only image.")] = None,
+    wait: Wait = True,
+) -> None:
+    """Put an archive's images on every node."""
+    from moorage.cli.connect import connect
+    from moorage.cli.progress import Progress
+
+    with connect() as client, Progress() as progress:
+        progress.show(f"Sending {archive}")
+        operation = client.clusters.load_image(cluster, archive, name=name, wait=wait, on_progress=progress.follow)
+    if not wait:
+        print(operation.id)

@@ -1,0 +1,54 @@
+"""Which server a command talks to: that of MOORAGE_URL, else the one that runs in MOORAGE_HOME."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from moorage.client import Client, UnreachableError
+from moorage.model.errors import MoorageError
+from moorage.server import settings as settings_file
+from moorage.server.home import Home
+from moorage.server.listener import url_for
+from moorage.server.settings import Settings
+
+_NEXT_STEP = "start one with `moorage up` or `moorage serve`"
+
+
+class Endpoint(NamedTuple):
+    url: str
+    token: str
+
+
+def is_local(settings: Settings) -> bool:
+    """`moorage env` sets MOORAGE_URL to our own server too, and that one we may start."""
+    if not settings.url:
+        return True
+    url = settings.url.rstrip("/").removesuffix("/v1").replace("//localhost:", "//127.0.0.1:")
+    return url in (url_for(settings.host, settings.port), Home(settings.home).last_url())
+
+
+def endpoint(settings: Settings) -> Endpoint:
+    if not is_local(settings):
+        if not settings.token:
+            raise MoorageError(f"MOORAGE_URL names {settings.url}, but MOORAGE_TOKEN is not set")
+        return Endpoint(str(settings.url), settings.token)
+    home = Home(settings.home)
+    server = home.running_server()
+    url = server.url if server else settings.url
+    if url is None:
+        raise UnreachableError(f"No server is running in {home.path}; {_NEXT_STEP}")
+    token = settings.token or home.admin_token()
+    if token is None:
+        raise MoorageError(f"{home.clouds} holds no token; restart the server to get one, or set MOORAGE_TOKEN")
+    return Endpoint(url, token)
+
+
+@contextmanager
+def connect(settings: Settings | None = None, *, timeout: float = 120) -> Iterator[Client]:
+    settings = settings or settings_file.load()
+    with Client(*endpoint(settings), timeout=timeout) as client:
+        try:
+            yield client
+        except UnreachableError as error:
+            hint = f"{_NEXT_STEP}, and accepted work goes on" if is_local(settings) else "check MOORAGE_URL"
+            raise UnreachableError(f"{error}; {hint}") from error

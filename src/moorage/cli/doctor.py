@@ -1,0 +1,51 @@
+import os
+from dataclasses import asdict
+from typing import TYPE_CHECKING
+
+import typer
+
+from moorage.cli.options import Format, Output
+from moorage.cli.output import print_json, print_table
+
+if TYPE_CHECKING:
+    from moorage.drivers.contract import Finding
+    from moorage.server.settings import Settings
+
+
+def doctor(output: Output = Format.TABLE) -> None:
+    """Say what this host lacks, and how to get it."""
+    from moorage.server import settings as settings_file
+    from moorage.server.wiring import load_drivers
+
+    settings = settings_file.load()
+    findings = _server_findings(settings)
+    for driver in load_drivers(settings).enabled.values():
+        findings += driver.diagnose()
+    if output is Format.JSON:
+        print_json([asdict(finding) for finding in findings])
+    else:
+        print_table([[finding.level, finding.subject, finding.detail] for finding in findings])
+    if any(finding.level == "problem" for finding in findings):
+        raise typer.Exit(1)
+
+
+def _server_findings(settings: "Settings") -> "list[Finding]":
+    from moorage.drivers.contract import Finding
+    from moorage.model.errors import MoorageError
+    from moorage.server import listener
+    from moorage.server.home import Home
+
+    findings = []
+    for subject, folder in (("home", settings.home), ("cache", settings.cache)):
+        nearest = next(path for path in (folder, *folder.parents) if os.access(path, os.F_OK))
+        if nearest.is_dir() and os.access(nearest, os.W_OK):
+            findings.append(Finding(subject, "ok", str(folder)))
+        else:
+            findings.append(Finding(subject, "problem", f"cannot write to {folder}; set MOORAGE_{subject.upper()}"))
+    try:
+        if server := Home(settings.home).running_server():
+            return [*findings, Finding("server", "ok", f"process {server.pid}, at {server.url}")]
+        listener.listen(settings.host, settings.port).close()
+    except (MoorageError, OSError) as error:
+        return [*findings, Finding("server", "problem", str(error))]
+    return [*findings, Finding("server", "ok", f"not running; port {settings.port} is free")]

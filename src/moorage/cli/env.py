@@ -1,0 +1,61 @@
+import os
+import shlex
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from moorage.cli.options import DEFAULT_CLUSTER, complete_cluster
+from moorage.cli.output import say
+
+if TYPE_CHECKING:
+    from moorage.client import Client, Cluster
+
+
+def env(
+    name: Annotated[
+        str | None,
+        typer.Argument(help="The cluster; by default demo, or the only one.", autocompletion=complete_cluster),
+    ] = None,
+) -> None:
+    """Print the shell's settings for a cluster.
+
+    Use it as: eval "$(moorage env)". It renews the cluster's kubeconfig when that is due.
+    """
+    from moorage.cli import connect, shell
+    from moorage.server import settings as settings_file
+    from moorage.server.home import CLOUD, Home
+
+    settings = settings_file.load()
+    home = Home(settings.home)
+    variables: dict[str, object] = {}
+    kept = home.kubeconfigs / f"{name or DEFAULT_CLUSTER}.yaml"
+    version = None
+    if connect.is_local(settings) and not home.running_server() and kept.exists():
+        say("Warning: no server is running, so the kubeconfig was not checked; `moorage up` starts one")
+        url, token = home.last_url(), settings.token or home.admin_token()
+        variables["KUBECONFIG"] = kept
+    else:
+        url, token = connect.endpoint(settings)
+        with connect.connect(settings) as client:
+            if cluster := client.clusters.get(name) if name else _default_cluster(client):
+                variables["KUBECONFIG"] = shell.ensure_kubeconfig(client, home, cluster, name or cluster.name)
+                version = cluster.coe_version
+    if connect.is_local(settings):
+        variables |= {"OS_CLOUD": CLOUD, "OS_CLIENT_CONFIG_FILE": home.clouds}
+    programs = shell.ensure_programs(settings, version)
+    others = [entry for entry in os.get_exec_path() if Path(entry).parent != programs.parent]
+    variables["PATH"] = os.pathsep.join([str(programs), *others])
+    for variable, value in {"MOORAGE_URL": url, "MOORAGE_TOKEN": token, **variables}.items():
+        print(f"export {variable}={shlex.quote(str(value or ''))}")
+
+
+def _default_cluster(client: "Client") -> "Cluster | None":
+    clusters = [cluster for cluster in client.clusters.list() if cluster.api_address]
+    if any(cluster.name == DEFAULT_CLUSTER for cluster in clusters):
+        return client.clusters.get(DEFAULT_CLUSTER)
+    if len(clusters) == 1:
+        return clusters[0]
+    names = ", ".join(cluster.name for cluster in clusters[:10])
+    say(f"KUBECONFIG is not set: {f'name one of {names}' if names else 'no cluster has an API yet'}")
+    return None

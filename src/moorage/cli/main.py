@@ -1,0 +1,40 @@
+"""The command tree, and the one place where a failure becomes a message and an exit code."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+import moorage
+from moorage.cli import cluster, doctor, env, lifecycle, operation, template
+from moorage.cli.options import group
+from moorage.model.errors import MoorageError
+
+app = group("Makes container clusters and keeps them running. Start with: moorage up", add_completion=True)
+for command in (lifecycle.up, lifecycle.down, env.env, lifecycle.serve, doctor.doctor):
+    app.command()(command)
+app.add_typer(cluster.app, name="cluster")
+app.add_typer(template.app, name="template")
+app.add_typer(operation.app, name="operation")
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"moorage {moorage.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
+
+
+def main() -> None:
+    try:
+        app(prog_name="moorage")
+    except (MoorageError, OSError) as error:
+        sys.exit(f"Error: {error}")

@@ -1,0 +1,53 @@
+from typing import Annotated
+
+import typer
+
+from moorage.cli import options
+from moorage.cli.options import Format, Output
+from moorage.cli.output import print_record, print_records, print_table
+
+app = options.group("See what was done to clusters, and what is being waited for.")
+OperationId = Annotated[str, typer.Argument(metavar="ID", help="The operation's id.")]
+_COLUMNS = {"ID": "id", "CLUSTER": "cluster_name", "ACTION": "action", "STATE": "state", "REASON": "reason"}
+
+
+@app.command("list")
+def list_operations(
+    cluster: Annotated[
+        str | None, typer.Argument(help="Only this cluster's.", autocompletion=options.complete_cluster)
+    ] = None,
+    output: Output = Format.TABLE,
+) -> None:
+    """List operations, newest first."""
+    from moorage.cli.connect import connect
+
+    with connect() as client:
+        print_records(client.operations.list(cluster), _COLUMNS, output)
+
+
+@app.command()
+def show(operation_id: OperationId, output: Output = Format.TABLE) -> None:
+    """Show one operation, with its events."""
+    from moorage.cli.connect import connect
+
+    with connect() as client:
+        operation = client.operations.get(operation_id)
+    print_record(operation, output, omit=("events", "bytes_done", "bytes_total"))
+    if output is Format.TABLE:
+        print()
+        print_table(
+            [
+                [f"{(event.time - operation.created_at).total_seconds():6.1f}s", event.message]
+                for event in operation.events
+            ]
+        )
+
+
+@app.command()
+def wait(operation_id: OperationId) -> None:
+    """Show an operation's progress until it ends."""
+    from moorage.cli.connect import connect
+    from moorage.cli.progress import Progress
+
+    with connect() as client, Progress() as progress:
+        client.operations.wait(operation_id, on_progress=progress.follow)

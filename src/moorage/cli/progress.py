@@ -1,0 +1,75 @@
+"""Shows long work: a live line with a spinner or a bar on a terminal, and plain lines elsewhere."""
+
+import time
+from typing import Self
+
+from rich.console import Console
+from rich.filesize import decimal
+from rich.live import Live
+from rich.progress_bar import ProgressBar
+from rich.spinner import Spinner
+from rich.table import Table
+from rich.text import Text
+
+from moorage.cli.output import say
+from moorage.client import Operation
+
+
+class Progress:
+    def __init__(self) -> None:
+        console = Console(stderr=True, highlight=False)
+        self._live = Live(console=console, transient=True, refresh_per_second=8) if console.is_interactive else None
+        self._spinner = Spinner("dots", style="cyan")
+        self._started = time.monotonic()
+        self._current: str | None = None
+        self._quarters = 0
+        self._events_shown: dict[str, int] = {}
+
+    def __enter__(self) -> Self:
+        if self._live:
+            self._live.start()
+        return self
+
+    def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
+        if self._live:
+            self._settle(failed=failure is not None)
+            self._live.stop()
+        if failure is KeyboardInterrupt and self._events_shown:
+            say(f"The work goes on; follow it with: moorage operation wait {list(self._events_shown)[-1]}")
+
+    def follow(self, operation: Operation) -> None:
+        # A failure's last event is its reason, which the error message gives.
+        events = operation.events[:-1] if operation.state in ("failed", "cancelled") else operation.events
+        for event in events[self._events_shown.get(operation.id, 0) :]:
+            self.show(event.message)
+        self._events_shown[operation.id] = len(events)
+        if operation.bytes_total and operation.reason:
+            self.show(operation.reason, operation.bytes_done or 0, operation.bytes_total)
+
+    def show(self, doing: str, done: int = 0, total: int = 0) -> None:
+        is_new = doing != self._current
+        if is_new:
+            self._settle(failed=False)
+            self._current, self._quarters = doing, 0
+        if self._live:
+            self._live.update(self._line(doing, done, total))
+        elif is_new:
+            say(f"{self._clock()} {doing}")
+        elif total and 4 > 4 * done // total > self._quarters:
+            self._quarters = 4 * done // total
+            say(f"{self._clock()}   {decimal(done)} of {decimal(total)}")
+
+    def _line(self, doing: str, done: int, total: int) -> Table:
+        line = Table.grid(padding=(0, 1))
+        bar = (ProgressBar(total, done, width=30), f"{decimal(done)} of {decimal(total)}") if total else ()
+        line.add_row(self._spinner, Text(doing), *bar)
+        return line
+
+    def _settle(self, *, failed: bool) -> None:
+        """Leave the step that has ended on the screen."""
+        if self._live and self._current:
+            mark = ("✗", "red") if failed else ("✓", "green")
+            self._live.console.print(Text.assemble(mark, " ", (self._clock(), "dim"), " ", self._current))
+
+    def _clock(self) -> str:
+        return f"{time.monotonic() - self._started:5.1f}s"

@@ -1,0 +1,200 @@
+"""The work behind `up` and `down`."""
+
+import socket
+import time
+from contextlib import suppress
+from typing import NamedTuple
+from urllib.parse import urlsplit
+
+from moorage.cli import connect, shell
+from moorage.cli.options import DEFAULT_CLUSTER, DEFAULT_TEMPLATE
+from moorage.cli.output import confirm, say
+from moorage.cli.progress import Progress
+from moorage.client import ApiError, Client, Cluster, OperationFailedError
+from moorage.model.errors import MoorageError
+from moorage.server import background
+from moorage.server import settings as settings_file
+from moorage.server.home import Home
+from moorage.server.settings import Settings
+
+_NOTICE_SECONDS = 15
+
+
+class Shape(NamedTuple):
+    """What the user asked for; None where they did not say."""
+
+    template: str | None
+    masters: int | None
+    nodes: int | None
+
+
+def up(name: str, shape: Shape, *, wait: bool) -> None:
+    settings = settings_file.load()
+    home = Home(settings.home)
+    with Progress() as progress:
+        started_server = _ensure_server(settings, progress)
+        with connect.connect(settings) as client:
+            try:
+                cluster = _ensure_cluster(client, name, shape, progress, wait=wait)
+            except ApiError:
+                # A refused request leaves nothing, not even a server with nothing to do.
+                if started_server and not client.clusters.list():
+                    _stop_background_server(home)
+                raise
+            if wait:
+                shell.ensure_kubeconfig(client, home, cluster, name)
+    command = shell.own_command()
+    if not wait:
+        print(f"Cluster {cluster.name} is {cluster.status}. To wait for it: {command} up {name}")
+        return
+    shell.ensure_programs(settings, cluster.coe_version)
+    argument = "" if name == DEFAULT_CLUSTER else f" {name}"
+    print(
+        f"\nCluster {cluster.name} is ready: Kubernetes {cluster.coe_version}, "
+        f"{_count(cluster.master_count, 'master')} and {_count(cluster.node_count, 'worker')}. Next:\n\n"
+        f'  eval "$({command} env{argument})"\n'
+        f"  kubectl get {'nodes' if cluster.node_count else 'namespaces'}\n\n"
+        f"When you are done: {command} down{argument or ' --all'}"
+    )
+
+
+def down(name: str | None, *, yes: bool) -> None:
+    """With no name, every local cluster."""
+    settings = settings_file.load()
+    home = Home(settings.home)
+    if not connect.is_local(settings) and name is None:
+        raise MoorageError(f"--all is for this machine's own server, but MOORAGE_URL names {settings.url}; unset it")
+    if connect.is_local(settings) and not home.database.exists() and not settings.url:
+        if name:
+            raise MoorageError(f"There is no cluster {name!r}: no server has ever run in {home.path}")
+        say("Nothing to delete")
+        return
+    with Progress() as progress:
+        started_server = _ensure_server(settings, progress)
+    try:
+        with connect.connect(settings) as client:
+            _delete(client, home, [client.clusters.get(name)] if name else _local_clusters(client), yes=yes)
+    finally:
+        if started_server:
+            _stop_background_server(home)
+    if name is None:
+        _stop_background_server(home)
+        if server := home.running_server():
+            say(f"The server in the foreground (process {server.pid}) is left running")
+
+
+def _ensure_server(settings: Settings, progress: Progress) -> bool:
+    """Whether one had to be started."""
+    if not connect.is_local(settings) or Home(settings.home).running_server():
+        return False
+    if settings.url and _listens(settings.url):
+        return False  # It runs from another home, perhaps another user's.
+    progress.show("Starting the server")
+    background.start(settings)
+    return True
+
+
+def _stop_background_server(home: Home) -> None:
+    if (server := home.running_server()) and server.background:
+        background.stop(home, server)
+        say("Stopped the background server")
+
+
+def _ensure_cluster(client: Client, name: str, shape: Shape, progress: Progress, *, wait: bool) -> Cluster:
+    cluster = _find(client, name)
+    if cluster and cluster.status.startswith(("CREATE_FAILED", "DELETE_")):
+        progress.show(f"Clearing away the earlier {name}, which is {cluster.status}")
+        client.clusters.delete(cluster.uuid)
+        cluster = None
+    if cluster is None:
+        return client.clusters.create(
+            name,
+            template=shape.template or DEFAULT_TEMPLATE,
+            master_count=shape.masters or 1,
+            node_count=1 if shape.nodes is None else shape.nodes,
+            wait=wait,
+            on_progress=progress.follow,
+        )
+    _check_shape(client, cluster, shape)
+    return _wait_until_usable(client, cluster, progress) if wait else cluster
+
+
+def _check_shape(client: Client, cluster: Cluster, shape: Shape) -> None:
+    wanted_template = shape.template and client.templates.get(shape.template).uuid
+    for option, wanted, actual in (
+        ("--template", wanted_template, cluster.cluster_template_id),
+        ("--masters", shape.masters, cluster.master_count),
+        ("--nodes", shape.nodes, cluster.node_count),
+    ):
+        if wanted is not None and wanted != actual:
+            raise MoorageError(
+                f"The cluster {cluster.name} already exists, with {option} {actual}; "
+                f"choose another name, or first run: moorage down {cluster.name}"
+            )
+
+
+def _wait_until_usable(client: Client, cluster: Cluster, progress: Progress) -> Cluster:
+    """The server takes a moment to notice stopped machines, and to try a failed restart again."""
+    deadline = time.monotonic() + _NOTICE_SECONDS
+    while True:
+        if cluster.status.endswith("_IN_PROGRESS"):
+            changes = (item for item in client.operations.list(cluster.uuid) if item.action != "load-image")
+            client.operations.wait(next(changes).id, on_progress=progress.follow)
+        elif cluster.status.endswith("_COMPLETE") and _api_may_answer(cluster):
+            return cluster
+        elif time.monotonic() > deadline:
+            cause = cluster.status_reason if cluster.status.endswith("_FAILED") else "its API does not answer"
+            raise MoorageError(f"The cluster {cluster.name} is {cluster.status}: {cause}")
+        else:
+            time.sleep(0.2)
+        cluster = client.clusters.get(cluster.uuid)
+
+
+def _api_may_answer(cluster: Cluster) -> bool:
+    """Only an API on this machine is tried."""
+    address = cluster.api_address or ""
+    return urlsplit(address).hostname != "127.0.0.1" or _listens(address)
+
+
+def _listens(url: str) -> bool:
+    parts = urlsplit(url)
+    with suppress(OSError), socket.create_connection((parts.hostname, parts.port or 80), timeout=2):
+        return True
+    return False
+
+
+def _find(client: Client, name: str) -> Cluster | None:
+    try:
+        return client.clusters.get(name)
+    except ApiError as error:
+        if error.status != 404:
+            raise
+        return None
+
+
+def _local_clusters(client: Client) -> list[Cluster]:
+    local = {template.uuid for template in client.templates.list() if template.driver == "local"}
+    return [cluster for cluster in client.clusters.list() if cluster.cluster_template_id in local]
+
+
+def _delete(client: Client, home: Home, clusters: list[Cluster], *, yes: bool) -> None:
+    if not clusters:
+        say("No local cluster to delete")
+        return
+    confirm(f"Delete {', '.join(cluster.name for cluster in clusters)}, and all the data in there?", yes=yes)
+    accepted = [(cluster, client.clusters.delete(cluster.uuid, wait=False)) for cluster in clusters]
+    failures = []
+    with Progress() as progress:
+        for cluster, operation in accepted:
+            try:
+                progress.show(f"Deleting {cluster.name}")
+                client.operations.wait(operation.id, on_progress=progress.follow)
+                shell.forget_kubeconfig(home, cluster)
+            except OperationFailedError as error:
+                failures.append(str(error))
+    if failures:
+        raise MoorageError("\n".join(failures))
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"

@@ -1,0 +1,25 @@
+"""The typed Python client. docs/client.md is its manual.
+
+with Client.from_environment() as client:
+    cluster = client.clusters.create("demo", template="k8s-1.34", node_count=2)
+    print(client.clusters.kubeconfig(cluster.uuid))
+"""
+
+from moorage.client.client import Client
+from moorage.client.errors import ApiError, OperationFailedError, UnreachableError, WaitTimeoutError
+from moorage.client.records import Cluster, Event, NodeGroup, Operation, Template
+from moorage.model.errors import MoorageError
+
+__all__ = [
+    "ApiError",
+    "Client",
+    "Cluster",
+    "Event",
+    "MoorageError",
+    "NodeGroup",
+    "Operation",
+    "OperationFailedError",
+    "Template",
+    "UnreachableError",
+    "WaitTimeoutError",
+]

@@ -1,0 +1,121 @@
+from collections.abc import Mapping
+from datetime import timedelta
+from os import PathLike
+from pathlib import Path
+from typing import Literal
+
+import httpx2
+
+from moorage.client.connection import Connection
+from moorage.client.operations import OnProgress, Operations
+from moorage.client.records import Cluster, NodeGroup, Operation, parse
+from moorage.model.errors import MoorageError
+from moorage.pki import certificates, kubeconfig
+
+AuthorityName = Literal["kubernetes", "etcd", "front-proxy"]
+KUBECONFIG_LIFETIME = timedelta(hours=12)
+
+
+class Clusters:
+    """Long work waits by default, for `timeout` seconds at most. With `wait=False` it returns once accepted."""
+
+    def __init__(self, connection: Connection, operations: Operations) -> None:
+        self._connection, self._operations = connection, operations
+
+    def create(
+        self,
+        name: str,
+        *,
+        template: str,
+        master_count: int = 1,
+        node_count: int = 1,
+        flavor_id: str | None = None,
+        master_flavor_id: str | None = None,
+        labels: Mapping[str, str] | None = None,
+        wait: bool = True,
+        timeout: float | None = None,
+        on_progress: OnProgress | None = None,
+        **fields: str | int | bool | None,
+    ) -> Cluster:
+        """`fields` are any of the API's other fields, such as `merge_labels` or `create_timeout`."""
+        body = {
+            "name": name,
+            "cluster_template_id": template,
+            "master_count": master_count,
+            "node_count": node_count,
+            "flavor_id": flavor_id,
+            "master_flavor_id": master_flavor_id,
+            "labels": dict(labels or {}),
+            **fields,
+        }
+        reply = self._connection.send("POST", "clusters", json=body)
+        return self.get(self._follow(reply, wait, timeout, on_progress).cluster_id)
+
+    def get(self, cluster: str) -> Cluster:
+        return parse(Cluster, self._connection.get("clusters", cluster))
+
+    def delete(
+        self, cluster: str, *, wait: bool = True, timeout: float | None = None, on_progress: OnProgress | None = None
+    ) -> Operation:
+        return self._follow(self._connection.send("DELETE", "clusters", cluster), wait, timeout, on_progress)
+
+    def wait(self, cluster: str, *, timeout: float | None = None, on_progress: OnProgress | None = None) -> Operation:
+        """Wait for the cluster's newest operation, and so for all that came before it."""
+        (newest,) = self._connection.get("clusters", cluster, "operations", limit=1)["operations"]
+        return self._operations.wait(newest["id"], timeout=timeout, on_progress=on_progress)
+
+    def load_image(
+        self,
+        cluster: str,
+        archive: str | PathLike[str],
+        *,
+        name: str | None = None,
+        wait: bool = True,
+        timeout: float | None = None,
+        on_progress: OnProgress | None = None,
+    ) -> Operation:
+        """Put the images of an OCI or Docker archive on every node. `name` renames its only image."""
+        with Path(archive).open("rb") as file:
+            reply = self._connection.send(
+                *("POST", "clusters", cluster, "actions", "load-image"),
+                params={"name": name} if name else {},
+                headers={"Content-Type": "application/x-tar"},
+                content=iter(lambda: file.read(1024 * 1024), b""),
+            )
+        return self._follow(reply, wait, timeout, on_progress)
+
+    def nodegroups(self, cluster: str) -> list[NodeGroup]:
+        groups = self._connection.get_all("nodegroups", "clusters", cluster, "nodegroups")
+        return [parse(NodeGroup, group) for group in groups]
+
+    def ca(self, cluster: str, authority: AuthorityName = "kubernetes") -> str:
+        """The authority's certificate, in PEM."""
+        return str(self._connection.get("certificates", cluster, ca_cert_type=authority)["pem"])
+
+    def sign(
+        self, cluster: str, csr: str, *, authority: AuthorityName = "kubernetes", lifetime: timedelta | None = None
+    ) -> str:
+        """A certificate for the PEM request; for five years unless `lifetime` says less."""
+        seconds = None if lifetime is None else int(lifetime.total_seconds())
+        body = {"cluster_uuid": cluster, "csr": csr, "ca_cert_type": authority, "expires_in": seconds}
+        return str(self._connection.send("POST", "certificates", json=body).json()["pem"])
+
+    def kubeconfig(self, cluster: str, *, lifetime: timedelta = KUBECONFIG_LIFETIME) -> str:
+        """The text of an admin's kubeconfig. Its key is made here, and never reaches the server."""
+        found = self.get(cluster)
+        if not found.api_address:
+            raise MoorageError(f"The cluster {found.name} has no API: it is {found.status} ({found.status_reason})")
+        request, key = certificates.new_request("admin", certificates.ADMIN_GROUP)
+        certificate = self.sign(found.uuid, request, lifetime=lifetime)
+        return kubeconfig.render(found.name, found.api_address, self.ca(found.uuid), certificate, key)
+
+    def _follow(
+        self, reply: httpx2.Response, wait: bool, timeout: float | None, on_progress: OnProgress | None
+    ) -> Operation:
+        operation_id = reply.headers["Moorage-Operation-Id"]
+        if wait:
+            return self._operations.wait(operation_id, timeout=timeout, on_progress=on_progress)
+        return self._operations.get(operation_id)
+
+    def list(self) -> list[Cluster]:
+        return [parse(Cluster, item) for item in self._connection.get_all("clusters", "clusters", "detail")]

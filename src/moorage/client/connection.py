@@ -1,0 +1,78 @@
+"""HTTP to one server: headers, errors and paging."""
+
+import ipaddress
+from collections.abc import Iterator
+from typing import Any
+from urllib.parse import quote
+
+import httpx2
+
+from moorage.client.errors import ApiError, UnreachableError
+from moorage.model.errors import MoorageError
+
+_PAGE_SIZE = 1000
+
+
+class Connection:
+    def __init__(self, url: str, token: str, timeout: float) -> None:
+        self.url = url.rstrip("/").removesuffix("/v1")
+        try:
+            address = httpx2.URL(self.url)
+            if address.scheme not in ("http", "https") or not address.host:
+                raise httpx2.InvalidURL(url)
+        except httpx2.InvalidURL:
+            raise MoorageError(f"{url!r} is not a server's URL; one looks like http://127.0.0.1:9511") from None
+        if not (token.isascii() and token.strip().isprintable()):
+            raise MoorageError("The token holds characters that no token has")
+        self._http = httpx2.Client(
+            base_url=f"{self.url}/v1",
+            headers={"X-Auth-Token": token.strip(), "OpenStack-API-Version": "container-infra 1.14"},
+            timeout=timeout,
+            # A proxy cannot reach our loopback, and must not be shown the token for trying.
+            trust_env=not _is_loopback(address.host),
+        )
+
+    def send(self, method: str, *path: str, **options: Any) -> httpx2.Response:
+        if any(segment in ("", ".", "..") for segment in path):
+            raise MoorageError("A name may not be empty, or only dots")
+        try:
+            reply = self._http.request(method, "/".join(quote(segment, safe="") for segment in path), **options)
+        except httpx2.TransportError as error:
+            raise UnreachableError(f"No answer from {self.url} ({error or type(error).__name__})") from error
+        if not reply.is_success:
+            raise ApiError(reply.status_code, self._complaint(reply))
+        return reply
+
+    def get(self, *path: str, **query: object) -> Any:
+        reply = self.send("GET", *path, params=query)
+        try:
+            return reply.json()
+        except ValueError:
+            raise ApiError(reply.status_code, f"{self.url} did not answer in JSON; is it Moorage?") from None
+
+    def get_all(self, key: str, *path: str) -> Iterator[Any]:
+        query: dict[str, object] = {"limit": _PAGE_SIZE}
+        while True:
+            page = self.get(*path, **query)
+            yield from page[key]
+            if "next" not in page:
+                return
+            # Only the marker is taken: the token must not follow a link to another host.
+            query["marker"] = httpx2.URL(page["next"]).params["marker"]
+
+    def close(self) -> None:
+        self._http.close()
+
+    def _complaint(self, reply: httpx2.Response) -> str:
+        try:
+            body = reply.json()
+            return str(body["errors"][0]["title"] if "errors" in body else body["error"]["message"])
+        except (ValueError, LookupError, TypeError):
+            return f"{self.url} answered {reply.status_code} {reply.reason_phrase}; is it Moorage?"
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"

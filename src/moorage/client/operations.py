@@ -1,0 +1,50 @@
+import time
+from collections.abc import Callable
+
+from moorage.client.connection import Connection
+from moorage.client.errors import OperationFailedError, UnreachableError, WaitTimeoutError
+from moorage.client.records import Operation, parse
+
+OnProgress = Callable[[Operation], None]
+# An accepted operation survives a restart of the server, so a wait sits one out too.
+_OUTAGE_SECONDS = 30
+
+
+class Operations:
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+
+    def get(self, operation_id: str) -> Operation:
+        """The operation, with its events."""
+        return parse(Operation, self._connection.get("operations", operation_id))
+
+    def wait(
+        self, operation_id: str, *, timeout: float | None = None, on_progress: OnProgress | None = None
+    ) -> Operation:
+        """Return the operation once it has succeeded. `on_progress` is called whenever it has changed."""
+        started = answered = time.monotonic()
+        previous = None
+        while True:
+            try:
+                operation = self.get(operation_id)
+                answered = time.monotonic()
+            except UnreachableError:
+                if previous is None or time.monotonic() - answered > _OUTAGE_SECONDS:
+                    raise
+                operation = previous
+            if on_progress and operation != previous:
+                on_progress(operation)
+            if operation.state == "succeeded":
+                return operation
+            if operation.finished_at:
+                raise OperationFailedError(operation)
+            waited = time.monotonic() - started
+            if timeout is not None and waited >= timeout:
+                raise WaitTimeoutError(operation)
+            previous = operation
+            time.sleep(0.1 if waited < 60 else 1)
+
+    def list(self, cluster: str | None = None) -> list[Operation]:
+        """Newest first: those of one cluster, or all that the caller may see."""
+        path = ("operations",) if cluster is None else ("clusters", cluster, "operations")
+        return [parse(Operation, item) for item in self._connection.get_all("operations", *path)]

@@ -1,0 +1,93 @@
+"""What the server returns. `raw` holds the whole reply, with the fields that have no attribute."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
+from datetime import datetime
+from typing import Any, TypeVar
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Record:
+    raw: Mapping[str, Any] = field(repr=False, compare=False)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Template(_Record):
+    uuid: str
+    name: str
+    coe: str
+    image_id: str
+    driver: str
+    flavor_id: str | None
+    master_flavor_id: str | None
+    labels: Mapping[str, str]
+    public: bool
+    project_id: str
+    created_at: datetime
+
+
+@dataclass(frozen=True, kw_only=True)
+class Cluster(_Record):
+    uuid: str
+    name: str
+    cluster_template_id: str
+    status: str
+    status_reason: str | None
+    master_count: int
+    node_count: int
+    flavor_id: str | None
+    master_flavor_id: str | None
+    labels: Mapping[str, str]
+    api_address: str | None
+    coe_version: str | None
+    master_addresses: list[str]
+    node_addresses: list[str]
+    project_id: str
+    created_at: datetime
+
+
+@dataclass(frozen=True, kw_only=True)
+class NodeGroup(_Record):
+    uuid: str
+    name: str
+    role: str
+    node_count: int
+    flavor_id: str | None
+    image_id: str
+    is_default: bool
+    status: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Event(_Record):
+    time: datetime
+    message: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Operation(_Record):
+    id: str
+    cluster_id: str
+    cluster_name: str
+    action: str
+    state: str
+    """queued, running, succeeded, failed or cancelled."""
+    reason: str | None
+    bytes_done: int | None
+    bytes_total: int | None
+    created_at: datetime
+    finished_at: datetime | None
+    events: tuple[Event, ...] = ()
+    """Empty in a listing."""
+
+
+Record = TypeVar("Record", bound=_Record)
+
+
+def parse(kind: type[Record], reply: Mapping[str, Any]) -> Record:
+    values = {item.name: reply[item.name] for item in fields(kind) if item.name in reply}
+    for name in values.keys() & {"created_at", "finished_at", "time"}:
+        values[name] = values[name] and datetime.fromisoformat(values[name])
+    if "events" in values:
+        values["events"] = tuple(parse(Event, event) for event in values["events"])
+    return kind(raw=reply, **values)

@@ -1,0 +1,34 @@
+from collections.abc import Mapping
+
+from moorage.client.connection import Connection
+from moorage.client.records import Template, parse
+
+
+class Templates:
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+
+    def create(
+        self,
+        name: str,
+        *,
+        image_id: str,
+        coe: str = "kubernetes",
+        flavor_id: str | None = None,
+        master_flavor_id: str | None = None,
+        labels: Mapping[str, str] | None = None,
+        **fields: str | int | bool | None,
+    ) -> Template:
+        """`fields` are any of the API's other fields, such as `dns_nameserver`."""
+        flavors = {"flavor_id": flavor_id, "master_flavor_id": master_flavor_id}
+        body = {"name": name, "image_id": image_id, "coe": coe, "labels": dict(labels or {}), **flavors, **fields}
+        return parse(Template, self._connection.send("POST", "clustertemplates", json=body).json())
+
+    def get(self, template: str) -> Template:
+        return parse(Template, self._connection.get("clustertemplates", template))
+
+    def delete(self, template: str) -> None:
+        self._connection.send("DELETE", "clustertemplates", template)
+
+    def list(self) -> list[Template]:
+        return [parse(Template, item) for item in self._connection.get_all("clustertemplates", "clustertemplates")]

@@ -1,0 +1,1 @@
+"""Drivers make machines. `contract` is the public interface that each one implements."""

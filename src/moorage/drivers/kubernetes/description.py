@@ -1,0 +1,112 @@
+"""The facts that a driver gives about a node, and the description that it gets back."""
+
+import json
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from moorage.model.credentials import Authority, ClusterKeys
+from moorage.pki import certificates
+
+# Magnum's ranges, which its users' charts and firewalls already expect.
+POD_RANGE = "10.100.0.0/16"
+SERVICE_RANGE = "10.254.0.0/16"
+API_SERVICE_ADDRESS = "10.254.0.1"
+DNS_ADDRESS = "10.254.0.10"
+DOMAIN = "cluster.local"
+ROLE_LABEL = "magnum.openstack.org/role"
+NODEGROUP_LABEL = "magnum.openstack.org/nodegroup"
+CONTROL_PLANE = "node-role.kubernetes.io/control-plane"
+
+
+@dataclass(frozen=True)
+class Ports:
+    api: int = 6443
+    etcd: int = 2379
+    etcd_peer: int = 2380
+    etcd_metrics: int = 2381
+    controller_manager: int = 10257
+    scheduler: int = 10259
+
+
+@dataclass(frozen=True, kw_only=True)
+class Process:
+    name: str
+    argv: tuple[str, ...] = ()
+    """Empty for a check, which only has a probe."""
+    env: Mapping[str, str] = field(default_factory=dict)
+    after: tuple[str, ...] = ()
+    probe: tuple[Literal["path", "tcp", "http", "dns"], str] | None = None
+    once: bool = False
+    """It is ready when it has ended well."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class NodeFacts:
+    cluster_id: str
+    name: str
+    address: str
+    nodegroup: str
+    role: str
+    masters: Mapping[str, str]
+    """The address of each master, by its name."""
+    api_host: str
+    api_port: int
+    """Where nodes reach the balanced API."""
+    keys: ClusterKeys
+    ports: Ports = Ports()
+    root: str = ""
+    """Put before every path, for a node that has no root of its own."""
+
+
+class Description:
+    """Collects a node's files and processes."""
+
+    def __init__(self, facts: NodeFacts) -> None:
+        self.facts = facts
+        self.files: dict[str, str] = {}
+        self.processes: list[Process] = []
+        self.programs_folder = f"{facts.root}/opt/moorage/bin"
+        self.secrets_folder = f"{facts.root}/etc/kubernetes/pki"
+
+    def command(self, program: str, flags: Mapping[str, object]) -> tuple[str, ...]:
+        return (f"{self.programs_folder}/{program}", *(f"--{name}={value}" for name, value in flags.items()))
+
+    def file(self, path: str, content: str | Mapping[str, Any]) -> str:
+        self.files[self.facts.root + path] = content if isinstance(content, str) else json.dumps(content, indent=2)
+        return self.facts.root + path
+
+    def secret(self, name: str, text: str) -> str:
+        self.files[f"{self.secrets_folder}/{name}"] = text
+        return f"{self.secrets_folder}/{name}"
+
+    def authority(self, kind: Authority = Authority.KUBERNETES) -> str:
+        return self.secret(f"{kind}-ca.crt", self.facts.keys.authorities[kind].certificate)
+
+    def certificate(
+        self,
+        file_name: str,
+        subject: str,
+        *,
+        kind: Authority = Authority.KUBERNETES,
+        group: str | None = None,
+        serves: Iterable[str] = (),
+    ) -> tuple[str, str]:
+        """The paths of a new certificate and of its key."""
+        pair = certificates.issue(self.facts.keys.authorities[kind], subject, group=group, serves=serves)
+        return self.secret(f"{file_name}.crt", pair.certificate), self.secret(f"{file_name}.key", pair.key)
+
+    def kubeconfig(self, program: str, credential: tuple[str, str]) -> str:
+        server = f"https://{self.facts.api_host}:{self.facts.api_port}"
+        user = {"client-certificate": credential[0], "client-key": credential[1]}
+        return self.file(
+            f"/etc/kubernetes/{program}.conf",
+            {
+                "apiVersion": "v1",
+                "kind": "Config",
+                "clusters": [{"name": "own", "cluster": {"server": server, "certificate-authority": self.authority()}}],
+                "users": [{"name": program, "user": user}],
+                "contexts": [{"name": "own", "context": {"cluster": "own", "user": program}}],
+                "current-context": "own",
+            },
+        )

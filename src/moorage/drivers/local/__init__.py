@@ -1,0 +1,1 @@
+"""The local driver: real Kubernetes nodes in Linux namespaces on this machine."""

@@ -1,0 +1,81 @@
+"""Builds the two images that every node starts with, so that a cluster needs no registry."""
+
+import hashlib
+import io
+import json
+import platform
+import subprocess
+import tarfile
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+BUSYBOX = "localhost/busybox:1"
+PAUSE = "localhost/pause:1"
+_MEDIA = "application/vnd.oci.image"
+_ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
+_CONFIGS: dict[str, dict[str, Any]] = {
+    BUSYBOX: {"Cmd": ["sh"]},
+    PAUSE: {"Entrypoint": ["/bin/sleep", "2147483647"], "User": "65535:65535"},
+}
+
+
+def archive(busybox: Path) -> bytes:
+    """An OCI archive that holds both."""
+    blobs: dict[str, bytes] = {}
+
+    def add_blob(kind: str, content: bytes | dict[str, Any]) -> dict[str, Any]:
+        data = content if isinstance(content, bytes) else json.dumps(content).encode()
+        digest = hashlib.sha256(data).hexdigest()
+        blobs[f"blobs/sha256/{digest}"] = data
+        return {"mediaType": f"{_MEDIA}.{kind}", "digest": f"sha256:{digest}", "size": len(data)}
+
+    layer = add_blob("layer.v1.tar", _layer(busybox))
+    manifests = []
+    for name, config in _CONFIGS.items():
+        image = {
+            "architecture": _ARCHITECTURES.get(platform.machine(), platform.machine()),
+            "os": "linux",
+            "config": {"Env": ["PATH=/bin"], **config},
+            "rootfs": {"type": "layers", "diff_ids": [layer["digest"]]},
+        }
+        manifest = {
+            "schemaVersion": 2,
+            "mediaType": f"{_MEDIA}.manifest.v1+json",
+            "config": add_blob("config.v1+json", image),
+            "layers": [layer],
+        }
+        manifests.append(add_blob("manifest.v1+json", manifest) | {"annotations": {"io.containerd.image.name": name}})
+    index = json.dumps({"schemaVersion": 2, "manifests": manifests}).encode()
+    buffer = io.BytesIO()
+    with tarfile.open(fileobj=buffer, mode="w") as tar:
+        for name, data in {"oci-layout": b'{"imageLayoutVersion": "1.0.0"}', "index.json": index, **blobs}.items():
+            _add(tar, name, data)
+    return buffer.getvalue()
+
+
+def _layer(busybox: Path) -> bytes:
+    buffer = io.BytesIO()
+    with tarfile.open(fileobj=buffer, mode="w") as tar:
+        for name, mode in (("bin", 0o755), ("etc", 0o755), ("root", 0o700), ("tmp", 0o1777)):
+            _add(tar, name, type=tarfile.DIRTYPE, mode=mode)
+        _add(tar, "etc/passwd", b"root:x:0:0::/root:/bin/sh\nnobody:x:65534:65534::/:/bin/false\n")
+        _add(tar, "etc/group", b"root:x:0:\nnogroup:x:65534:\n")
+        _add(tar, "bin/busybox", busybox.read_bytes(), mode=0o755)
+        for applet in _applets(busybox):
+            _add(tar, f"bin/{applet}", type=tarfile.LNKTYPE, linkname="bin/busybox", mode=0o755)
+    return buffer.getvalue()
+
+
+@lru_cache(maxsize=1)
+def _applets(busybox: Path) -> list[str]:
+    listing = subprocess.run([busybox, "--list"], capture_output=True, text=True, check=True).stdout
+    return sorted(set(listing.split()) - {"busybox"})
+
+
+def _add(tar: tarfile.TarFile, name: str, data: bytes = b"", **attributes: Any) -> None:
+    member = tarfile.TarInfo(name)
+    member.size = len(data)
+    for attribute, value in attributes.items():
+        setattr(member, attribute, value)
+    tar.addfile(member, io.BytesIO(data))

@@ -1,0 +1,93 @@
+"""containerd and the pod network of a local node."""
+
+import subprocess
+from pathlib import Path
+
+from moorage.drivers.kubernetes.description import Description, Process
+from moorage.drivers.kubernetes.node_agents import RUNTIME_SOCKET
+from moorage.drivers.local import base_images, processes, ways_out
+from moorage.drivers.local.layout import Mode, NodeRecord
+from moorage.model.errors import MoorageError
+from moorage.model.template import Template
+from moorage.tools.toolbox import Program
+
+BASE_IMAGES = "/var/lib/moorage/base-images.tar"
+READY = "base-images"
+_REGISTRIES = "/etc/containerd/certs.d"
+# overlayfs cannot keep its layers on these.
+_NO_OVERLAY = {"overlay", "ecryptfs", "nfs", "nfs4", "9p", "virtiofs", "zfs"}
+
+
+def add_containerd(node: Description, record: NodeRecord, template: Template, mode: Mode, snapshotter: str) -> None:
+    rootless = str(mode is Mode.ROOTLESS).lower()
+    unused = ("snapshotter.v1.aufs", "snapshotter.v1.btrfs", "snapshotter.v1.devmapper", "snapshotter.v1.zfs")
+    configuration = f"""\
+version = 2
+disabled_plugins = [{", ".join(f'"io.containerd.{name}"' for name in ("internal.v1.opt", *unused))}]
+
+[plugins."io.containerd.grpc.v1.cri"]
+sandbox_image = "{base_images.PAUSE}"
+restrict_oom_score_adj = true
+# Loading a profile would change the host's kernel.
+disable_apparmor = true
+disable_hugetlb_controller = {rootless}
+enable_unprivileged_ports = true
+containerd.snapshotter = "{snapshotter}"
+registry.config_path = "{_REGISTRIES}"
+"""
+    routed = {
+        "type": "ptp",
+        "ipam": {
+            "type": "host-local",
+            # In memory, so that a reboot leaks no address.
+            "dataDir": "/run/cni-addresses",
+            "ranges": [[{"subnet": record.pod_range}]],
+            "routes": [{"dst": "0.0.0.0/0"}],
+        },
+    }
+    host_ports = {"type": "portmap", "capabilities": {"portMappings": True}}
+    node.file(
+        "/etc/cni/net.d/10-moorage.conflist", {"cniVersion": "1.0.0", "name": "pods", "plugins": [routed, host_ports]}
+    )
+    node.files |= ways_out.registry_files(template, _REGISTRIES)
+    node.processes += [
+        Process(
+            name="containerd",
+            argv=node.command("containerd", {"config": node.file("/etc/containerd/config.toml", configuration)}),
+            env=ways_out.proxy_environment(template),
+            probe=("path", RUNTIME_SOCKET),
+        ),
+        Process(
+            name=READY,
+            argv=(f"{node.programs_folder}/ctr", *_import_arguments(snapshotter), BASE_IMAGES),
+            after=("containerd",),
+            once=True,
+        ),
+    ]
+
+
+def snapshotter_for(folder: Path) -> str:
+    mounts = [line.split() for line in Path("/proc/self/mounts").read_text().splitlines()]
+    holding = [fields for fields in mounts if folder.resolve().is_relative_to(fields[1])]
+    kind = max(reversed(holding), key=lambda fields: len(fields[1]))[2] if holding else ""
+    return "native" if kind in _NO_OVERLAY else "overlayfs"
+
+
+def import_archive(ctr: Program, node: str, init_pid: int, snapshotter: str, archive: Path) -> None:
+    socket = f"/proc/{init_pid}/root{RUNTIME_SOCKET}"
+    try:
+        result = subprocess.run(
+            [ctr.path, f"--address={socket}", *_import_arguments(snapshotter), archive],
+            env=processes.environment(ctr.library_folders),
+            capture_output=True,
+            text=True,
+            timeout=900,
+        )
+    except subprocess.TimeoutExpired:
+        raise MoorageError(f"{node} did not take the archive in 15 minutes") from None
+    if result.returncode:
+        raise MoorageError(f"{node} refused the archive: {result.stderr.strip()}")
+
+
+def _import_arguments(snapshotter: str) -> tuple[str, ...]:
+    return ("--namespace=k8s.io", "images", "import", f"--snapshotter={snapshotter}")

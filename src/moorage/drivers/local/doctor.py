@@ -1,0 +1,56 @@
+"""What `moorage doctor` says of this host's fitness for local clusters."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from moorage.drivers.contract import Finding
+from moorage.drivers.local import capacity, programs
+from moorage.drivers.local.capacity import MIB
+from moorage.drivers.local.layout import Mode
+from moorage.drivers.local.privileges import Privileges
+from moorage.drivers.local.runtime import cgroups
+from moorage.tools.catalog import DEFAULT_KUBERNETES
+from moorage.tools.toolbox import Toolbox
+
+TUN_DEVICE = Path("/dev/net/tun")
+_INOTIFY_PER_NODE = 12
+
+
+def findings(privileges: Privileges, toolbox: Toolbox, folder: Path, *, egress: bool) -> Iterator[Finding]:
+    if privileges.missing:
+        yield Finding("nodes", "problem", explain_missing(privileges))
+    else:
+        user = "as root" if privileges.mode is Mode.ROOT else "without root"
+        yield Finding("nodes", "ok", f"whole clusters run {user}, on cgroup v{2 if cgroups.is_unified() else 1}")
+        if egress and not TUN_DEVICE.exists():
+            yield Finding("egress", "problem", f"{TUN_DEVICE} is missing; load tun, or set MOORAGE_LOCAL_EGRESS=false")
+    yield _programs(programs.needed(privileges.mode, egress=egress), toolbox)
+    yield _room("memory", capacity.free_memory(), capacity.MASTER_MEMORY + capacity.WORKER_MEMORY)
+    yield _room("disk", capacity.free_disk(folder), capacity.MASTER_DISK + capacity.WORKER_DISK)
+    with suppress(OSError):
+        nodes = int(Path("/proc/sys/fs/inotify/max_user_instances").read_text()) // _INOTIFY_PER_NODE
+        if nodes < 20:
+            yield Finding("inotify", "warning", f"enough for about {nodes} nodes; raise fs.inotify.max_user_instances")
+
+
+def explain_missing(privileges: Privileges) -> str:
+    return (
+        f"Nodes cannot run here for want of {'; and of '.join(privileges.missing)}; "
+        "provide that, or run as root, or make a control plane alone with --nodes 0"
+    )
+
+
+def _programs(names: tuple[str, ...], toolbox: Toolbox) -> Finding:
+    if obstacles := [text for name in names if (text := toolbox.obstacle(name, DEFAULT_KUBERNETES))]:
+        return Finding("programs", "problem", "\n".join(obstacles))
+    if absent := [name for name in names if not toolbox.find(name, DEFAULT_KUBERNETES)]:
+        return Finding(
+            "programs", "ok", f"the first cluster fetches {len(absent)} of {len(names)} into {toolbox.cache}"
+        )
+    return Finding("programs", "ok", f"all {len(names)} are at hand")
+
+
+def _room(subject: str, free: int, needed: int) -> Finding:
+    detail = f"{free // MIB} MiB free; a master and a worker need {needed // MIB} MiB"
+    return Finding(subject, "ok" if free >= needed else "problem", detail)

@@ -1,0 +1,253 @@
+"""The driver contract, met with processes on this machine. docs/local-driver.md has the whole picture."""
+
+import threading
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+from moorage.drivers.contract import Capability, Driver, DriverContext, Finding, Target
+from moorage.drivers.kubernetes.description import POD_RANGE, SERVICE_RANGE
+from moorage.drivers.local import (
+    addons,
+    base_images,
+    capacity,
+    container_runtime,
+    doctor,
+    layout,
+    machines,
+    node_spec,
+    offer,
+    privileges,
+    processes,
+    programs,
+    ways_out,
+)
+from moorage.drivers.local.layout import ClusterFolder, ClusterRecord, Mode, NodeRecord
+from moorage.drivers.local.runtime import daemon
+from moorage.drivers.local.runtime.cgroups import Cgroup
+from moorage.model.cluster import MASTER_ROLE, Cluster, NodeGroup
+from moorage.model.credentials import Authority
+from moorage.model.errors import InvalidError, MoorageError
+from moorage.model.observation import Observation
+from moorage.model.template import ClusterType, Template, TemplateSpec
+
+
+class LocalDriver(Driver):
+    provides = (ClusterType("vm", offer.OS, "kubernetes"),)
+    capabilities = frozenset({Capability.RESTART, Capability.LOAD_IMAGE})
+    observe_every_seconds = 0.05
+
+    def __init__(self, context: DriverContext) -> None:
+        super().__init__(context)
+        self._egress: bool = context.options["egress"]
+        self._choosing_port = threading.Lock()
+        self._known_privileges: privileges.Privileges | None = None
+
+    @property
+    def admins_only(self) -> bool:
+        return not self.context.options["allow_non_admins"]
+
+    def builtin_templates(self) -> Sequence[TemplateSpec]:
+        return offer.builtin_templates()
+
+    def diagnose(self) -> Sequence[Finding]:
+        return list(doctor.findings(self._privileges(), self.context.toolbox, self.context.folder, egress=self._egress))
+
+    def image_os(self, image_id: str) -> str:
+        offer.kubernetes_of(image_id)
+        return offer.OS
+
+    def check_template(self, template: TemplateSpec) -> None:
+        offer.check_template(template)
+
+    def check_cluster(self, cluster: Cluster, template: Template) -> None:
+        for group in cluster.nodegroups:
+            offer.flavor(group.flavor_id)
+        offer.check_networks(cluster.fixed_network, subnet=cluster.fixed_subnet)
+        offer.check_labels(cluster.labels, template.image_id)
+        masters, workers = cluster.master_count, cluster.node_count
+        if masters + workers > len(layout.SLOTS):
+            raise InvalidError(f"A local cluster has at most {len(layout.SLOTS)} nodes, not {masters + workers}")
+        toolbox, minor = self.context.toolbox, offer.kubernetes_of(template.image_id)
+        names = programs.needed(self._mode_for(cluster), egress=self._egress)
+        for name in names:
+            if obstacle := toolbox.obstacle(name, minor):
+                raise InvalidError(obstacle)
+        if not all(toolbox.find(name, minor) for name in names):
+            capacity.check_disk(toolbox.cache, capacity.DOWNLOAD_DISK, "the programs to fetch")
+        capacity.check_memory(masters, workers)
+        capacity.check_disk(
+            self.context.folder, masters * capacity.MASTER_DISK + workers * capacity.WORKER_DISK, "these nodes"
+        )
+        capacity.choose_port(template.apiserver_port, self._reserved_ports())
+
+    def observe(self, cluster: Cluster) -> Observation:
+        folder = self._folder(cluster)
+        record = folder.read()
+        if record is None:
+            return Observation(exists=folder.path.exists())
+        hub_runs = daemon.holder(folder.hub_lock) is not None
+        return Observation(
+            exists=True,
+            infrastructure_ready=hub_runs,
+            machines=tuple(machines.observe(folder, record, node, hub_runs=hub_runs) for node in folder.nodes()),
+            api_address=f"https://127.0.0.1:{record.port}",
+            stack_id=f"moorage-{cluster.uuid}",
+            coe_version=record.coe_version,
+            container_version=record.container_version,
+        )
+
+    def ensure_infrastructure(self, target: Target) -> None:
+        folder = self._folder(target.cluster)
+        record = folder.read() or self._first_record(target)
+        if daemon.holder(folder.hub_lock):
+            return
+        found = self._programs(target, record.mode, record.kubernetes)
+        name = f"moorage-{target.cluster.uuid}"
+        rights = self._privileges()
+        if not record.isolated:
+            # The new hub must be told of its API servers, which happens as they start.
+            for node in folder.nodes():
+                processes.stop(folder.node_lock(node.name))
+        elif rights.mode is not record.mode:
+            lack = "; ".join(rights.missing) or "the user that made it"
+            raise MoorageError(f"This cluster ran as {record.mode}, which now lacks {lack}")
+        parent = rights.cgroup_parent
+        spec = {
+            "folder": str(folder.path),
+            "port": record.port,
+            "api_port": record.ports.api,
+            "authority": target.keys.authorities[Authority.KUBERNETES].certificate,
+            "isolated": record.isolated,
+            "rootless": record.mode is Mode.ROOTLESS,
+            "cgroup": {key: str(path) for key, path in parent.child(name).folders.items()} if parent else None,
+            "address": layout.HUB_ADDRESS,
+            "host_alias": layout.HOST_ALIAS,
+            "node_range": layout.NODE_RANGE,
+            "private_ranges": [POD_RANGE, SERVICE_RANGE],
+            "egress": self._egress,
+            "host_ports": ways_out.host_ports(target.template),
+            "programs": {name: str(program.path) for name, program in found.items()},
+        }
+        prefix = privileges.scope_command(name) if record.isolated and not parent else ()
+        if error := processes.run("hub", spec, libraries=programs.libraries(found), prefix=prefix):
+            raise MoorageError(f"Could not start the cluster's network: {error}")
+
+    def ensure_nodegroup(self, target: Target, group: NodeGroup) -> None:
+        folder = self._folder(target.cluster)
+        record = folder.read()
+        assert record, "the infrastructure comes first"
+        members = [node for node in folder.nodes() if node.nodegroup == group.name]
+        members += [
+            folder.add_node(record.node_prefix, group.name, group.role) for _ in range(len(members), group.node_count)
+        ]
+        stopped = [node for node in members if daemon.holder(folder.node_lock(node.name)) is None]
+        site = node_spec.Site(
+            target=target,
+            folder=folder,
+            record=record,
+            programs=self._programs(target, record.mode, record.kubernetes),
+            masters={node.name: record.address(node.slot) for node in folder.nodes() if node.role == MASTER_ROLE},
+            egress=self._egress,
+        )
+        images = base_images.archive(site.programs["busybox"].path) if record.isolated and stopped else None
+        env = processes.environment(programs.libraries(site.programs))
+
+        def start(node: NodeRecord) -> None:
+            if images:
+                path = folder.node_folder(node.name) / f"disk{container_runtime.BASE_IMAGES}"
+                path.parent.mkdir(parents=True, exist_ok=True)
+                path.write_bytes(images)
+            spec = node_spec.render(site, node, capacity.within_host(offer.flavor(group.flavor_id)))
+            processes.start_node(folder, spec, env, list(site.masters.values()))
+
+        with ThreadPoolExecutor(max_workers=4) as pool:
+            list(pool.map(start, stopped))
+
+    def addons(self, target: Target) -> Sequence[Mapping[str, Any]]:
+        record = self._folder(target.cluster).read()
+        if not (record and record.isolated):
+            return ()
+        forward = bool(ways_out.nameservers(target.template, egress=self._egress))
+        return addons.objects(masters=target.cluster.master_count, forward_dns=forward)
+
+    def load_image(self, target: Target, archive: Path) -> None:
+        folder = self._folder(target.cluster)
+        record = folder.read()
+        if not (record and record.isolated):
+            raise MoorageError("This cluster has no nodes to load images on")
+        ctr = self._programs(target, record.mode, record.kubernetes)["ctr"]
+        for node in folder.nodes():
+            target.progress(f"Loading on {node.name}", 0, 0)
+            init = daemon.holder(folder.node_lock(node.name))
+            if init is None:
+                raise MoorageError(f"{node.name} is not running; load the archive again once it is")
+            snapshotter = container_runtime.snapshotter_for(folder.path)
+            container_runtime.import_archive(ctr, node.name, init, snapshotter, archive)
+
+    def delete_nodegroup(self, cluster: Cluster, group: NodeGroup) -> None:
+        folder = self._folder(cluster)
+        record = folder.read()
+        if record is None:
+            return
+
+        def delete(node: NodeRecord) -> None:
+            lock = folder.node_lock(node.name)
+            daemon.wait_for_starter(lock)
+            Cgroup.load(folder.cgroup_record).child(node.name).destroy()
+            processes.stop(lock)
+            # The record goes last, so that a repeat still finds the node.
+            processes.remove_folder(folder.node_folder(node.name) / "disk", record.mode)
+            processes.remove_folder(folder.node_folder(node.name), Mode.BARE)
+
+        with ThreadPoolExecutor(max_workers=4) as pool:
+            list(pool.map(delete, [node for node in folder.nodes() if node.nodegroup == group.name]))
+
+    def delete_infrastructure(self, cluster: Cluster) -> None:
+        folder = self._folder(cluster)
+        for group in cluster.nodegroups:
+            self.delete_nodegroup(cluster, group)
+        processes.stop(folder.hub_lock)
+        Cgroup.load(folder.cgroup_record).destroy()
+        processes.remove_folder(folder.path, Mode.BARE)
+
+    def _first_record(self, target: Target) -> ClusterRecord:
+        mode, minor = self._mode_for(target.cluster), offer.kubernetes_of(target.template.image_id)
+        found = self._programs(target, mode, minor)
+        if "busybox" in found:
+            programs.check_static(found["busybox"])
+        coe_version = programs.kubernetes_version(found, minor)
+        container_version = programs.version(found["containerd"]) if "containerd" in found else None
+        with self._choosing_port:
+            record = ClusterRecord(
+                mode=mode,
+                port=capacity.choose_port(target.template.apiserver_port, self._reserved_ports()),
+                node_prefix=layout.host_label(target.cluster.name, 36),
+                kubernetes=minor,
+                coe_version=coe_version,
+                container_version=container_version,
+            )
+            self._folder(target.cluster).write(record)
+        return record
+
+    def _mode_for(self, cluster: Cluster) -> Mode:
+        rights = self._privileges()
+        if rights.missing and cluster.node_count:
+            raise InvalidError(doctor.explain_missing(rights))
+        return rights.mode
+
+    def _privileges(self) -> privileges.Privileges:
+        # A lack is looked into again each time, since the user may have mended it.
+        if self._known_privileges is None or self._known_privileges.missing:
+            self._known_privileges = privileges.detect(self.context.options["cgroup_parent"])
+        return self._known_privileges
+
+    def _programs(self, target: Target, mode: Mode, minor: str) -> programs.Programs:
+        return self.context.toolbox.fetch(programs.needed(mode, egress=self._egress), minor, target.progress)
+
+    def _reserved_ports(self) -> set[int]:
+        return {record.port for path in self.context.folder.glob("*") if (record := ClusterFolder(path).read())}
+
+    def _folder(self, cluster: Cluster) -> ClusterFolder:
+        return ClusterFolder(self.context.folder / cluster.uuid)

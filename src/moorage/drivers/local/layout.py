@@ -1,0 +1,128 @@
+"""Where a local cluster keeps its state, and which addresses it has. This is a stored format.
+
+CLUSTER-ID/
+    cluster.json  cgroups.json  hub.lock  hub.log  hub.sock
+    nodes/NAME/
+        node.json  node.lock
+        disk/           the node's root; its logs are in var/log/moorage
+"""
+
+import json
+import re
+from dataclasses import asdict, dataclass
+from enum import StrEnum
+from pathlib import Path
+
+from moorage.drivers.kubernetes.description import POD_RANGE, Ports
+from moorage.drivers.local.runtime.init import LOG_FOLDER
+from moorage.model.errors import MoorageError
+from moorage.tools.files import write_private
+
+FORMAT = 1
+NODE_RANGE = "10.213.0.0/24"
+HUB_ADDRESS = "10.213.0.1"
+HOST_ALIAS = "10.213.0.2"
+SLOTS = range(10, 255)
+
+
+class Mode(StrEnum):
+    ROOT = "root"
+    ROOTLESS = "rootless"
+    BARE = "bare"
+    """A control plane alone, as plain processes on the host's loopback."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ClusterRecord:
+    mode: Mode
+    port: int
+    node_prefix: str
+    kubernetes: str
+    coe_version: str
+    container_version: str | None
+
+    @property
+    def isolated(self) -> bool:
+        return self.mode is not Mode.BARE
+
+    @property
+    def ports(self) -> Ports:
+        # Sharing the host's network, keep clear of its own etcd or Kubernetes.
+        return Ports() if self.isolated else Ports(16443, 12379, 12380, 12381, 11257, 11259)
+
+    def address(self, slot: int) -> str:
+        if self.isolated:
+            return f"{NODE_RANGE.rpartition('.')[0]}.{slot}"
+        # No other cluster has this API port, so none has these addresses.
+        return f"127.{self.port >> 8}.{self.port & 255}.{slot}"
+
+
+@dataclass(frozen=True, kw_only=True)
+class NodeRecord:
+    name: str
+    nodegroup: str
+    role: str
+    slot: int
+
+    @property
+    def pod_range(self) -> str:
+        return f"{POD_RANGE.rsplit('.', 2)[0]}.{self.slot}.0/24"
+
+
+@dataclass(frozen=True)
+class ClusterFolder:
+    path: Path
+
+    @property
+    def hub_lock(self) -> Path:
+        return self.path / "hub.lock"
+
+    @property
+    def cgroup_record(self) -> Path:
+        return self.path / "cgroups.json"
+
+    def node_folder(self, name: str) -> Path:
+        return self.path / "nodes" / name
+
+    def node_lock(self, name: str) -> Path:
+        return self.node_folder(name) / "node.lock"
+
+    def logs(self, name: str) -> Path:
+        return self.node_folder(name) / "disk" / LOG_FOLDER
+
+    def read(self) -> ClusterRecord | None:
+        try:
+            fields = json.loads((self.path / "cluster.json").read_text())
+        except FileNotFoundError:
+            return None
+        if fields.pop("format") > FORMAT:
+            raise MoorageError(f"{self.path} was written by a newer release of Moorage; use that one")
+        return ClusterRecord(**fields | {"mode": Mode(fields["mode"])})
+
+    def write(self, record: ClusterRecord) -> None:
+        self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        write_private(self.path / "cluster.json", json.dumps({"format": FORMAT, **asdict(record)}))
+
+    def nodes(self) -> list[NodeRecord]:
+        records = []
+        for path in self.path.glob("nodes/*/node.json"):
+            try:
+                records.append(NodeRecord(**json.loads(path.read_text())))
+            except FileNotFoundError:  # It is being deleted.
+                continue
+        return sorted(records, key=lambda record: record.slot)
+
+    def add_node(self, prefix: str, nodegroup: str, role: str) -> NodeRecord:
+        existing = self.nodes()
+        taken = {node.name for node in existing}
+        stem = f"{prefix}-{host_label(nodegroup.removeprefix('default-'), 20)}"
+        name = next(name for index in range(len(taken) + 1) if (name := f"{stem}-{index}") not in taken)
+        slot = min(set(SLOTS) - {node.slot for node in existing})
+        record = NodeRecord(name=name, nodegroup=nodegroup, role=role, slot=slot)
+        write_private(self.node_folder(name) / "node.json", json.dumps(asdict(record)))
+        return record
+
+
+def host_label(name: str, length: int) -> str:
+    """The name, cut down to what a host name may hold."""
+    return re.sub(r"[^a-z0-9]+", "-", name.lower()).strip("-")[:length].rstrip("-") or "node"

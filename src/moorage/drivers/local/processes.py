@@ -1,0 +1,91 @@
+"""Starts and stops a cluster's runtime processes, from the server's side."""
+
+import json
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import moorage
+from moorage.drivers.local.layout import ClusterFolder, Mode
+from moorage.drivers.local.runtime import daemon
+from moorage.model.errors import MoorageError
+
+SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+PYTHON = Path(sys.executable).resolve()
+PACKAGE = Path(moorage.__file__).resolve().parent
+_TIMEOUT_SECONDS = 120
+# What systemd-run needs to reach the user's manager. Nothing else of the server's reaches a cluster.
+_PASSED_ON = ("XDG_RUNTIME_DIR", "DBUS_SESSION_BUS_ADDRESS")
+
+
+def command(module: str) -> list[str]:
+    # Without site-packages a runtime process starts sooner, and cannot come to depend on it.
+    return [str(PYTHON), "-S", "-P", "-m", f"moorage.drivers.local.runtime.{module}"]
+
+
+def environment(libraries: Sequence[Path] = ()) -> dict[str, str]:
+    variables = {"PATH": SYSTEM_PATH, "PYTHONPATH": str(PACKAGE.parent), "PYTHONUTF8": "1"}
+    if libraries:
+        variables["LD_LIBRARY_PATH"] = os.pathsep.join(map(str, libraries))
+    return variables | {name: os.environ[name] for name in _PASSED_ON if name in os.environ}
+
+
+def run(module: str, spec: daemon.Spec, *, libraries: Sequence[Path] = (), prefix: Sequence[str] = ()) -> str | None:
+    """Run a runtime module to its end, and return its complaint, if any."""
+    result = subprocess.run(
+        [*prefix, *command(module)],
+        input=json.dumps(spec),
+        env=environment(libraries),
+        cwd="/",
+        capture_output=True,
+        text=True,
+        start_new_session=True,
+    )
+    return (result.stderr.strip() or f"exit status {result.returncode}") if result.returncode else None
+
+
+def start_node(folder: ClusterFolder, spec: daemon.Spec, env: Mapping[str, str], api_servers: list[str]) -> None:
+    request = {"api_servers": api_servers, "argv": command("node"), "env": env, "input": json.dumps(spec)}
+    directory = os.open(folder.path, os.O_PATH)
+    try:
+        with socket.socket(socket.AF_UNIX) as connection, connection.makefile("rw") as stream:
+            connection.settimeout(_TIMEOUT_SECONDS)
+            connection.connect(f"/proc/self/fd/{directory}/hub.sock")  # The real path may be too long.
+            stream.write(json.dumps(request) + "\n")
+            stream.flush()
+            error = json.loads(stream.readline())["error"]
+    except (OSError, ValueError) as cause:
+        error = f"the cluster's hub does not answer ({cause})"
+    finally:
+        os.close(directory)
+    if error:
+        raise MoorageError(f"Could not start {spec['name']}: {error}")
+
+
+def stop(lock: Path) -> None:
+    """End the hub or init that holds `lock`. An init ends its programs first."""
+    daemon.wait_for_starter(lock)
+    started = time.monotonic()
+    while pid := daemon.holder(lock):
+        waited = time.monotonic() - started
+        if waited > _TIMEOUT_SECONDS:
+            raise MoorageError(f"Process {pid} does not end, even when killed; delete again once it has")
+        with suppress(ProcessLookupError):
+            os.kill(pid, signal.SIGTERM if waited < 5 else signal.SIGKILL)
+        time.sleep(0.01)
+
+
+def remove_folder(path: Path, mode: Mode) -> None:
+    if not path.exists():
+        return
+    if mode is not Mode.ROOTLESS:
+        shutil.rmtree(path)
+    elif error := run("errands", {"errand": "remove", "rootless": True, "folder": str(path)}):
+        raise MoorageError(f"Could not remove {path}: {error}")

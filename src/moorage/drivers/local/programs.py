@@ -1,0 +1,79 @@
+"""The programs that a cluster needs, and their versions."""
+
+import re
+import struct
+import subprocess
+from collections.abc import Mapping
+from functools import lru_cache
+from pathlib import Path
+
+from moorage.drivers.kubernetes import control_plane, node_agents
+from moorage.drivers.local import processes
+from moorage.drivers.local.layout import Mode
+from moorage.model.errors import MoorageError
+from moorage.tools.catalog import CNI_PLUGINS
+from moorage.tools.toolbox import Program
+
+Programs = Mapping[str, Program]
+_RUNTIME = ("containerd", "containerd-shim-runc-v2", "ctr", "runc", "busybox")
+_NETWORK = ("coredns", "ip", "nft", "xtables-nft-multi", *CNI_PLUGINS)
+_INTERPRETER_HEADER = 3
+
+
+def needed(mode: Mode, *, egress: bool) -> tuple[str, ...]:
+    if mode is Mode.BARE:
+        return control_plane.PROGRAMS
+    return (*control_plane.PROGRAMS, *node_agents.PROGRAMS, *_RUNTIME, *_NETWORK, *(["slirp4netns"] * egress))
+
+
+def libraries(programs: Programs) -> list[Path]:
+    return sorted({folder for program in programs.values() for folder in program.library_folders})
+
+
+def kubernetes_version(programs: Programs, minor: str) -> str:
+    """The version that all the Kubernetes programs have, since a user's folder could hold any."""
+    versions = {name: version(program) for name, program in programs.items() if name in ("kube-apiserver", "kubelet")}
+    for name, found in versions.items():
+        if not found.startswith(f"{minor}.") or found != versions["kube-apiserver"]:
+            raise MoorageError(
+                f"{programs[name].path} is version {found}, but the image needs Kubernetes {minor}, "
+                f"the same in every program; put that version's programs in the subfolder k8s-{minor}"
+            )
+    return f"v{versions['kube-apiserver']}"
+
+
+def version(program: Program) -> str:
+    # Asking a Kubernetes program takes a fifth of a second, and a fetched one's folder says it.
+    if program.bundle_folder and (match := re.fullmatch(r".*-(\d+\.\d+\.\d+)", program.bundle_folder.name)):
+        return match[1]
+    return _ask_version(program, program.path.stat().st_mtime_ns)
+
+
+def check_static(busybox: Program) -> None:
+    with busybox.path.open("rb") as file:
+        head = file.read(4096)
+    if head.startswith(b"\x7fELF\x02"):
+        (table,), (size, count) = struct.unpack_from("=Q", head, 32), struct.unpack_from("=HH", head, 54)
+        if all(
+            struct.unpack_from("=I", head, table + size * index)[0] != _INTERPRETER_HEADER for index in range(count)
+        ):
+            return
+    raise MoorageError(f"{busybox.path} is not a static program, so no image can be made of it; get busybox-static")
+
+
+@lru_cache(maxsize=32)
+def _ask_version(program: Program, _modified: int) -> str:
+    try:
+        result = subprocess.run(
+            [program.path, "--version"],
+            env=processes.environment(program.library_folders),
+            capture_output=True,
+            text=True,
+            errors="replace",
+            timeout=60,
+        )
+    except (OSError, subprocess.TimeoutExpired) as error:
+        raise MoorageError(f"{program.path} does not run: {error}") from error
+    if match := re.search(r"\bv?(\d+\.\d+\.\d+\S*)", result.stdout):
+        return match[1]
+    raise MoorageError(f"{program.path} --version gave no version: {(result.stderr or result.stdout).strip()[-400:]}")

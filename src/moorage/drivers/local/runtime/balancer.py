@@ -1,0 +1,63 @@
+"""Spreads connections over the API servers that are ready."""
+
+import http.client
+import random
+import socket
+import ssl
+import threading
+import time
+
+from moorage.drivers.local.runtime.relay import in_background
+
+# A client that is refused backs off for seconds; one that is held goes on the moment a server is ready.
+_HOLD_SECONDS = 8
+
+
+class Balancer:
+    def __init__(self, port: int, authority_pem: str) -> None:
+        self._port = port
+        self._tls = ssl.create_default_context(cadata=authority_pem)
+        self._changed = threading.Condition()
+        self._ready: dict[str, bool] = {}
+
+    def set_servers(self, addresses: list[str]) -> None:
+        with self._changed:
+            added = set(addresses) - set(self._ready)
+            self._ready = {address: self._ready.get(address, False) for address in addresses}
+        for address in added:
+            in_background(self._watch, address)
+
+    def connect(self, client_address: str) -> socket.socket:
+        with self._changed:
+            self._changed.wait_for(lambda: any(self._ready.values()), _HOLD_SECONDS)
+            ready = dict(self._ready)
+        # A master's own programs stay with its own API server, which is of their version.
+        for address in sorted(ready, key=lambda item: (not ready[item], item != client_address, random.random())):
+            try:
+                return socket.create_connection((address, self._port), timeout=1)
+            except OSError:
+                self._record(address, ready=False)
+        raise OSError("no API server answers")
+
+    def _watch(self, address: str) -> None:
+        connection = http.client.HTTPSConnection(address, self._port, timeout=3, context=self._tls)
+        unready_since = time.monotonic()
+        while address in self._ready:
+            try:
+                connection.request("GET", "/readyz")
+                reply = connection.getresponse()
+                reply.read()
+                ready = reply.status == 200
+            except (OSError, http.client.HTTPException):
+                connection.close()
+                ready = False
+            self._record(address, ready=ready)
+            if ready:
+                unready_since = time.monotonic()
+            time.sleep(0.05 if not ready and time.monotonic() - unready_since < 20 else 1)
+
+    def _record(self, address: str, *, ready: bool) -> None:
+        with self._changed:
+            if address in self._ready:
+                self._ready[address] = ready
+                self._changed.notify_all()

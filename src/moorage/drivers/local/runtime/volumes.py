@@ -1,0 +1,138 @@
+"""Serves the default StorageClass on one node: a folder on the node's disk for each claim.
+
+The scheduler picks the node (the class waits for the first consumer) and marks the claim with it.
+This runs on the node, not in the server, so that claims are served while the server is away.
+"""
+
+import http.client
+import json
+import shutil
+import ssl
+import sys
+import threading
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+PROVISIONER = "moorage.local/node-disk"
+FOLDER = Path("/var/lib/volumes")
+_RELIST_SECONDS = 60
+Object = dict[str, Any]
+
+
+class Api:
+    def __init__(self, server: str, authority: str, certificate: str, key: str) -> None:
+        self._server = server
+        self._tls = ssl.create_default_context(cafile=authority)
+        self._tls.load_cert_chain(certificate, key)
+
+    def open(self, method: str, path: str, body: Object | None = None) -> http.client.HTTPResponse:
+        connection = http.client.HTTPSConnection(self._server, timeout=_RELIST_SECONDS + 15, context=self._tls)
+        headers = {"Content-Type": "application/json", "Connection": "close"}
+        connection.request(method, path, json.dumps(body) if body else None, headers)
+        return connection.getresponse()
+
+    def call(self, method: str, path: str, body: Object | None = None) -> Object:
+        """Losing a race (404 on delete, 409 on create) is no error: the result is what we wanted."""
+        with self.open(method, path, body) as reply:
+            answer: Object = json.load(reply)
+        if reply.status >= 400 and (method, reply.status) not in (("POST", 409), ("DELETE", 404)):
+            raise OSError(f"{method} {path}: {answer.get('message')}")
+        return answer
+
+
+class Provisioner:
+    def __init__(self, api: Api, node: str) -> None:
+        self._api, self._node = api, node
+
+    def follow(self, resource: str, handle: Callable[[Object], None]) -> None:
+        """List, then watch for a while, for ever. The next list retries whatever failed."""
+        while True:
+            try:
+                listing = self._api.call("GET", f"/api/v1/{resource}")
+                for item in listing["items"]:
+                    _attempt(handle, item)
+                query = f"resourceVersion={listing['metadata']['resourceVersion']}&timeoutSeconds={_RELIST_SECONDS}"
+                with self._api.open("GET", f"/api/v1/{resource}?watch=1&{query}") as stream:
+                    for event in map(json.loads, stream):
+                        if event.get("type") in ("ADDED", "MODIFIED"):
+                            _attempt(handle, event["object"])
+            except (OSError, ValueError, http.client.HTTPException) as error:
+                print(f"watching {resource}: {error}", flush=True)
+            time.sleep(0.5)
+
+    def on_claim(self, claim: Object) -> None:
+        metadata, spec = claim["metadata"], claim["spec"]
+        notes = metadata.get("annotations", {})
+        if (
+            notes.get("volume.kubernetes.io/storage-provisioner") != PROVISIONER
+            or notes.get("volume.kubernetes.io/selected-node") != self._node
+            or spec.get("volumeName")
+            or metadata.get("deletionTimestamp")
+        ):
+            return
+        reference = {"apiVersion": "v1", "kind": "PersistentVolumeClaim"}
+        reference |= {key: metadata[key] for key in ("namespace", "name", "uid")}
+        if refusal := _refusal(spec):
+            event = {"involvedObject": reference, "type": "Warning", "reason": "ProvisioningFailed"}
+            event |= {"metadata": {"name": f"{metadata['uid']}.refused"}, "message": refusal}
+            self._api.call("POST", f"/api/v1/namespaces/{metadata['namespace']}/events", event)
+            return
+        storage_class = self._api.call("GET", f"/apis/storage.k8s.io/v1/storageclasses/{spec['storageClassName']}")
+        folder = FOLDER / f"pvc-{metadata['uid']}"
+        folder.mkdir(parents=True, exist_ok=True)
+        folder.chmod(0o777)  # The pod may run as any user.
+        on_this_node = {"key": "kubernetes.io/hostname", "operator": "In", "values": [self._node]}
+        volume = {
+            "metadata": {"name": folder.name, "annotations": self._marks()},
+            "spec": {
+                "capacity": {"storage": spec["resources"]["requests"]["storage"]},
+                "accessModes": spec["accessModes"],
+                "storageClassName": spec["storageClassName"],
+                "persistentVolumeReclaimPolicy": storage_class["reclaimPolicy"],
+                "claimRef": reference,
+                "local": {"path": str(folder)},
+                "nodeAffinity": {"required": {"nodeSelectorTerms": [{"matchExpressions": [on_this_node]}]}},
+            },
+        }
+        self._api.call("POST", "/api/v1/persistentvolumes", volume)
+
+    def on_volume(self, volume: Object) -> None:
+        name = volume["metadata"]["name"]
+        if (
+            self._marks().items() <= volume["metadata"].get("annotations", {}).items()
+            and volume["status"].get("phase") == "Released"
+            and volume["spec"]["persistentVolumeReclaimPolicy"] == "Delete"
+        ):
+            if (FOLDER / name).exists():
+                shutil.rmtree(FOLDER / name)
+            self._api.call("DELETE", f"/api/v1/persistentvolumes/{name}")
+
+    def _marks(self) -> dict[str, str]:
+        return {"pv.kubernetes.io/provisioned-by": PROVISIONER, "moorage.local/node": self._node}
+
+
+def _refusal(spec: Object) -> str | None:
+    if spec.get("volumeMode") == "Block":
+        return "A node's disk serves folders, not block devices"
+    if spec.get("dataSource") or spec.get("selector"):
+        return "A node's disk serves empty folders: remove the claim's dataSource and selector"
+    return None
+
+
+def _attempt(handle: Callable[[Object], None], item: Object) -> None:
+    try:
+        handle(item)
+    except (OSError, KeyError) as error:
+        print(f"{item['metadata']['name']}: {error!r}", flush=True)
+
+
+def main(node: str, server: str, authority: str, certificate: str, key: str) -> None:
+    provisioner = Provisioner(Api(server, authority, certificate, key), node)
+    threading.Thread(target=provisioner.follow, args=("persistentvolumes", provisioner.on_volume), daemon=True).start()
+    provisioner.follow("persistentvolumeclaims", provisioner.on_claim)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,67 @@
+"""Finds drivers by entry point, and chooses the one for a template."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from importlib.metadata import entry_points
+
+from moorage.drivers.contract import Driver, DriverContext
+from moorage.model.errors import InvalidError, MoorageError
+from moorage.model.template import ClusterType, TemplateSpec
+
+ENTRY_POINT_GROUP = "moorage.drivers"
+
+
+class Registry:
+    def __init__(self, enabled: Sequence[str], context_for: Callable[[str], DriverContext]) -> None:
+        self._installed = {point.name: point for point in entry_points(group=ENTRY_POINT_GROUP)}
+        for name in enabled:
+            if name not in self._installed:
+                raise MoorageError(
+                    f"The setting enabled_drivers names {name!r}, which is not installed; "
+                    f"the installed drivers are {', '.join(sorted(self._installed))}"
+                )
+        self.enabled: Mapping[str, Driver] = {name: self._installed[name].load()(context_for(name)) for name in enabled}
+
+    def get(self, name: str) -> Driver:
+        if name in self.enabled:
+            return self.enabled[name]
+        if name in self._installed:
+            raise InvalidError(f"The driver {name} is not enabled; add it to the setting enabled_drivers")
+        raise InvalidError(f"There is no driver {name!r}; the enabled drivers are {', '.join(self.enabled)}")
+
+    def choose(self, template: TemplateSpec) -> tuple[str, ClusterType]:
+        """The first enabled driver that knows the template's image and provides its type."""
+        candidates = {template.driver: self.get(template.driver)} if template.driver else self.enabled
+        unknown_image: list[InvalidError] = []
+        for name, driver in candidates.items():
+            if not _could_provide(type(driver), template):
+                continue
+            try:
+                wanted = ClusterType(template.server_type, driver.image_os(template.image_id), template.coe)
+            except InvalidError as error:
+                unknown_image.append(error)
+                continue
+            if wanted in driver.provides:
+                return name, wanted
+        if unknown_image:
+            raise unknown_image[0]
+        kind = f"{template.coe} on {template.server_type} servers with the image {template.image_id}"
+        if template.driver:
+            raise InvalidError(f"The driver {template.driver} does not provide {kind}")
+        for name in self._disabled_providers(template):
+            raise InvalidError(
+                f"The driver for {kind} is {name}, which is not enabled; add it to the setting enabled_drivers"
+            )
+        raise InvalidError(f"No driver provides {kind}")
+
+    def _disabled_providers(self, template: TemplateSpec) -> Iterator[str]:
+        for name in sorted(self._installed.keys() - self.enabled.keys()):
+            try:
+                driver = self._installed[name].load()
+            except ImportError:  # Its extra is not installed.
+                continue
+            if _could_provide(driver, template):
+                yield name
+
+
+def _could_provide(driver: type[Driver], template: TemplateSpec) -> bool:
+    return any((kind.server_type, kind.coe) == (template.server_type, template.coe) for kind in driver.provides)

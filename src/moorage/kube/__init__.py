@@ -1,0 +1,1 @@
+"""Calls to a Kubernetes API server. Knows nothing about clusters' records."""

@@ -1,0 +1,42 @@
+"""How to reach one cluster's API server."""
+
+import base64
+import os
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+
+import httpx2
+from lightkube import AsyncClient, KubeConfig
+from lightkube.config.models import Cluster, User
+
+FIELD_MANAGER = "moorage"
+
+
+@dataclass(frozen=True)
+class Access:
+    server: str
+    authority: str
+    certificate: str
+    key: str = field(repr=False)
+
+
+def open_client(access: Access) -> AsyncClient:
+    with ExitStack() as stack:
+        certificate, key = (stack.enter_context(_in_memory(text)) for text in (access.certificate, access.key))
+        config = KubeConfig.from_one(
+            cluster=Cluster(
+                server=access.server, certificate_auth_data=base64.b64encode(access.authority.encode()).decode()
+            ),
+            user=User(client_cert=certificate, client_key=key),
+        )
+        return AsyncClient(config, field_manager=FIELD_MANAGER, trust_env=False, timeout=httpx2.Timeout(30))
+
+
+@contextmanager
+def _in_memory(text: str) -> Iterator[str]:
+    """A path for `text`: OpenSSL reads keys only from files, and ours must not touch the disk."""
+    with os.fdopen(os.memfd_create("pem"), "w") as file:
+        file.write(text)
+        file.flush()
+        yield f"/proc/self/fd/{file.fileno()}"

@@ -1,0 +1,112 @@
+"""Clusters and their node groups. Node counts live in the groups alone."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from moorage.model.status import Status
+
+MASTER_ROLE = "master"
+WORKER_ROLE = "worker"
+DEFAULT_MASTER = "default-master"
+DEFAULT_WORKER = "default-worker"
+DEFAULT_TIMEOUT_MINUTES = 60
+
+
+@dataclass(frozen=True, kw_only=True)
+class ClusterRequest:
+    """A wish for a cluster. A field left as None takes the template's value."""
+
+    cluster_template_id: str
+    name: str | None = None
+    master_count: int = 1
+    node_count: int = 1
+    create_timeout: int = DEFAULT_TIMEOUT_MINUTES
+    keypair: str | None = None
+    flavor_id: str | None = None
+    master_flavor_id: str | None = None
+    docker_volume_size: int | None = None
+    fixed_network: str | None = None
+    fixed_subnet: str | None = None
+    floating_ip_enabled: bool | None = None
+    master_lb_enabled: bool | None = None
+    discovery_url: str | None = None
+    labels: Mapping[str, str] | None = None
+    merge_labels: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class NodeGroup:
+    uuid: str
+    cluster_id: str
+    project_id: str
+    name: str
+    role: str
+    node_count: int
+    image_id: str
+    flavor_id: str | None
+    docker_volume_size: int | None
+    labels: Mapping[str, str]
+    is_default: bool
+    status: Status
+    created_at: datetime
+    id: int | None = None
+    min_node_count: int = 0
+    max_node_count: int | None = None
+    node_addresses: tuple[str, ...] = ()
+    stack_id: str | None = None
+    version: str | None = None
+    status_reason: str | None = None
+    updated_at: datetime | None = None
+
+    @property
+    def is_master(self) -> bool:
+        return self.role == MASTER_ROLE
+
+
+@dataclass(frozen=True, kw_only=True)
+class Cluster:
+    uuid: str
+    name: str
+    project_id: str
+    user_id: str
+    cluster_template_id: str
+    driver: str
+    nodegroups: tuple[NodeGroup, ...]
+    create_timeout: int
+    keypair: str | None
+    flavor_id: str | None
+    master_flavor_id: str | None
+    docker_volume_size: int | None
+    fixed_network: str | None
+    fixed_subnet: str | None
+    floating_ip_enabled: bool
+    master_lb_enabled: bool
+    discovery_url: str | None
+    labels: Mapping[str, str]
+    status: Status
+    created_at: datetime
+    status_reason: str | None = None
+    health_status: str | None = None
+    health_status_reason: Mapping[str, str] = field(default_factory=dict)
+    stack_id: str | None = None
+    api_address: str | None = None
+    coe_version: str | None = None
+    container_version: str | None = None
+    updated_at: datetime | None = None
+
+    @property
+    def masters(self) -> NodeGroup:
+        return next(group for group in self.nodegroups if group.is_master)
+
+    @property
+    def workers(self) -> tuple[NodeGroup, ...]:
+        return tuple(group for group in self.nodegroups if not group.is_master)
+
+    @property
+    def master_count(self) -> int:
+        return self.masters.node_count
+
+    @property
+    def node_count(self) -> int:
+        return sum(group.node_count for group in self.workers)

@@ -1,0 +1,25 @@
+"""Every refusal and failure that a user can meet. The message names the cause and the next step."""
+
+
+class MoorageError(Exception):
+    """A failure whose message is meant for the user, so it is shown without a traceback."""
+
+
+class InvalidError(MoorageError):
+    """The request is wrong, or asks for something that cannot be done."""
+
+
+class UnauthenticatedError(MoorageError):
+    """The token is missing, unknown or expired."""
+
+
+class ForbiddenError(MoorageError):
+    """The caller is known, and may not do this."""
+
+
+class NotFoundError(MoorageError):
+    """No such thing exists, as far as the caller may see."""
+
+
+class ConflictError(MoorageError):
+    """The request clashes with what is stored, such as a name that two clusters share."""

@@ -1,0 +1,94 @@
+"""Turns a request and its template into the record of a new cluster, or refuses it."""
+
+from collections.abc import Callable
+from datetime import datetime
+from typing import TypeVar
+
+from moorage.model import labels
+from moorage.model.cluster import (
+    DEFAULT_MASTER,
+    DEFAULT_WORKER,
+    MASTER_ROLE,
+    WORKER_ROLE,
+    Cluster,
+    ClusterRequest,
+    NodeGroup,
+)
+from moorage.model.errors import InvalidError
+from moorage.model.identity import Caller
+from moorage.model.status import Status
+from moorage.model.template import Template
+
+Value = TypeVar("Value")
+
+
+def new_cluster(
+    request: ClusterRequest, template: Template, caller: Caller, *, name: str, now: datetime, new_id: Callable[[], str]
+) -> Cluster:
+    balanced = _or(request.master_lb_enabled, template.master_lb_enabled)
+    _check_masters(request.master_count, balanced=balanced)
+    own_labels = labels.inherit(template.labels, request.labels, merge=request.merge_labels)
+    labels.whole_number(own_labels, "boot_volume_size")
+    fewest_workers = labels.whole_number(own_labels, "min_node_count")
+    if fewest_workers > request.node_count:
+        raise InvalidError(f"The node_count {request.node_count} is below the label min_node_count, {fewest_workers}")
+    cluster_id = new_id()
+    flavor = _or(request.flavor_id, template.flavor_id)
+    master_flavor = _or(request.master_flavor_id, template.master_flavor_id)
+    volume_size = _or(request.docker_volume_size, template.docker_volume_size)
+
+    def group(group_name: str, role: str, count: int, flavor_id: str | None, fewest: int) -> NodeGroup:
+        return NodeGroup(
+            uuid=new_id(),
+            cluster_id=cluster_id,
+            project_id=caller.project_id,
+            name=group_name,
+            role=role,
+            node_count=count,
+            min_node_count=fewest,
+            image_id=template.image_id,
+            flavor_id=flavor_id,
+            docker_volume_size=volume_size,
+            labels=own_labels,
+            is_default=True,
+            status=Status.CREATE_IN_PROGRESS,
+            created_at=now,
+        )
+
+    return Cluster(
+        uuid=cluster_id,
+        name=name,
+        project_id=caller.project_id,
+        user_id=caller.user_id,
+        cluster_template_id=template.uuid,
+        driver=template.driver,
+        nodegroups=(
+            group(DEFAULT_MASTER, MASTER_ROLE, request.master_count, master_flavor, 0),
+            group(DEFAULT_WORKER, WORKER_ROLE, request.node_count, flavor, fewest_workers),
+        ),
+        create_timeout=request.create_timeout,
+        keypair=_or(request.keypair, template.keypair_id),
+        flavor_id=flavor,
+        master_flavor_id=master_flavor,
+        docker_volume_size=volume_size,
+        fixed_network=_or(request.fixed_network, template.fixed_network),
+        fixed_subnet=_or(request.fixed_subnet, template.fixed_subnet),
+        floating_ip_enabled=_or(request.floating_ip_enabled, template.floating_ip_enabled),
+        master_lb_enabled=balanced,
+        discovery_url=request.discovery_url,
+        labels=own_labels,
+        status=Status.CREATE_IN_PROGRESS,
+        status_reason="Waiting for its turn",
+        created_at=now,
+    )
+
+
+def _check_masters(count: int, *, balanced: bool) -> None:
+    if count % 2 == 0:
+        raise InvalidError(f"The master_count must be odd, such as 1 or 3, for etcd to have a majority; it is {count}")
+    if count > 1 and not balanced:
+        raise InvalidError("More than one master needs master_lb_enabled, on the cluster or its template")
+
+
+def _or(sent: Value | None, inherited: Value) -> Value:
+    return inherited if sent is None else sent

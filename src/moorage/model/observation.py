@@ -1,0 +1,53 @@
+"""What a cluster looks like right now: to its driver, and to its own API server."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True, kw_only=True)
+class Machine:
+    name: str
+    """Also the name of its Kubernetes node."""
+    nodegroup: str
+    running: bool
+    address: str | None = None
+    registers: bool = True
+    """False for a machine that runs no kubelet, and so never becomes a node."""
+    labels: Mapping[str, str] = field(default_factory=dict)
+    """Labels for its node that a kubelet may not set itself."""
+    waiting_for: str | None = None
+    """What it still lacks, worded to follow "Waiting for"."""
+    fault: str | None = None
+    """Why it will not come up. This fails the operation at once."""
+    log_tail: str | None = None
+    """The last words of the program that it waits for, shown if the wait runs out."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Observation:
+    exists: bool
+    """Whether anything at all is left of the cluster."""
+    infrastructure_ready: bool = False
+    machines: tuple[Machine, ...] = ()
+    api_address: str | None = None
+    stack_id: str | None = None
+    coe_version: str | None = None
+    """The version that the nodes should report, such as v1.34.3."""
+    container_version: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class NodeView:
+    version: str
+    labels: Mapping[str, str] = field(default_factory=dict)
+    obstacle: str | None = None
+    """Why it cannot take pods yet."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class KubeView:
+    api_error: str | None = None
+    nodes: Mapping[str, NodeView] = field(default_factory=dict)
+    addons_installed: bool = False
+    unready_addons: tuple[str, ...] = ()
+    default_service_account: bool = False

@@ -1,0 +1,1 @@
+"""Carries accepted operations out, durably, and notices clusters that have stopped."""

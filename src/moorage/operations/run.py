@@ -1,0 +1,172 @@
+"""One operation's loop body: observe, plan, take one step, record it.
+
+What a run holds in memory only saves work. A new one, after a crash, goes on from the tables and from
+what it observes.
+"""
+
+import threading
+import time
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from typing import assert_never
+
+from moorage.drivers.contract import Driver, Target
+from moorage.kube.connection import Access
+from moorage.kube.session import KubeUnavailableError, Session
+from moorage.model import planner
+from moorage.model.credentials import Authority
+from moorage.model.errors import MoorageError
+from moorage.model.observation import KubeView, Observation
+from moorage.model.operation import Action, Operation
+from moorage.operations.journal import Journal
+from moorage.pki import certificates
+
+# A wait hands control back this often, which is when DBOS checkpoints.
+_LONGEST_STEP_SECONDS = 30
+# Time that the server was away counts against the deadline, but a resumed operation gets a fair try.
+_GRACE_AFTER_RESUME = timedelta(minutes=2)
+_MOST_REPEATS = 5
+
+
+class InterruptedRun(BaseException):
+    """A cancel or a shutdown. It is no Exception, so that it passes through a driver's handlers."""
+
+
+class Run:
+    def __init__(self, operation: Operation, journal: Journal, uploads: Path, stopping: threading.Event) -> None:
+        self.journal = journal
+        self._operation, self._uploads, self._stopping = operation, uploads, stopping
+        self._deadline = journal.start() + timedelta(seconds=operation.timeout_seconds)
+        if operation.started_at:
+            self._deadline = max(self._deadline, datetime.now(UTC) + _GRACE_AFTER_RESUME)
+        self._changed = threading.Event()
+        self._session: Session | None = None
+        self._last_change: planner.Change | None = None
+        self._repeats = 0
+
+    def advance(self, driver: Driver, target: Target) -> str | None:
+        """Take one step. Returns the closing words once the operation is done; raises if it has failed."""
+        step = self._plan(driver, target)
+        match step:
+            case planner.Done():
+                return self._closing_words()
+            case planner.Fail(reason):
+                raise MoorageError(reason)
+            case planner.Wait():
+                self._wait(step, driver, target)
+            case _:
+                self._change(step, driver, target)
+        return None
+
+    def progress(self, doing: str, done: int, total: int) -> None:
+        self._check_deadline(f"at the step: {doing}")
+        self._check_interrupted()
+        self.journal.note(doing, done, total)
+
+    def close(self) -> None:
+        if self._session:
+            self._session.close()
+
+    def _plan(self, driver: Driver, target: Target) -> planner.Step:
+        action = self._operation.action
+        if action is Action.LOAD_IMAGE:
+            return planner.Done() if self._last_change else planner.LoadImage()
+        seen = driver.observe(target.cluster)
+        if action is Action.DELETE:
+            return planner.plan_delete(target.cluster, seen)
+        self.journal.note_observed(target.cluster, seen)
+        return planner.plan_start(target.cluster, seen, self._view(seen, target), fresh=action is Action.CREATE)
+
+    def _view(self, seen: Observation, target: Target) -> KubeView | None:
+        if self._session is None and seen.api_address and seen.infrastructure_ready:
+            authority = target.keys.authorities[Authority.KUBERNETES]
+            lifetime = self._deadline - datetime.now(UTC) + timedelta(hours=1)
+            own = certificates.issue(authority, "moorage", group=certificates.ADMIN_GROUP, lifetime=lifetime)
+            access = Access(seen.api_address, authority.certificate, own.certificate, own.key)
+            self._session = Session(access, self._changed.set)
+        return self._session.view() if self._session else None
+
+    def _change(self, step: planner.Change, driver: Driver, target: Target) -> None:
+        doing = _describe(step, self._operation)
+        self._check_deadline(f"at the step: {doing}")
+        self._repeats = self._repeats + 1 if step == self._last_change else 0
+        if self._repeats >= _MOST_REPEATS:
+            raise MoorageError(f"The step had no lasting effect in {_MOST_REPEATS} tries: {doing}")
+        self.journal.note(doing)
+        try:
+            self._carry_out(step, driver, target)
+            self._last_change = step
+        except KubeUnavailableError as error:
+            self._last_change = None
+            self.journal.note(f"Waiting for the Kubernetes API ({error})")
+            self._stopping.wait(1)
+
+    def _carry_out(self, step: planner.Change, driver: Driver, target: Target) -> None:
+        match step:
+            case planner.EnsureInfrastructure():
+                driver.ensure_infrastructure(target)
+            case planner.EnsureNodeGroup(group):
+                driver.ensure_nodegroup(target, group)
+            case planner.InstallAddons():
+                assert self._session
+                self._session.install_addons(driver.addons(target))
+            case planner.LabelNode(name, labels):
+                assert self._session
+                self._session.label_node(name, labels)
+            case planner.LoadImage():
+                driver.load_image(target, self._uploads / self._operation.parameters["upload"])
+            case planner.DeleteNodeGroup(group):
+                driver.delete_nodegroup(target.cluster, group)
+            case planner.DeleteInfrastructure():
+                driver.delete_infrastructure(target.cluster)
+            case _:
+                assert_never(step)
+
+    def _wait(self, wait: planner.Wait, driver: Driver, target: Target) -> None:
+        """Return once the plan is no longer this wait."""
+        self.journal.note(f"Waiting for {wait.subject}")
+        hand_back_at = time.monotonic() + _LONGEST_STEP_SECONDS
+        while time.monotonic() < hand_back_at:
+            log = f"; the last log lines:\n{wait.log_tail}" if wait.log_tail else ""
+            self._check_deadline(f"waiting for {wait.subject}{log}")
+            self._changed.wait(driver.observe_every_seconds)
+            self._changed.clear()
+            self._check_interrupted()
+            step = self._plan(driver, target)
+            if not isinstance(step, planner.Wait) or step.subject != wait.subject:
+                return
+            wait = step
+
+    def _check_deadline(self, where: str) -> None:
+        if datetime.now(UTC) > self._deadline:
+            raise MoorageError(f"Timed out after {self._operation.timeout_seconds // 60} min {where}")
+
+    def _check_interrupted(self) -> None:
+        if self._stopping.is_set() or self.journal.cancel_requested():
+            raise InterruptedRun
+
+    def _closing_words(self) -> str:
+        return {
+            Action.CREATE: "The cluster is ready",
+            Action.RESTART: "The cluster is ready again",
+            Action.LOAD_IMAGE: f"Loaded {self._operation.parameters.get('images')}",
+            Action.DELETE: "The cluster is deleted",
+        }[self._operation.action]
+
+
+def _describe(step: planner.Change, operation: Operation) -> str:
+    match step:
+        case planner.EnsureInfrastructure():
+            return "Starting the cluster's network"
+        case planner.EnsureNodeGroup(group):
+            return f"Starting the node group {group.name}"
+        case planner.InstallAddons():
+            return "Installing the add-ons"
+        case planner.LabelNode(name, _):
+            return f"Labelling {name}"
+        case planner.LoadImage():
+            return f"Loading {operation.parameters['images']}"
+        case planner.DeleteNodeGroup(group):
+            return f"Deleting the node group {group.name}"
+        case planner.DeleteInfrastructure():
+            return "Deleting the cluster's network and files"

@@ -1,0 +1,179 @@
+"""Makes authorities and certificates. Our own keys are P-256, which is quick to make and to use."""
+
+import ipaddress
+from collections.abc import Iterable
+from datetime import UTC, datetime, timedelta
+
+from cryptography import x509
+from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.hazmat.primitives.asymmetric.types import CertificatePublicKeyTypes
+from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
+
+from moorage.model.credentials import Authority, ClusterKeys, KeyPair
+from moorage.model.errors import InvalidError
+
+AUTHORITY_LIFETIME = timedelta(days=3650)
+LEAF_LIFETIME = timedelta(days=5 * 365)
+ADMIN_GROUP = "system:masters"
+_CLOCK_SKEW = timedelta(minutes=5)
+# What a request may ask for. Anything else, the right to sign above all, is left out.
+_COPIED_EXTENSIONS = (x509.SubjectAlternativeName, x509.ExtendedKeyUsage)
+
+
+def new_cluster_keys(cluster_id: str) -> ClusterKeys:
+    return ClusterKeys(
+        authorities={kind: _new_authority(f"{kind} {cluster_id}") for kind in Authority},
+        service_account_key=_key_pem(_new_key()),
+    )
+
+
+def issue(
+    authority: KeyPair,
+    name: str,
+    *,
+    group: str | None = None,
+    serves: Iterable[str] = (),
+    lifetime: timedelta = LEAF_LIFETIME,
+) -> KeyPair:
+    """A new key and its client certificate, good for serving too if `serves` names hosts or addresses."""
+    key = _new_key()
+    hosts = [_general_name(host) for host in serves]
+    usages = [ExtendedKeyUsageOID.CLIENT_AUTH, *([ExtendedKeyUsageOID.SERVER_AUTH] if hosts else [])]
+    extensions: list[x509.ExtensionType] = [x509.ExtendedKeyUsage(usages)]
+    if hosts:
+        extensions.append(x509.SubjectAlternativeName(hosts))
+    return KeyPair(_sign(authority, _name(name, group), key.public_key(), extensions, lifetime), _key_pem(key))
+
+
+def new_request(name: str, group: str) -> tuple[str, str]:
+    """A signing request for a client certificate, and its new key."""
+    key = _new_key()
+    request = (
+        x509.CertificateSigningRequestBuilder()
+        .subject_name(_name(name, group))
+        .add_extension(x509.ExtendedKeyUsage([ExtendedKeyUsageOID.CLIENT_AUTH]), critical=False)
+        .sign(key, hashes.SHA256())
+    )
+    return request.public_bytes(serialization.Encoding.PEM).decode(), _key_pem(key)
+
+
+def sign_request(authority: KeyPair, request_pem: str, lifetime: timedelta = LEAF_LIFETIME) -> str:
+    try:
+        request = x509.load_pem_x509_csr(request_pem.strip().encode())
+        if not request.is_signature_valid:
+            raise InvalidError("The csr was not signed by its own key")
+        extensions = [item.value for item in request.extensions if isinstance(item.value, _COPIED_EXTENSIONS)]
+        subject, public_key = request.subject, request.public_key()
+    except (
+        ValueError,
+        UnsupportedAlgorithm,
+        x509.InvalidVersion,
+        x509.DuplicateExtension,
+        x509.UnsupportedGeneralNameType,
+    ) as error:
+        raise InvalidError("The csr is not a certificate signing request in PEM form") from error
+    return _sign(authority, subject, public_key, extensions, lifetime)
+
+
+def describe(certificate_pem: str) -> str:
+    certificate = x509.load_pem_x509_certificate(certificate_pem.encode())
+    return (
+        f"{certificate.subject.rfc4514_string()!r}, serial {certificate.serial_number:x}, "
+        f"valid until {certificate.not_valid_after_utc.isoformat()}"
+    )
+
+
+def is_trusted(certificate_pem: str, key_pem: str, authority_pem: str, for_another: timedelta) -> bool:
+    try:
+        certificate = x509.load_pem_x509_certificate(certificate_pem.encode())
+        certificate.verify_directly_issued_by(x509.load_pem_x509_certificate(authority_pem.encode()))
+        key = serialization.load_pem_private_key(key_pem.encode(), password=None)
+    except (ValueError, TypeError, InvalidSignature):
+        return False
+    return (
+        key.public_key() == certificate.public_key()
+        and certificate.not_valid_after_utc > datetime.now(UTC) + for_another
+    )
+
+
+def _sign(
+    authority: KeyPair,
+    subject: x509.Name,
+    public_key: CertificatePublicKeyTypes,
+    extensions: Iterable[x509.ExtensionType],
+    lifetime: timedelta,
+) -> str:
+    issuer = x509.load_pem_x509_certificate(authority.certificate.encode())
+    issuer_key = serialization.load_pem_private_key(authority.key.encode(), password=None)
+    assert isinstance(issuer_key, ec.EllipticCurvePrivateKey)
+    not_after = min(datetime.now(UTC) + lifetime, issuer.not_valid_after_utc)
+    builder = _builder(subject, issuer.subject, public_key, not_after, signs=False).add_extension(
+        x509.AuthorityKeyIdentifier.from_issuer_public_key(issuer_key.public_key()), critical=False
+    )
+    for extension in extensions:
+        builder = builder.add_extension(extension, critical=False)
+    return builder.sign(issuer_key, hashes.SHA256()).public_bytes(serialization.Encoding.PEM).decode()
+
+
+def _new_authority(name: str) -> KeyPair:
+    key, subject = _new_key(), _name(name, None)
+    builder = _builder(subject, subject, key.public_key(), datetime.now(UTC) + AUTHORITY_LIFETIME, signs=True)
+    certificate = builder.sign(key, hashes.SHA256())
+    return KeyPair(certificate.public_bytes(serialization.Encoding.PEM).decode(), _key_pem(key))
+
+
+def _builder(
+    subject: x509.Name,
+    issuer: x509.Name,
+    public_key: CertificatePublicKeyTypes,
+    not_after: datetime,
+    *,
+    signs: bool,
+) -> x509.CertificateBuilder:
+    usage = x509.KeyUsage(
+        digital_signature=True,
+        key_encipherment=not isinstance(public_key, ec.EllipticCurvePublicKey),
+        key_cert_sign=signs,
+        crl_sign=signs,
+        content_commitment=False,
+        data_encipherment=False,
+        key_agreement=False,
+        encipher_only=False,
+        decipher_only=False,
+    )
+    return (
+        x509.CertificateBuilder()
+        .subject_name(subject)
+        .issuer_name(issuer)
+        .public_key(public_key)
+        .serial_number(x509.random_serial_number())
+        .not_valid_before(datetime.now(UTC) - _CLOCK_SKEW)
+        .not_valid_after(not_after)
+        .add_extension(x509.BasicConstraints(ca=signs, path_length=0 if signs else None), critical=True)
+        .add_extension(usage, critical=True)
+        .add_extension(x509.SubjectKeyIdentifier.from_public_key(public_key), critical=False)
+    )
+
+
+def _name(common_name: str, group: str | None) -> x509.Name:
+    organisation = [x509.NameAttribute(NameOID.ORGANIZATION_NAME, group)] if group else []
+    return x509.Name([*organisation, x509.NameAttribute(NameOID.COMMON_NAME, common_name)])
+
+
+def _general_name(host: str) -> x509.GeneralName:
+    try:
+        return x509.IPAddress(ipaddress.ip_address(host))
+    except ValueError:
+        return x509.DNSName(host)
+
+
+def _new_key() -> ec.EllipticCurvePrivateKey:
+    return ec.generate_private_key(ec.SECP256R1())
+
+
+def _key_pem(key: ec.EllipticCurvePrivateKey) -> str:
+    return key.private_bytes(
+        serialization.Encoding.PEM, serialization.PrivateFormat.TraditionalOpenSSL, serialization.NoEncryption()
+    ).decode()

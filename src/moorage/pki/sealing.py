@@ -1,0 +1,24 @@
+"""Encrypts private keys before they reach the database."""
+
+from cryptography.fernet import Fernet, InvalidToken
+
+from moorage.model.errors import MoorageError
+
+
+class Sealer:
+    def __init__(self, key: str) -> None:
+        """Raises ValueError if `key` did not come from `new_key`."""
+        self._fernet = Fernet(key.strip())
+
+    @staticmethod
+    def new_key() -> str:
+        return Fernet.generate_key().decode()
+
+    def seal(self, secret: str) -> str:
+        return self._fernet.encrypt(secret.encode()).decode()
+
+    def unseal(self, sealed: str) -> str:
+        try:
+            return self._fernet.decrypt(sealed).decode()
+        except InvalidToken:
+            raise MoorageError("The encryption key does not open the keys in the database") from None

@@ -1,0 +1,1 @@
+"""Reads settings, wires the parts together, starts and stops."""

@@ -1,0 +1,30 @@
+"""The server's socket."""
+
+import errno
+import socket
+
+from moorage.model.errors import MoorageError
+
+_WILDCARDS = {"0.0.0.0": "127.0.0.1", "::": "::1"}
+
+
+def listen(host: str, port: int) -> socket.socket:
+    try:
+        listener = socket.create_server(
+            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET, backlog=1024
+        )
+    except OSError as error:
+        if error.errno == errno.EADDRINUSE:
+            raise MoorageError(
+                f"Port {port} on {host} is taken by another program; stop it, or choose another with MOORAGE_PORT"
+            ) from error
+        raise MoorageError(f"Cannot listen on {host}, port {port}: {error.strerror}; see MOORAGE_HOST") from error
+    # Connections inherit this. Without it each reply waits 40 ms for the client to acknowledge its header.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+def url_for(host: str, port: int) -> str:
+    """Where a client on this machine reaches the server."""
+    host = _WILDCARDS.get(host, host)
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"

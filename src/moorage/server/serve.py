@@ -1,0 +1,121 @@
+"""Starts the server, and stops it. Stopping is a courtesy: all state is as safe after kill -9."""
+
+import gc
+import ipaddress
+import logging
+import os
+import signal
+import time
+from contextlib import ExitStack
+
+import uvicorn
+
+from moorage.api.app import create_app
+from moorage.model.errors import MoorageError
+from moorage.operations.queue import Queue
+from moorage.operations.runner import Runner
+from moorage.operations.watcher import Watcher
+from moorage.pki.sealing import Sealer
+from moorage.server import listener, wiring
+from moorage.server.home import Home, RunningServer
+from moorage.server.settings import Settings
+from moorage.services import identity, templates
+from moorage.services.context import Context
+from moorage.store.database import Database
+from moorage.tools.files import locked, write_private
+
+log = logging.getLogger(__name__)
+_STOP_PATIENCE_SECONDS = 10
+
+
+def serve(settings: Settings, *, background: bool) -> None:
+    """Returns after SIGTERM or SIGINT. A step that outlasts our patience may still hold a thread."""
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", level=logging.WARNING)
+    logging.getLogger("moorage").setLevel(settings.log_level.upper())
+    home, url = Home(settings.home), listener.url_for(settings.host, settings.port)
+    drivers = wiring.load_drivers(settings)
+    if server := home.running_server():
+        raise MoorageError(f"A server is already using {home.path}: process {server.pid}, at {server.url}")
+    with ExitStack() as stack:
+        # Before any file is made, so that a taken port leaves nothing behind.
+        socket = stack.enter_context(listener.listen(settings.host, settings.port))
+        _claim(home, stack)
+        database = Database(home.database)
+        stack.callback(database.close)
+        database.migrate()
+        queue = Queue(database.url)
+        context = Context(
+            database=database, drivers=drivers, queue=queue, sealer=_open_sealer(home, database), uploads=home.uploads
+        )
+        admin, token = identity.ensure_admin(context, home.admin_token())
+        home.write_clouds(url, token)
+        templates.ensure_builtin_templates(context, admin)
+        _start_operations(context, stack)
+
+        config = uvicorn.Config(
+            create_app(context),
+            log_config=None,
+            access_log=False,
+            server_header=False,
+            lifespan="off",
+            ws="none",
+            timeout_graceful_shutdown=5,
+        )
+        http = uvicorn.Server(config)
+        # uvicorn raises the signal again once it has stopped, which would skip our own stopping.
+        for number in (signal.SIGTERM, signal.SIGINT):
+            signal.signal(number, http.handle_exit)
+        if not ipaddress.ip_address(socket.getsockname()[0]).is_loopback:
+            log.warning("Listening beyond loopback, in plain HTTP: put a TLS proxy in front, or tokens travel in clear")
+        gc.freeze()  # All that was imported stays, so collections need not walk it.
+        home.announce(RunningServer(os.getpid(), url, background))
+        stack.callback(home.server_record.unlink, missing_ok=True)
+        log.info("Serving at %s; the admin's credentials are in %s", url, home.clouds)
+        http.run(sockets=[socket])
+        log.info("Stopping; clusters keep running")
+
+
+def _claim(home: Home, stack: ExitStack) -> None:
+    home.path.mkdir(mode=0o700, parents=True, exist_ok=True)
+    # A command that only asks whether a server runs holds the lock for an instant.
+    for _ in range(20):
+        try:
+            stack.enter_context(locked(home.server_lock, wait=False))
+        except BlockingIOError:
+            time.sleep(0.05)
+        else:
+            home.server_record.unlink(missing_ok=True)
+            return
+    raise MoorageError(f"Another server is starting in {home.path}")
+
+
+def _open_sealer(home: Home, database: Database) -> Sealer:
+    path = home.encryption_key
+    with database.read() as tx:
+        sample = tx.keys.any_sealed()
+    if not path.exists():
+        if sample:
+            raise MoorageError(f"{path} is missing, and the database holds keys encrypted with it; put it back")
+        write_private(path, Sealer.new_key() + "\n")
+    try:
+        sealer = Sealer(path.read_text())
+        if sample:
+            sealer.unseal(sample)
+    except (ValueError, MoorageError):
+        raise MoorageError(f"{path} is not the key that the database was encrypted with; put that one back") from None
+    return sealer
+
+
+def _start_operations(context: Context, stack: ExitStack) -> None:
+    runner = Runner(context.database, context.drivers, context.sealer, context.uploads)
+    runner.sweep_uploads()
+    context.queue.start(runner.take_step)
+    watcher = Watcher(context.database, context.drivers, context.queue)
+    watcher.start()
+
+    @stack.callback
+    def stop() -> None:
+        watcher.stop()
+        context.queue.refuse_new_steps()
+        runner.stop(_STOP_PATIENCE_SECONDS)
+        context.queue.stop()

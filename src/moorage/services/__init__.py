@@ -1,0 +1,1 @@
+"""One function per use case: authorise, validate, then store the wish and its operation together."""

@@ -1,0 +1,41 @@
+import uuid
+from typing import IO
+
+from moorage.auth import policy
+from moorage.drivers.contract import Capability
+from moorage.model.cluster import Cluster
+from moorage.model.errors import InvalidError
+from moorage.model.identity import Caller
+from moorage.model.operation import Action, Operation
+from moorage.model.status import Status
+from moorage.operations import intake
+from moorage.services.context import Context, find_cluster
+from moorage.store.database import Transaction
+from moorage.tools import image_archive
+
+
+def load_image(context: Context, caller: Caller, reference: str, archive: IO[bytes], name: str | None) -> Operation:
+    """`archive` is read only once the caller has been allowed. `name` is for an image that has none."""
+    with context.database.read() as tx:
+        cluster = _loadable_cluster(context, tx, caller, reference)
+    context.uploads.mkdir(mode=0o700, exist_ok=True)
+    upload = context.uploads / f"{uuid.uuid4()}.tar"
+    try:
+        images = image_archive.store(archive, upload, name)
+        with context.database.write() as tx:
+            cluster = _loadable_cluster(context, tx, caller, cluster.uuid)
+            parameters = {"upload": upload.name, "images": ", ".join(images)}
+            return intake.submit(tx, context.queue, cluster, Action.LOAD_IMAGE, caller.user_id, parameters)
+    except BaseException:
+        upload.unlink(missing_ok=True)
+        raise
+
+
+def _loadable_cluster(context: Context, tx: Transaction, caller: Caller, reference: str) -> Cluster:
+    policy.require(caller, "cluster:load_image")
+    cluster = find_cluster(tx, caller, reference, own_project_only=True)
+    if Capability.LOAD_IMAGE not in context.driver_for(caller, cluster.driver).capabilities:
+        raise InvalidError(f"The driver {cluster.driver} cannot load images; push them to a registry instead")
+    if cluster.status in (Status.CREATE_FAILED, Status.DELETE_IN_PROGRESS, Status.DELETE_FAILED):
+        raise InvalidError(f"The cluster {cluster.name} is {cluster.status}, so it cannot take images")
+    return cluster

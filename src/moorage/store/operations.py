@@ -1,0 +1,59 @@
+from datetime import UTC, datetime
+
+import sqlalchemy as sa
+
+from moorage.model.lookup import Page
+from moorage.model.operation import Action, Event, Operation, State
+from moorage.store import queries
+from moorage.store.tables import events, operations
+
+_UNFINISHED = operations.c.state.in_([state for state in State if not state.finished])
+
+
+class Operations:
+    def __init__(self, connection: sa.Connection) -> None:
+        self._connection = connection
+
+    def add(self, operation: Operation) -> int:
+        """Returns its place in the order of acceptance."""
+        insert = operations.insert().returning(operations.c.id)
+        return int(self._connection.execute(insert, queries.row_of(operations, operation)).scalar_one())
+
+    def get(self, uuid: str) -> Operation | None:
+        row = self._connection.execute(sa.select(operations).where(operations.c.uuid == uuid)).mappings().first()
+        return _operation(row) if row else None
+
+    def page(self, project_id: str | None, cluster_id: str | None, page: Page) -> list[Operation]:
+        where = queries.in_project(operations, project_id)
+        if cluster_id:
+            where &= operations.c.cluster_id == cluster_id
+        return [_operation(row) for row in queries.select_page(self._connection, operations, where, page)]
+
+    def newest(self, cluster_id: str, count: int) -> list[Operation]:
+        return self.page(None, cluster_id, Page(limit=count, descending=True))
+
+    def unfinished(self) -> list[Operation]:
+        return [
+            _operation(row) for row in self._connection.execute(sa.select(operations).where(_UNFINISHED)).mappings()
+        ]
+
+    def update(self, uuid: str, **values: object) -> None:
+        self._connection.execute(operations.update().where(operations.c.uuid == uuid), values)
+
+    def request_cancel(self, cluster_id: str) -> None:
+        where = _UNFINISHED & (operations.c.cluster_id == cluster_id)
+        self._connection.execute(operations.update().where(where), {"cancel_requested": True})
+
+    def cancel_requested(self, uuid: str) -> bool:
+        return bool(self._connection.scalar(sa.select(operations.c.cancel_requested).where(operations.c.uuid == uuid)))
+
+    def add_event(self, uuid: str, message: str) -> None:
+        self._connection.execute(events.insert(), {"operation_id": uuid, "time": datetime.now(UTC), "message": message})
+
+    def events(self, uuid: str) -> list[Event]:
+        query = sa.select(events).where(events.c.operation_id == uuid).order_by(events.c.id)
+        return [Event(row.time, row.message) for row in self._connection.execute(query)]
+
+
+def _operation(row: sa.RowMapping) -> Operation:
+    return queries.record_of(Operation, row, action=Action(row["action"]), state=State(row["state"]))

@@ -1,0 +1,65 @@
+"""What the tables' queries share: paging, and the passage between rows and frozen records."""
+
+from collections.abc import Sequence
+from dataclasses import fields
+from typing import Any, TypeVar
+
+import sqlalchemy as sa
+
+from moorage.model.cluster import Cluster, NodeGroup
+from moorage.model.errors import InvalidError, NotFoundError
+from moorage.model.lookup import Page, as_uuid
+from moorage.model.operation import Operation
+from moorage.model.template import Template
+
+Record = TypeVar("Record", Cluster, NodeGroup, Operation, Template)
+Condition = sa.ColumnElement[bool]
+
+
+def row_of(table: sa.Table, record: object) -> dict[str, Any]:
+    return {column.name: getattr(record, column.name) for column in table.columns if column.name != "id"}
+
+
+def record_of(kind: type[Record], row: sa.RowMapping, **converted: Any) -> Record:
+    return kind(**{field.name: row[field.name] for field in fields(kind) if field.name in row} | converted)
+
+
+def named(table: sa.Table, reference: str) -> Condition:
+    uuid = as_uuid(reference)
+    return table.c.uuid == uuid if uuid else table.c.name == reference
+
+
+def in_project(table: sa.Table, project_id: str | None) -> Condition:
+    """None stands for every project."""
+    return sa.true() if project_id is None else table.c.project_id == project_id
+
+
+def select_page(connection: sa.Connection, table: sa.Table, where: Condition, page: Page) -> Sequence[sa.RowMapping]:
+    """The rows after the marker, by key and not by offset, so that a late page costs what the first does."""
+    sortable = [column.name for column in table.columns if not isinstance(column.type, sa.JSON)]
+    if page.sort_key not in sortable:
+        raise InvalidError(f"Cannot sort by {page.sort_key!r}; the keys are {', '.join(sorted(sortable))}")
+    column = table.c[page.sort_key]
+    query = sa.select(table).where(where)
+    if page.marker:
+        marker = connection.execute(sa.select(column, table.c.id).where(where, table.c.uuid == page.marker)).first()
+        if marker is None:
+            raise NotFoundError(f"The marker {page.marker} names nothing in this list")
+        query = query.where(_after(column, marker[0], table.c.id, marker[1], descending=page.descending))
+    if page.descending:
+        query = query.order_by(column.desc().nulls_last(), table.c.id.desc())
+    else:
+        query = query.order_by(column.asc().nulls_first(), table.c.id)
+    return connection.execute(query.limit(page.limit)).mappings().all()
+
+
+def _after(column: sa.Column[Any], value: Any, ids: sa.Column[int], last_id: int, *, descending: bool) -> Condition:
+    """Null sorts below every value."""
+    later_id = ids < last_id if descending else ids > last_id
+    if column is ids:
+        return later_id
+    if value is None:
+        return sa.or_(column.is_(None) & later_id, sa.false() if descending else column.is_not(None))
+    bound = sa.literal(value, column.type)
+    beyond = sa.or_(column < bound, column.is_(None)) if descending else column > bound
+    return sa.or_(beyond, (column == bound) & later_id)

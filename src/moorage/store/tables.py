@@ -1,0 +1,154 @@
+"""Today's tables. A change here needs a migration; a test compares the two."""
+
+from datetime import UTC, datetime
+from typing import Any
+
+import sqlalchemy as sa
+
+
+class UtcTime(sa.TypeDecorator[datetime]):
+    """SQLite drops time zones, so every database stores plain UTC."""
+
+    impl = sa.DateTime
+    cache_ok = True
+
+    def process_bind_param(self, value: datetime | None, dialect: sa.Dialect) -> datetime | None:
+        return value and value.astimezone(UTC).replace(tzinfo=None)
+
+    def process_result_value(self, value: datetime | None, dialect: sa.Dialect) -> datetime | None:
+        return value and value.replace(tzinfo=UTC)
+
+
+metadata = sa.MetaData(
+    naming_convention={
+        "pk": "pk_%(table_name)s",
+        "ix": "ix_%(table_name)s_%(column_0_N_name)s",
+        "uq": "uq_%(table_name)s_%(column_0_N_name)s",
+        "fk": "fk_%(table_name)s_%(column_0_name)s",
+    }
+)
+
+
+def _required(kind: Any, *names: str) -> list[sa.Column[Any]]:
+    return [sa.Column(name, kind, nullable=False) for name in names]
+
+
+def _optional(kind: Any, *names: str) -> list[sa.Column[Any]]:
+    return [sa.Column(name, kind) for name in names]
+
+
+def _reference(name: str, to: str, on_delete: str = "CASCADE") -> sa.Column[str]:
+    return sa.Column(name, sa.String, sa.ForeignKey(to, ondelete=on_delete), nullable=False, index=True)
+
+
+def _resource(name: str, *items: sa.schema.SchemaItem) -> sa.Table:
+    """`id` gives the order of creation, and is never reused."""
+    return sa.Table(
+        name,
+        metadata,
+        sa.Column("id", sa.Integer, primary_key=True),
+        sa.Column("uuid", sa.String, nullable=False, unique=True),
+        sa.Column("project_id", sa.String, nullable=False, index=True),
+        *_required(UtcTime, "created_at"),
+        *items,
+        sqlite_autoincrement=True,
+    )
+
+
+projects = sa.Table(
+    "projects",
+    metadata,
+    sa.Column("id", sa.String, primary_key=True),
+    sa.Column("name", sa.String, nullable=False, unique=True),
+)
+
+users = sa.Table(
+    "users",
+    metadata,
+    sa.Column("id", sa.String, primary_key=True),
+    sa.Column("name", sa.String, nullable=False, unique=True),
+    _reference("project_id", "projects.id"),
+    *_required(sa.String, "role"),
+)
+
+tokens = sa.Table(
+    "tokens",
+    metadata,
+    sa.Column("digest", sa.String, primary_key=True),
+    _reference("user_id", "users.id"),
+    *_required(UtcTime, "created_at"),
+)
+
+templates = _resource(
+    "cluster_templates",
+    sa.Column("name", sa.String, nullable=False, index=True),
+    *_required(sa.String, "user_id", "coe", "image_id", "driver", "server_type", "cluster_distro", "network_driver"),
+    *_optional(sa.String, "flavor_id", "master_flavor_id", "keypair_id", "volume_driver", "docker_storage_driver"),
+    *_optional(sa.String, "external_network_id", "fixed_network", "fixed_subnet", "dns_nameserver"),
+    *_optional(sa.String, "http_proxy", "https_proxy", "no_proxy", "insecure_registry", "tags"),
+    *_optional(sa.Integer, "apiserver_port", "docker_volume_size"),
+    *_required(sa.Boolean, "floating_ip_enabled", "master_lb_enabled", "registry_enabled", "tls_disabled"),
+    *_required(sa.Boolean, "public", "hidden"),
+    *_required(sa.JSON, "labels"),
+    *_optional(UtcTime, "updated_at"),
+)
+
+clusters = _resource(
+    "clusters",
+    sa.Column("name", sa.String, nullable=False, index=True),
+    _reference("cluster_template_id", "cluster_templates.uuid", "RESTRICT"),
+    *_required(sa.String, "user_id", "driver", "status"),
+    *_required(sa.Integer, "create_timeout"),
+    *_optional(sa.String, "keypair", "flavor_id", "master_flavor_id", "fixed_network", "fixed_subnet"),
+    *_optional(sa.String, "discovery_url", "status_reason", "health_status"),
+    *_optional(sa.String, "stack_id", "api_address", "coe_version", "container_version"),
+    *_optional(sa.Integer, "docker_volume_size"),
+    *_required(sa.Boolean, "floating_ip_enabled", "master_lb_enabled"),
+    *_required(sa.JSON, "labels", "health_status_reason"),
+    *_optional(UtcTime, "updated_at"),
+)
+
+nodegroups = _resource(
+    "nodegroups",
+    _reference("cluster_id", "clusters.uuid"),
+    *_required(sa.String, "name", "role", "image_id", "status"),
+    *_required(sa.Integer, "node_count", "min_node_count"),
+    *_optional(sa.Integer, "max_node_count", "docker_volume_size"),
+    *_optional(sa.String, "flavor_id", "stack_id", "version", "status_reason"),
+    *_required(sa.Boolean, "is_default"),
+    *_required(sa.JSON, "labels", "node_addresses"),
+    *_optional(UtcTime, "updated_at"),
+    sa.UniqueConstraint("cluster_id", "name"),
+)
+
+cluster_keys = sa.Table(
+    "cluster_keys",
+    metadata,
+    sa.Column("id", sa.Integer, primary_key=True),
+    _reference("cluster_id", "clusters.uuid"),
+    *_required(sa.String, "purpose", "sealed_key"),
+    *_optional(sa.String, "certificate"),
+)
+
+# Operations outlive their cluster, so that a delete can be waited for and read afterwards.
+operations = _resource(
+    "operations",
+    sa.Column("cluster_id", sa.String, nullable=False, index=True),
+    sa.Column("state", sa.String, nullable=False, index=True),
+    *_required(sa.String, "cluster_name", "action"),
+    *_optional(sa.String, "user_id", "reason"),
+    *_required(sa.Integer, "timeout_seconds"),
+    *_required(sa.JSON, "parameters"),
+    *_optional(sa.BigInteger, "bytes_done", "bytes_total"),
+    *_required(sa.Boolean, "cancel_requested"),
+    *_optional(UtcTime, "started_at", "finished_at"),
+)
+
+events = sa.Table(
+    "operation_events",
+    metadata,
+    sa.Column("id", sa.Integer, primary_key=True),
+    _reference("operation_id", "operations.uuid"),
+    *_required(UtcTime, "time"),
+    *_required(sa.String, "message"),
+)

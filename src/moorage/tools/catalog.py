@@ -1,0 +1,60 @@
+"""Which package each program comes from, and in which version."""
+
+from dataclasses import dataclass
+
+KUBERNETES_VERSIONS = {"1.33": "1.33.4", "1.34": "1.34.3"}
+DEFAULT_KUBERNETES = "1.34"
+
+
+@dataclass(frozen=True)
+class CondaBundle:
+    packages: tuple[str, ...]
+    """Each is NAME=VERSION. The first holds the programs; the others are their libraries."""
+    programs: tuple[str, ...]
+    """Paths inside the package. Its other programs are dropped, which halves the cache."""
+
+    @property
+    def name(self) -> str:
+        return self.packages[0].replace("=", "-")
+
+
+@dataclass(frozen=True)
+class DebianBundle:
+    """For programs that conda-forge lacks. The version is the one that the host's release offers."""
+
+    package: str
+    programs: tuple[str, ...]
+    """Bare names, since releases disagree on /bin and /usr/bin."""
+
+    @property
+    def name(self) -> str:
+        return self.package
+
+
+Bundle = CondaBundle | DebianBundle
+CNI_PLUGINS = ("ptp", "host-local", "loopback", "portmap")
+
+
+def bundles(kubernetes: str) -> dict[str, Bundle]:
+    """The bundle of each program, by the program's name, for a minor version of Kubernetes."""
+    version = KUBERNETES_VERSIONS[kubernetes]
+    known: tuple[Bundle, ...] = (
+        CondaBundle(
+            (f"kubernetes-server={version}",),
+            ("bin/kube-apiserver", "bin/kube-controller-manager", "bin/kube-scheduler"),
+        ),
+        CondaBundle((f"kubernetes-node={version}",), ("bin/kubelet", "bin/kube-proxy")),
+        CondaBundle((f"kubernetes-client={version}",), ("bin/kubectl",)),
+        CondaBundle(("kubernetes-helm=4.2.0",), ("bin/helm",)),
+        CondaBundle(("etcd=3.4.16",), ("bin/etcd", "bin/etcdctl")),
+        CondaBundle(("coredns=1.8.4",), ("bin/coredns",)),
+        CondaBundle(("runc=1.4.1", "libseccomp=2.6.0"), ("bin/runc",)),
+        CondaBundle(("cni-plugins=1.3.0",), tuple(f"lib/cni/{plugin}" for plugin in CNI_PLUGINS)),
+        DebianBundle("containerd", ("containerd", "containerd-shim-runc-v2", "ctr")),
+        DebianBundle("nftables", ("nft",)),
+        DebianBundle("iptables", ("xtables-nft-multi",)),
+        DebianBundle("iproute2", ("ip",)),
+        DebianBundle("busybox-static", ("busybox",)),
+        DebianBundle("slirp4netns", ("slirp4netns",)),
+    )
+    return {program.rpartition("/")[2]: bundle for bundle in known for program in bundle.programs}

@@ -1,0 +1,79 @@
+"""Fetches a bundle from a conda channel, and checks it against the channel's checksum.
+
+py-rattler runs in a child process (`conda_helper`), so that a server which once fetched something
+does not carry its threads and memory for good.
+"""
+
+import hashlib
+import json
+import subprocess
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+import httpx2
+
+from moorage.model.errors import MoorageError
+from moorage.tools.catalog import CondaBundle
+
+_ATTEMPTS = 3
+
+
+def fetch(bundle: CondaBundle, channel: str, scratch: Path, home: Path, report: Callable[[int, int], None]) -> None:
+    """Fill `scratch/bundle`. Programs find their libraries only once that has been moved to `home`."""
+    report(0, 0)
+    arguments = (channel, str(scratch), str(home), *bundle.packages)
+    records = [json.loads(line) for line in _helper(bundle, "look-up", *arguments).splitlines()]
+    total = sum(size for _, _, size, _ in records)
+    done = 0
+
+    def report_part(size: int) -> None:
+        report(done + size, total)
+
+    for url, file_name, size, sha256 in records:
+        _download(bundle, url, sha256, scratch / file_name, report_part)
+        done += size
+    _helper(bundle, "install", *arguments)
+    for pattern in (*bundle.programs, "lib/*.so*"):
+        for path in list((scratch / "prefix").glob(pattern)):
+            kept = scratch / "bundle" / path.relative_to(scratch / "prefix")
+            kept.parent.mkdir(parents=True, exist_ok=True)
+            path.rename(kept)
+
+
+def _download(bundle: CondaBundle, url: str, sha256: str, archive: Path, report: Callable[[int], None]) -> None:
+    for _ in range(_ATTEMPTS):
+        digest = hashlib.sha256()
+        try:
+            with httpx2.stream("GET", url, follow_redirects=True, timeout=60) as reply, archive.open("wb") as file:
+                if reply.is_error:
+                    cause = f"the channel answered {reply.status_code} {reply.reason_phrase}"
+                    continue
+                for chunk in reply.iter_bytes(256 * 1024):
+                    file.write(chunk)
+                    digest.update(chunk)
+                    report(file.tell())
+        except httpx2.HTTPError as error:
+            cause = f"the download was interrupted ({error or type(error).__name__})"
+            continue
+        if digest.hexdigest() == sha256:
+            return
+        cause = "the file does not match the channel's checksum"
+    raise _failure(bundle, cause)
+
+
+def _helper(bundle: CondaBundle, *arguments: str) -> str:
+    command = [sys.executable, "-P", "-m", "moorage.tools.conda_helper", *arguments]
+    try:
+        result = subprocess.run(command, capture_output=True, text=True, timeout=600)
+    except subprocess.TimeoutExpired:
+        raise _failure(bundle, "the channel did not answer in 10 minutes") from None
+    if result.returncode:
+        raise _failure(bundle, " ".join(result.stderr.split()) or f"exit status {result.returncode}")
+    return result.stdout
+
+
+def _failure(bundle: CondaBundle, cause: str) -> MoorageError:
+    return MoorageError(
+        f"Could not fetch {bundle.name}: {cause}; try again, or name a folder of programs with programs_dir"
+    )

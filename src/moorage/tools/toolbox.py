@@ -1,0 +1,147 @@
+"""Finds programs: in the user's folder, else in the cache, else by fetching them once.
+
+A bundle is built in a scratch folder and renamed into place, so the cache never holds half of one.
+"""
+
+import os
+import shutil
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from moorage.model.errors import MoorageError
+from moorage.tools import catalog, conda, debian
+from moorage.tools.files import locked
+
+# What is happening, bytes done, bytes in all. An exception from it abandons the download.
+Progress = Callable[[str, int, int], None]
+_SYSTEM_FOLDERS = ("usr/bin", "usr/sbin", "bin", "sbin")
+
+
+@dataclass(frozen=True)
+class Program:
+    path: Path
+    bundle_folder: Path | None = None
+    """Where its libraries were unpacked, if it came from the cache."""
+
+    @property
+    def library_folders(self) -> list[Path]:
+        """The folders that belong in its LD_LIBRARY_PATH."""
+        if self.bundle_folder is None:
+            return []
+        patterns = ("usr/lib/*-linux-gnu", "lib/*-linux-gnu")
+        return [folder for pattern in patterns for folder in self.bundle_folder.glob(pattern)]
+
+
+@dataclass(frozen=True)
+class Toolbox:
+    cache: Path
+    programs_dir: Path | None = None
+    conda_channel: str = "conda-forge"
+    offline: bool = False
+
+    def find(self, name: str, kubernetes: str) -> Program | None:
+        """The program, if it can be had without a download."""
+        if self.programs_dir:
+            for folder in (self.programs_dir / f"k8s-{kubernetes}", self.programs_dir):
+                if _is_program(folder / name):
+                    return Program(folder / name)
+        bundle = catalog.bundles(kubernetes)[name]
+        folder = self._folder(bundle)
+        if path := _find_in_bundle(bundle, folder, name):
+            return Program(path, folder)
+        # The host's own copy comes last: next to Docker it is often of an untested version.
+        if isinstance(bundle, catalog.DebianBundle) and not self._can_fetch(bundle):
+            search = os.pathsep.join([*os.get_exec_path(), *(f"/{item}" for item in _SYSTEM_FOLDERS)])
+            if on_host := shutil.which(name, path=search):
+                return Program(Path(on_host))
+        return None
+
+    def obstacle(self, name: str, kubernetes: str) -> str | None:
+        """Why the program can be neither found nor fetched."""
+        bundle = catalog.bundles(kubernetes)[name]
+        if self._can_fetch(bundle) or self.find(name, kubernetes):
+            return None
+        cause = "downloads are off (the setting offline)" if self.offline else "this host has no apt-get"
+        place = self.programs_dir or "a folder named by the setting programs_dir"
+        if isinstance(bundle, catalog.DebianBundle):
+            return (
+                f"The program {name} is missing and {cause}: "
+                f"install your distribution's {bundle.package} package, or put it in {place}"
+            )
+        return f"The program {name} is missing and {cause}: put it in {place}"
+
+    def fetch(self, names: Iterable[str], kubernetes: str, progress: Progress) -> dict[str, Program]:
+        programs = {}
+        for name in names:
+            if obstacle := self.obstacle(name, kubernetes):
+                raise MoorageError(obstacle)
+            bundle = catalog.bundles(kubernetes)[name]
+            if not self.find(name, kubernetes):
+                self.fetch_bundle(bundle, progress)
+            program = self.find(name, kubernetes)
+            if program is None:
+                raise MoorageError(f"The package {bundle.name} does not hold the program {name}")
+            programs[name] = program
+        return programs
+
+    def fetch_bundle(self, bundle: catalog.Bundle, progress: Progress) -> Path:
+        folder = self._folder(bundle)
+        scratch = self.cache / "unfinished"
+
+        def report(done: int, total: int) -> None:
+            progress(f"Downloading {bundle.name}", done, total)
+
+        try:
+            folder.parent.mkdir(parents=True, exist_ok=True)
+            with self._one_download_at_a_time(progress):
+                names = [program.rpartition("/")[2] for program in bundle.programs]
+                if all(_find_in_bundle(bundle, folder, name) for name in names):
+                    return folder
+                shutil.rmtree(scratch, ignore_errors=True)
+                (scratch / "bundle").mkdir(parents=True)
+                try:
+                    if isinstance(bundle, catalog.CondaBundle):
+                        conda.fetch(bundle, self.conda_channel, scratch, folder, report)
+                    else:
+                        debian.fetch(bundle, self.cache / "apt", scratch, report)
+                    shutil.rmtree(folder, ignore_errors=True)
+                    (scratch / "bundle").rename(folder)
+                finally:
+                    shutil.rmtree(scratch, ignore_errors=True)
+        except OSError as error:
+            raise MoorageError(f"Could not store {bundle.name} in {self.cache}: {error}") from error
+        return folder
+
+    @contextmanager
+    def _one_download_at_a_time(self, progress: Progress) -> Iterator[None]:
+        with ExitStack() as stack:
+            while True:
+                try:
+                    stack.enter_context(locked(self.cache / "download.lock", wait=False))
+                    break
+                except BlockingIOError:
+                    progress("Waiting for another download into the same cache", 0, 0)
+                    time.sleep(0.1)
+            yield
+
+    def _can_fetch(self, bundle: catalog.Bundle) -> bool:
+        return not self.offline and (isinstance(bundle, catalog.CondaBundle) or debian.available())
+
+    def _folder(self, bundle: catalog.Bundle) -> Path:
+        return self.cache / "programs" / bundle.name
+
+
+def _find_in_bundle(bundle: catalog.Bundle, folder: Path, name: str) -> Path | None:
+    if isinstance(bundle, catalog.CondaBundle):
+        candidates = [folder / program for program in bundle.programs if program.endswith(f"/{name}")]
+    else:
+        # An absolute link, such as Debian's sbin/ip, leads out of the bundle.
+        candidates = [path for item in _SYSTEM_FOLDERS if not (path := folder / item / name).is_symlink()]
+    return next(filter(_is_program, candidates), None)
+
+
+def _is_program(path: Path) -> bool:
+    return os.access(path, os.X_OK) and path.is_file()
