@@ -23,26 +23,27 @@ class Operations:
     ) -> Operation:
         """Return the operation once it has succeeded. `on_progress` is called whenever it has changed."""
         started = answered = time.monotonic()
-        previous = None
+        previous: Operation | None = None
         while True:
             try:
-                operation = self.get(operation_id)
+                # The server holds the reply until it has news.
+                query = {"events_seen": len(previous.events)} if previous else {}
+                operation = parse(Operation, self._connection.get("operations", operation_id, **query))
                 answered = time.monotonic()
             except UnreachableError:
                 if previous is None or time.monotonic() - answered > _OUTAGE_SECONDS:
                     raise
                 operation = previous
+                time.sleep(0.2)
             if on_progress and operation != previous:
                 on_progress(operation)
             if operation.state == "succeeded":
                 return operation
             if operation.finished_at:
                 raise OperationFailedError(operation)
-            waited = time.monotonic() - started
-            if timeout is not None and waited >= timeout:
+            if timeout is not None and time.monotonic() - started >= timeout:
                 raise WaitTimeoutError(operation)
             previous = operation
-            time.sleep(0.1 if waited < 60 else 1)
 
     def list(self, cluster: str | None = None) -> list[Operation]:
         """Newest first: those of one cluster, or all that the caller may see."""

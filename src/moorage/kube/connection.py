@@ -30,7 +30,7 @@ def open_client(access: Access) -> AsyncClient:
             ),
             user=User(client_cert=certificate, client_key=key),
         )
-        return AsyncClient(config, field_manager=FIELD_MANAGER, trust_env=False, timeout=httpx2.Timeout(30))
+        return AsyncClient(config, field_manager=FIELD_MANAGER, trust_env=False, timeout=httpx2.Timeout(60))
 
 
 @contextmanager

@@ -29,6 +29,8 @@ class Observation:
     """Whether anything at all is left of the cluster."""
     infrastructure_ready: bool = False
     machines: tuple[Machine, ...] = ()
+    waiting_for: str | None = None
+    """A last check of the driver's own, which can pass only once Kubernetes and the add-ons work."""
     api_address: str | None = None
     stack_id: str | None = None
     coe_version: str | None = None

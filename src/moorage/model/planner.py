@@ -136,4 +136,4 @@ def _wait_for_services(seen: Observation, kube: KubeView, *, fresh: bool) -> Wai
         return Wait("the default service account")
     if fresh and kube.unready_addons:
         return Wait(f"the add-on {kube.unready_addons[0]}")
-    return _wait_for_machine(seen.machines)
+    return _wait_for_machine(seen.machines) or (Wait(seen.waiting_for) if seen.waiting_for else None)

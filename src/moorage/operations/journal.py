@@ -12,6 +12,7 @@ from moorage.model.cluster import Cluster
 from moorage.model.observation import Observation
 from moorage.model.operation import STATUSES, Operation, State
 from moorage.model.status import Status
+from moorage.operations.bell import Bell
 from moorage.store.database import Database, Transaction
 
 log = logging.getLogger(__name__)
@@ -19,8 +20,8 @@ _BYTES_INTERVAL_SECONDS = 0.2
 
 
 class Journal:
-    def __init__(self, database: Database, operation: Operation) -> None:
-        self._database, self._operation = database, operation
+    def __init__(self, database: Database, bell: Bell, operation: Operation) -> None:
+        self._database, self._bell, self._operation = database, bell, operation
         self._statuses = STATUSES.get(operation.action)
         self._reason = operation.reason
         self._bytes_written_at = 0.0
@@ -50,10 +51,11 @@ class Journal:
             if is_new:
                 self._record(tx, reason, self._statuses.in_progress if self._statuses else None)
         self._reason, self._bytes_written_at = reason, time.monotonic()
+        self._bell.ring(self._operation.uuid)
 
     def note_observed(self, cluster: Cluster, seen: Observation) -> None:
         places = tuple(replace(item, waiting_for=None, log_tail=None) for item in seen.machines)
-        facts = replace(seen, machines=places)
+        facts = replace(seen, machines=places, waiting_for=None)
         if facts != self._facts:
             with self._database.write() as tx:
                 tx.clusters.set_observed(cluster, seen)
@@ -75,6 +77,7 @@ class Journal:
             self._record(tx, reason, status)
             if state is State.SUCCEEDED and self._statuses and self._statuses.complete is None:
                 tx.clusters.delete(self._operation.cluster_id)
+        self._bell.ring(self._operation.uuid)
 
     def _record(self, tx: Transaction, reason: str, status: Status | None) -> None:
         log.info("%s of %s: %s", self._operation.action, self._operation.cluster_name, reason)

@@ -11,6 +11,7 @@ from collections.abc import Callable
 from dbos import DBOS, DBOSClient, WorkflowSerializationFormat
 
 from moorage.model.operation import Operation
+from moorage.operations.bell import Bell
 from moorage.store.database import Transaction
 
 log = logging.getLogger(__name__)
@@ -19,7 +20,9 @@ _APPLICATION = "moorage"
 _VERSION = "1"
 _QUEUE = "operations"
 _WORKFLOW = "run_operation"
-_POLL_SECONDS = 0.25
+# We wake the queue ourselves. Polling only catches what that misses, and costs an idle server its time.
+_POLL_SECONDS = 2
+_HAND_OVER_SECONDS = (0.03, 0.3)
 
 
 class Queue:
@@ -27,6 +30,7 @@ class Queue:
 
     def __init__(self, database_url: str) -> None:
         self._database_url = database_url
+        self.bell = Bell()
         self._stopping = threading.Event()
         self._client: DBOSClient | None = None
 
@@ -51,6 +55,9 @@ class Queue:
         def run_operation(operation_id: str) -> None:
             while not step(operation_id):
                 pass
+            # The cluster's next operation may start once DBOS has recorded this one's end.
+            for delay in _HAND_OVER_SECONDS:
+                threading.Timer(delay, self._wake).start()
 
         DBOS(
             config={
@@ -63,6 +70,7 @@ class Queue:
         )
         DBOS.launch()
         DBOS.register_queue(_QUEUE, partition_concurrency=1, polling_interval_sec=_POLL_SECONDS)
+        self._wake()
         self._client = DBOSClient(system_database_url=self._database_url, application_name=_APPLICATION, lazy=True)
 
     def enqueue(self, tx: Transaction, operation: Operation, sequence: int) -> None:
@@ -81,7 +89,7 @@ class Queue:
             },
             operation.uuid,
         )
-        tx.after_commit.append(lambda: DBOS.wake_queue(_QUEUE))
+        tx.after_commit += [self._wake, lambda: self.bell.ring(operation.cluster_id)]
 
     def refuse_new_steps(self) -> None:
         self._stopping.set()
@@ -89,3 +97,7 @@ class Queue:
     def stop(self) -> None:
         self.refuse_new_steps()
         DBOS.destroy()
+
+    def _wake(self) -> None:
+        if not self._stopping.is_set():
+            DBOS.wake_queue(_QUEUE)

@@ -18,6 +18,7 @@ from moorage.model.credentials import Authority
 from moorage.model.errors import MoorageError
 from moorage.model.observation import KubeView, Observation
 from moorage.model.operation import Action, Operation
+from moorage.operations.bell import Bell
 from moorage.operations.journal import Journal
 from moorage.pki import certificates
 
@@ -26,6 +27,7 @@ _LONGEST_STEP_SECONDS = 30
 # Time that the server was away counts against the deadline, but a resumed operation gets a fair try.
 _GRACE_AFTER_RESUME = timedelta(minutes=2)
 _MOST_REPEATS = 5
+_CANCEL_CHECK_SECONDS = 2
 
 
 class InterruptedRun(BaseException):
@@ -33,7 +35,9 @@ class InterruptedRun(BaseException):
 
 
 class Run:
-    def __init__(self, operation: Operation, journal: Journal, uploads: Path, stopping: threading.Event) -> None:
+    def __init__(
+        self, operation: Operation, journal: Journal, bell: Bell, uploads: Path, stopping: threading.Event
+    ) -> None:
         self.journal = journal
         self._operation, self._uploads, self._stopping = operation, uploads, stopping
         self._deadline = journal.start() + timedelta(seconds=operation.timeout_seconds)
@@ -43,6 +47,8 @@ class Run:
         self._session: Session | None = None
         self._last_change: planner.Change | None = None
         self._repeats = 0
+        self._cancel_check_due = 0.0
+        self._stop_listening = bell.listen(operation.cluster_id, self._on_new_operation)
 
     def advance(self, driver: Driver, target: Target) -> str | None:
         """Take one step. Returns the closing words once the operation is done; raises if it has failed."""
@@ -64,6 +70,7 @@ class Run:
         self.journal.note(doing, done, total)
 
     def close(self) -> None:
+        self._stop_listening()
         if self._session:
             self._session.close()
 
@@ -142,8 +149,16 @@ class Run:
             raise MoorageError(f"Timed out after {self._operation.timeout_seconds // 60} min {where}")
 
     def _check_interrupted(self) -> None:
-        if self._stopping.is_set() or self.journal.cancel_requested():
+        if self._stopping.is_set():
             raise InterruptedRun
+        if time.monotonic() >= self._cancel_check_due:
+            self._cancel_check_due = time.monotonic() + _CANCEL_CHECK_SECONDS
+            if self.journal.cancel_requested():
+                raise InterruptedRun
+
+    def _on_new_operation(self) -> None:
+        self._cancel_check_due = 0.0
+        self._changed.set()
 
     def _closing_words(self) -> str:
         return {

@@ -9,6 +9,7 @@ from moorage.drivers.contract import Target
 from moorage.drivers.registry import Registry
 from moorage.model.errors import MoorageError
 from moorage.model.operation import Operation, State
+from moorage.operations.bell import Bell
 from moorage.operations.journal import Journal
 from moorage.operations.run import InterruptedRun, Run
 from moorage.pki.sealing import Sealer
@@ -18,7 +19,8 @@ log = logging.getLogger(__name__)
 
 
 class Runner:
-    def __init__(self, database: Database, drivers: Registry, sealer: Sealer, uploads: Path) -> None:
+    def __init__(self, database: Database, drivers: Registry, sealer: Sealer, bell: Bell, uploads: Path) -> None:
+        self._bell = bell
         self._database, self._drivers, self._sealer, self._uploads = database, drivers, sealer, uploads
         self._runs: dict[str, Run] = {}
         self._in_hand: set[str] = set()
@@ -34,7 +36,7 @@ class Runner:
                 return True
             ending = self._advance(operation)
             if ending:
-                Journal(self._database, operation).finish(*ending)
+                Journal(self._database, self._bell, operation).finish(*ending)
                 self._tidy_up(operation)
             return ending is not None
         finally:
@@ -59,8 +61,8 @@ class Runner:
         if operation.cancel_requested:
             return State.CANCELLED, "Cancelled by a delete"
         if operation.uuid not in self._runs:
-            journal = Journal(self._database, operation)
-            self._runs[operation.uuid] = Run(operation, journal, self._uploads, self._stopping)
+            journal = Journal(self._database, self._bell, operation)
+            self._runs[operation.uuid] = Run(operation, journal, self._bell, self._uploads, self._stopping)
         run = self._runs[operation.uuid]
         try:
             with self._database.read() as tx:

@@ -107,7 +107,7 @@ def _open_sealer(home: Home, database: Database) -> Sealer:
 
 
 def _start_operations(context: Context, stack: ExitStack) -> None:
-    runner = Runner(context.database, context.drivers, context.sealer, context.uploads)
+    runner = Runner(context.database, context.drivers, context.sealer, context.queue.bell, context.uploads)
     runner.sweep_uploads()
     context.queue.start(runner.take_step)
     watcher = Watcher(context.database, context.drivers, context.queue)

@@ -1,3 +1,6 @@
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
 from moorage.auth import policy
 from moorage.model.errors import NotFoundError
 from moorage.model.identity import Caller
@@ -20,3 +23,13 @@ def get_operation(context: Context, caller: Caller, reference: str) -> tuple[Ope
         if operation is None or policy.reach(caller) not in (None, operation.project_id):
             raise NotFoundError(f"There is no operation {reference!r}")
         return operation, tx.operations.events(operation.uuid)
+
+
+@contextmanager
+def listening(context: Context, reference: str, on_change: Callable[[], object]) -> Iterator[None]:
+    """`on_change` is called from another thread, and must return at once."""
+    stop = context.queue.bell.listen(as_uuid(reference) or "", on_change)
+    try:
+        yield
+    finally:
+        stop()

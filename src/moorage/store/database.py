@@ -1,23 +1,21 @@
 """Opens the database, brings its tables up to date, and hands out transactions."""
 
+import subprocess
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import sqlalchemy as sa
-from alembic import command
-from alembic.config import Config
-from alembic.util import CommandError
 
 from moorage.model.errors import MoorageError
+from moorage.store import migrations
 from moorage.store.clusters import Clusters
 from moorage.store.identity import Identity
 from moorage.store.keys import Keys
 from moorage.store.operations import Operations
 from moorage.store.templates import Templates
-
-MIGRATIONS = Path(__file__).parent / "migrations"
 
 
 class Transaction:
@@ -42,16 +40,19 @@ class Database:
         sa.event.listen(self._engine, "connect", _configure)
 
     def migrate(self) -> None:
-        config = Config()
-        config.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
+        if self._revision() == migrations.NEWEST:
+            return
+        command = [sys.executable, "-P", "-m", migrations.__name__, str(self._path)]
+        result = subprocess.run(command, capture_output=True, text=True)
+        if result.returncode:
+            raise MoorageError(f"Cannot use {self._path}: {result.stderr.strip()}")
+
+    def _revision(self) -> object:
         try:
-            with self.write() as tx:
-                config.attributes["connection"] = tx.connection
-                command.upgrade(config, "head")
-        except CommandError as error:
-            raise MoorageError(f"{self._path} was written by a newer release of Moorage; use that one") from error
-        except sa.exc.DatabaseError as error:
-            raise MoorageError(f"Cannot use {self._path}: {error.orig}") from error
+            with self.read() as tx:
+                return tx.connection.exec_driver_sql("SELECT version_num FROM alembic_version").scalar()
+        except sa.exc.DatabaseError:  # It is new, or the migration will say what is wrong with it.
+            return None
 
     @contextmanager
     def read(self) -> Iterator[Transaction]:

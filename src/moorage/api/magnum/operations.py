@@ -1,25 +1,38 @@
 """Moorage's additions to Magnum's API: operations, and loading images."""
 
+import asyncio
 import io
 from collections.abc import AsyncIterator
+from contextlib import suppress
+from functools import partial
 from typing import Annotated, Any, Literal
 
 from anyio import from_thread
 from fastapi import APIRouter, Query, Response
 from pydantic import BaseModel, ConfigDict, Field
+from starlette.concurrency import run_in_threadpool
 from starlette.requests import ClientDisconnect
 
 from moorage.api.magnum.clusters import Accepted
-from moorage.api.magnum.common import NO_QUERY, OPERATION_HEADER, Call, Listing, PageQuery, Text, Time
+from moorage.api.magnum.common import OPERATION_HEADER, Call, Listing, PageQuery, Text, Time
 from moorage.model.errors import InvalidError
 from moorage.services import images, operations
 
 router = APIRouter(tags=["operations"])
+_HOLD_SECONDS = 2
 _TAR_BODY = {"requestBody": {"content": {"application/x-tar": {"schema": {"type": "string", "format": "binary"}}}}}
 
 
 class NewestFirst(PageQuery):
     sort_dir: Literal["asc", "desc"] = "desc"
+
+
+class OperationQuery(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    events_seen: int | None = Field(
+        None, ge=0, description="While it has just this many events, hold the reply for news, for 2 s at most"
+    )
 
 
 class ImageQuery(BaseModel):
@@ -67,9 +80,17 @@ def list_cluster_operations(call: Call, cluster: str, query: Annotated[NewestFir
     return _listing(call, cluster, query)
 
 
-@router.get("/operations/{operation}", response_model=Operation, dependencies=NO_QUERY)
-def show_operation(call: Call, operation: str) -> dict[str, Any]:
-    found, events = operations.get_operation(call.context, call.caller, operation)
+@router.get("/operations/{operation}", response_model=Operation)
+async def show_operation(call: Call, operation: str, query: Annotated[OperationQuery, Query()]) -> dict[str, Any]:
+    read = partial(operations.get_operation, call.context, call.caller, operation)
+    changed = asyncio.Event()
+    ring = partial(asyncio.get_running_loop().call_soon_threadsafe, changed.set)
+    with operations.listening(call.context, operation, ring):
+        found, events = await run_in_threadpool(read)
+        if query.events_seen == len(events) and not found.state.finished:
+            with suppress(TimeoutError):
+                await asyncio.wait_for(changed.wait(), _HOLD_SECONDS)
+            found, events = await run_in_threadpool(read)
     return {**vars(found), "events": [vars(event) for event in events]}
 
 

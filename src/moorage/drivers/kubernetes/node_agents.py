@@ -17,7 +17,7 @@ from moorage.model.cluster import MASTER_ROLE
 
 PROGRAMS = ("kubelet", "kube-proxy")
 RUNTIME_SOCKET = "/run/containerd/containerd.sock"
-PROXY_USER = "system:kube-proxy"
+DNS_CHECK = "dns-check"
 
 
 def add_kubelet(node: Description, settings: Mapping[str, Any], *, after: tuple[str, ...]) -> None:
@@ -57,7 +57,7 @@ def add_kubelet(node: Description, settings: Mapping[str, Any], *, after: tuple[
 
 def add_proxy(node: Description, settings: Mapping[str, Any], *, after: tuple[str, ...]) -> None:
     """`settings` are laid over the KubeProxyConfiguration."""
-    kubeconfig = node.kubeconfig("kube-proxy", node.certificate("kube-proxy", PROXY_USER))
+    kubeconfig = node.kubeconfig("kube-proxy", node.certificate("kube-proxy", "system:kube-proxy"))
     configuration = {
         "apiVersion": "kubeproxy.config.k8s.io/v1alpha1",
         "kind": "KubeProxyConfiguration",
@@ -71,5 +71,5 @@ def add_proxy(node: Description, settings: Mapping[str, Any], *, after: tuple[st
     flags = {"config": node.file("/etc/kubernetes/kube-proxy.yaml", configuration)}
     node.processes += [
         Process(name="kube-proxy", argv=node.command("kube-proxy", flags), after=after),
-        Process(name="DNS", after=("kube-proxy",), probe=("dns", f"{DNS_ADDRESS}/kubernetes.default.svc.{DOMAIN}")),
+        Process(name=DNS_CHECK, after=("kube-proxy",), probe=("dns", f"{DNS_ADDRESS}/kubernetes.default.svc.{DOMAIN}")),
     ]

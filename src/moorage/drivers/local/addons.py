@@ -57,11 +57,28 @@ def _dns(*, replicas: int, forward: bool) -> list[Object]:
         "template": {"metadata": {"labels": _DNS_LABELS}, "spec": _dns_pod()},
     }
     return [
+        *_let_nodes_read("coredns", "kube-root-ca.crt"),
         _in_kube_system("v1", "ServiceAccount", "coredns"),
         _in_kube_system("v1", "ConfigMap", "coredns", data={"Corefile": corefile}),
         _in_kube_system("apps/v1", "Deployment", "coredns", spec=deployment),
         _in_kube_system("v1", "Service", "kube-dns", spec=service),
         *_role("system:coredns", rules, account),
+    ]
+
+
+def _let_nodes_read(*config_maps: str) -> list[Object]:
+    """A node may read a new pod's ConfigMaps only a moment after it gets the pod, and backs off if it is early."""
+    name = "moorage:dns-config"
+    rule = {"apiGroups": [""], "resources": ["configmaps"], "resourceNames": list(config_maps), "verbs": _READ}
+    return [
+        _in_kube_system(f"{_RBAC}/v1", "Role", name, rules=[rule]),
+        _in_kube_system(
+            f"{_RBAC}/v1",
+            "RoleBinding",
+            name,
+            roleRef={"apiGroup": _RBAC, "kind": "Role", "name": name},
+            subjects=[{"kind": "Group", "name": "system:nodes"}],
+        ),
     ]
 
 
@@ -125,7 +142,7 @@ def _storage() -> list[Object]:
     return [*_role(VOLUMES_USER, rules, {"kind": "User", "name": VOLUMES_USER}), storage_class]
 
 
-def _in_kube_system(api_version: str, kind: str, name: str, **fields: Object) -> Object:
+def _in_kube_system(api_version: str, kind: str, name: str, **fields: object) -> Object:
     metadata = {"name": name, "namespace": "kube-system", "labels": _DNS_LABELS}
     return {"apiVersion": api_version, "kind": kind, "metadata": metadata, **fields}
 

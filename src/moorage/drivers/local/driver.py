@@ -36,7 +36,7 @@ from moorage.model.template import ClusterType, Template, TemplateSpec
 class LocalDriver(Driver):
     provides = (ClusterType("vm", offer.OS, "kubernetes"),)
     capabilities = frozenset({Capability.RESTART, Capability.LOAD_IMAGE})
-    observe_every_seconds = 0.05
+    observe_every_seconds = 0.1
 
     def __init__(self, context: DriverContext) -> None:
         super().__init__(context)
@@ -88,10 +88,12 @@ class LocalDriver(Driver):
         if record is None:
             return Observation(exists=folder.path.exists())
         hub_runs = daemon.holder(folder.hub_lock) is not None
+        found, without_dns = machines.observe(folder, record, hub_runs=hub_runs)
         return Observation(
             exists=True,
             infrastructure_ready=hub_runs,
-            machines=tuple(machines.observe(folder, record, node, hub_runs=hub_runs) for node in folder.nodes()),
+            machines=tuple(found),
+            waiting_for=without_dns and f"DNS to answer on {without_dns}",
             api_address=f"https://127.0.0.1:{record.port}",
             stack_id=f"moorage-{cluster.uuid}",
             coe_version=record.coe_version,

@@ -2,9 +2,11 @@
 
 import json
 import signal
+from pathlib import Path
 from typing import Any
 
 from moorage.drivers.kubernetes.description import CONTROL_PLANE
+from moorage.drivers.kubernetes.node_agents import DNS_CHECK
 from moorage.drivers.local.layout import ClusterFolder, ClusterRecord, NodeRecord
 from moorage.drivers.local.runtime import daemon
 from moorage.drivers.local.runtime.init import STATUS_FILE
@@ -12,13 +14,35 @@ from moorage.model.cluster import MASTER_ROLE
 from moorage.model.observation import Machine
 from moorage.tools.files import last_lines
 
+Unit = dict[str, Any]
 _QUICK_EXITS_THAT_FAIL = 4
 
 
-def observe(folder: ClusterFolder, cluster: ClusterRecord, node: NodeRecord, *, hub_runs: bool) -> Machine:
-    # A node with namespaces is cut off for good once its hub has gone.
-    running = daemon.holder(folder.node_lock(node.name)) is not None and (hub_runs or not cluster.isolated)
-    waiting_for, fault, log_tail = _progress(folder, node.name) if running else (None, None, None)
+def observe(folder: ClusterFolder, cluster: ClusterRecord, *, hub_runs: bool) -> tuple[list[Machine], str | None]:
+    """The machines, and the first from which the cluster's DNS does not answer yet."""
+    machines, without_dns = [], None
+    for node in folder.nodes():
+        # A node with namespaces is cut off for good once its hub has gone.
+        running = daemon.holder(folder.node_lock(node.name)) is not None and (hub_runs or not cluster.isolated)
+        logs = folder.logs(node.name)
+        units = _read_status(logs) if running else []
+        if any(unit["name"] == DNS_CHECK and not unit["ready"] for unit in units):
+            without_dns = without_dns or node.name
+        programs = [unit for unit in units if unit["name"] != DNS_CHECK]
+        machines.append(_machine(cluster, node, logs, programs, running=running))
+    return machines, without_dns
+
+
+def _read_status(logs: Path) -> list[Unit]:
+    try:
+        units: list[Unit] = json.loads((logs / STATUS_FILE).read_text())
+    except (FileNotFoundError, ValueError):
+        return [{"name": "init", "ready": False, "exits": 0, "quick_exits": 0}]
+    return units
+
+
+def _machine(cluster: ClusterRecord, node: NodeRecord, logs: Path, units: list[Unit], *, running: bool) -> Machine:
+    waiting_for, fault, log_tail = _progress(logs, units) if running else (None, None, None)
     return Machine(
         name=node.name,
         nodegroup=node.nodegroup,
@@ -32,12 +56,8 @@ def observe(folder: ClusterFolder, cluster: ClusterRecord, node: NodeRecord, *, 
     )
 
 
-def _progress(folder: ClusterFolder, name: str) -> tuple[str | None, str | None, str | None]:
-    logs = folder.logs(name)
-    try:
-        units: list[dict[str, Any]] = json.loads((logs / STATUS_FILE).read_text())
-    except (FileNotFoundError, ValueError):
-        return "the first program", None, last_lines(logs / "init.log")
+def _progress(logs: Path, units: list[Unit]) -> tuple[str | None, str | None, str | None]:
+    """What the node waits for, why it will not come up, and the log that says most."""
     # Programs are listed before those that need them, so the first in trouble is the cause.
     for unit in units:
         if unit["quick_exits"] >= _QUICK_EXITS_THAT_FAIL and not unit["ready"]:
@@ -47,8 +67,7 @@ def _progress(folder: ClusterFolder, name: str) -> tuple[str | None, str | None,
     for unit in units:
         if not unit["ready"]:
             restarts = f" (it has stopped {unit['exits']} times)" if unit["exits"] > 1 else ""
-            program = "kubelet" if unit["name"] == "DNS" else unit["name"]
-            return unit["name"] + restarts, None, last_lines(logs / f"{program}.log")
+            return unit["name"] + restarts, None, last_lines(logs / f"{unit['name']}.log")
     return None, None, last_lines(logs / "kubelet.log")
 
 

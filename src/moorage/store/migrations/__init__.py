@@ -1,1 +1,3 @@
 """Alembic migrations. A released one never changes."""
+
+NEWEST = "0001"

@@ -10,7 +10,8 @@ import time
 from moorage.drivers.local.runtime.relay import in_background
 
 # A client that is refused backs off for seconds; one that is held goes on the moment a server is ready.
-_HOLD_SECONDS = 8
+_HOLD_SECONDS = 3
+_FIRST_START_SECONDS = 60
 
 
 class Balancer:
@@ -19,6 +20,7 @@ class Balancer:
         self._tls = ssl.create_default_context(cadata=authority_pem)
         self._changed = threading.Condition()
         self._ready: dict[str, bool] = {}
+        self._starting_until = time.monotonic() + _FIRST_START_SECONDS
 
     def set_servers(self, addresses: list[str]) -> None:
         with self._changed:
@@ -29,7 +31,8 @@ class Balancer:
 
     def connect(self, client_address: str) -> socket.socket:
         with self._changed:
-            self._changed.wait_for(lambda: any(self._ready.values()), _HOLD_SECONDS)
+            patience = max(_HOLD_SECONDS, self._starting_until - time.monotonic())
+            self._changed.wait_for(lambda: any(self._ready.values()), patience)
             ready = dict(self._ready)
         # A master's own programs stay with its own API server, which is of their version.
         for address in sorted(ready, key=lambda item: (not ready[item], item != client_address, random.random())):
@@ -54,10 +57,11 @@ class Balancer:
             self._record(address, ready=ready)
             if ready:
                 unready_since = time.monotonic()
-            time.sleep(0.05 if not ready and time.monotonic() - unready_since < 20 else 1)
+            time.sleep(0.1 if not ready and time.monotonic() - unready_since < 20 else 1)
 
     def _record(self, address: str, *, ready: bool) -> None:
         with self._changed:
             if address in self._ready:
                 self._ready[address] = ready
+                self._starting_until = 0 if ready else self._starting_until
                 self._changed.notify_all()

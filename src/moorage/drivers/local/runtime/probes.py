@@ -27,7 +27,7 @@ def wait(kind: str, target: str, wanted: Wanted) -> bool:
 
 def _pause(started: float) -> float:
     """Quick while a start is likely, and then cheap."""
-    return 0.04 if time.monotonic() - started < 30 else 0.5
+    return 0.08 if time.monotonic() - started < 30 else 0.5
 
 
 def _exists(path: str) -> bool:

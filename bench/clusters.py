@@ -1,0 +1,65 @@
+"""Times creates and deletes of real local clusters, beside a bare control plane, and weighs the idle server."""
+
+import argparse
+import os
+import re
+import tempfile
+import time
+from collections import defaultdict
+from pathlib import Path
+from statistics import median
+
+from bench import bare
+from moorage.client import Client
+from moorage.server import settings
+from tests.support.server import Server
+
+BARE = "bare etcd and kube-apiserver"
+MOST_TIMES_BARE = 2.5
+MOST_IDLE_MEGABYTES = 130
+
+
+def create_and_delete(client: Client, masters: int, workers: int) -> tuple[float, float]:
+    started = time.monotonic()
+    cluster = client.clusters.create("bench", template="k8s-1.34", master_count=masters, node_count=workers)
+    created = time.monotonic()
+    client.clusters.delete(cluster.uuid)
+    return created - started, time.monotonic() - created
+
+
+def resident_megabytes(pid: int) -> float:
+    match = re.search(r"VmRSS:\s+(\d+) kB", Path(f"/proc/{pid}/status").read_text())
+    assert match
+    return int(match[1]) * 1024 / 1e6
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rounds", type=int, default=7)
+    parser.add_argument("--shapes", nargs="+", default=["1+1", "1+3", "3+3"], metavar="MASTERS+WORKERS")
+    arguments = parser.parse_args()
+    toolbox = settings.load().toolbox()
+    seconds: dict[str, list[float]] = defaultdict(list)
+    with tempfile.TemporaryDirectory() as folder, Server(Path(folder)) as server, server.start().client() as client:
+        idle = {"new": resident_megabytes(server.process.pid)}
+        create_and_delete(client, 1, 1)  # Fills the caches.
+        # The kinds take turns, so that a change in the machine's load touches them all alike.
+        for _ in range(arguments.rounds):
+            seconds[BARE].append(bare.seconds_until_ready(toolbox))
+            for shape in arguments.shapes:
+                create, delete = create_and_delete(client, *map(int, shape.split("+")))
+                seconds[f"create {shape}"].append(create)
+                seconds[f"delete {shape}"].append(delete)
+        time.sleep(3)
+        idle["after all the rounds"] = resident_megabytes(server.process.pid)
+    print(f"{arguments.rounds} rounds on {os.cpu_count()} cores\n{'':30}median   range          times bare")
+    for name, values in seconds.items():
+        ratio = median(values) / median(seconds[BARE])
+        target = f"  (target: at most {MOST_TIMES_BARE})" if name == "create 1+1" else ""
+        print(f"{name:30}{median(values):5.2f} s  {min(values):5.2f} - {max(values):5.2f}  {ratio:4.2f}{target}")
+    for moment, megabytes in idle.items():
+        print(f"idle server, {moment}: {megabytes:.0f} MB resident (target: under {MOST_IDLE_MEGABYTES})")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,122 @@
+"""A real server process in a home of its own, for tests and benchmarks."""
+
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import httpx2
+
+from moorage.auth import tokens
+from moorage.client import Client
+from moorage.model.identity import Role
+from moorage.server.home import Home
+from moorage.store.database import Database
+
+REPOSITORY = Path(__file__).parents[2]
+MOORAGE = str(Path(sys.executable).with_name("moorage"))
+PATIENCE = float(os.environ.get("TEST_PATIENCE_SECONDS", 120))
+# A developer's own cache, programs and mirror save downloads. Their other settings must not leak in.
+KEPT_SETTINGS = ("MOORAGE_CACHE", "MOORAGE_PROGRAMS_DIR", "MOORAGE_CONDA_CHANNEL")
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+def eventually(check, what, seconds=PATIENCE):
+    """The first true result of `check`. The limit only ends a test that would otherwise hang."""
+    deadline = time.monotonic() + seconds
+    while not (result := check()):
+        assert time.monotonic() < deadline, f"gave up waiting for {what}"
+        time.sleep(0.1)
+    return result
+
+
+class Server:
+    def __init__(self, folder, *, prefix=(), **settings):
+        self.home = Home(folder / "home")
+        self.log = folder / "server.log"
+        self.port = free_port()
+        self.url = f"http://127.0.0.1:{self.port}"
+        self.prefix = list(prefix)
+        self.process = None
+        self.env = {
+            name: value
+            for name, value in os.environ.items()
+            if name in KEPT_SETTINGS or not name.startswith(("MOORAGE_", "OS_", "KUBECONFIG"))
+        }
+        self.env["XDG_CONFIG_HOME"] = str(folder / "config")
+        # This makes the test-only drivers installed.
+        self.env["PYTHONPATH"] = os.pathsep.join([str(REPOSITORY), str(REPOSITORY / "tests/support/site")])
+        self.configure(home=self.home.path, port=self.port, **{"local_egress": False, **settings})
+
+    def configure(self, **settings):
+        self.env |= {f"MOORAGE_{name.upper()}": str(value) for name, value in settings.items()}
+
+    def start(self):
+        with self.log.open("a") as log:
+            self.process = subprocess.Popen(
+                [*self.prefix, MOORAGE, "serve"], env=self.env, stdout=log, stderr=log, start_new_session=True
+            )
+
+        def listens():
+            assert self.process.poll() is None, self.log.read_text()
+            server = self.home.running_server()
+            return server and server.pid == self.process.pid
+
+        eventually(listens, "the server to start")
+        return self
+
+    def stop(self, how=signal.SIGTERM):
+        if self.process:
+            self.process.send_signal(how)
+            self.process.wait(PATIENCE)
+            self.process = None
+
+    def kill(self):
+        self.stop(signal.SIGKILL)
+
+    def client(self, token=None):
+        return Client(self.url, token or self.home.admin_token())
+
+    def http(self, token=None, version="latest"):
+        headers = {"X-Auth-Token": token or self.home.admin_token()}
+        if version:
+            headers["OpenStack-API-Version"] = f"container-infra {version}"
+        return httpx2.Client(base_url=self.url, headers=headers, timeout=PATIENCE, trust_env=False)
+
+    def add_user(self, name, project, role):
+        database = Database(self.home.database)
+        with database.write() as tx:
+            token = tokens.issue(tx, tx.identity.add_user(name, project, Role(role)))
+        database.close()
+        return token
+
+    def cli(self, *arguments, status=0, env=None, program=MOORAGE):
+        result = subprocess.run(
+            [*self.prefix, program, *map(str, arguments)],
+            env=self.env | (env or {}),
+            cwd=self.log.parent,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+        )
+        assert status in (None, result.returncode), result.stdout + result.stderr
+        assert "Traceback" not in result.stderr
+        return result
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        """Leave nothing running, whatever state a failed test left things in."""
+        try:
+            if any(self.home.driver_folder("local").glob("*")) or not self.process:
+                self.cli("down", "--all")
+        finally:
+            self.stop()
