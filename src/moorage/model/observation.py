@@ -32,6 +32,8 @@ class Observation:
     waiting_for: str | None = None
     """A last check of the driver's own, which can pass only once Kubernetes and the add-ons work."""
     api_address: str | None = None
+    has_kubernetes: bool = True
+    """False where there is no Kubernetes API to ask, and the driver's word is all there is."""
     stack_id: str | None = None
     coe_version: str | None = None
     """The version that the nodes should report, such as v1.34.3."""

@@ -90,6 +90,8 @@ def plan_start(cluster: Cluster, seen: Observation, kube: KubeView | None, *, fr
     for group in (cluster.masters, *cluster.workers):
         if sum(m.running for m in seen.machines if m.nodegroup == group.name) < group.node_count:
             return EnsureNodeGroup(group)
+    if not seen.has_kubernetes:
+        return _wait_for_driver(seen) or Done()
     if kube is None:
         return Wait("the API's address")
     if kube.api_error:
@@ -136,4 +138,8 @@ def _wait_for_services(seen: Observation, kube: KubeView, *, fresh: bool) -> Wai
         return Wait("the default service account")
     if fresh and kube.unready_addons:
         return Wait(f"the add-on {kube.unready_addons[0]}")
+    return _wait_for_driver(seen)
+
+
+def _wait_for_driver(seen: Observation) -> Wait | None:
     return _wait_for_machine(seen.machines) or (Wait(seen.waiting_for) if seen.waiting_for else None)

@@ -85,7 +85,7 @@ class Run:
         return planner.plan_start(target.cluster, seen, self._view(seen, target), fresh=action is Action.CREATE)
 
     def _view(self, seen: Observation, target: Target) -> KubeView | None:
-        if self._session is None and seen.api_address and seen.infrastructure_ready:
+        if self._session is None and seen.has_kubernetes and seen.api_address and seen.infrastructure_ready:
             authority = target.keys.authorities[Authority.KUBERNETES]
             lifetime = self._deadline - datetime.now(UTC) + timedelta(hours=1)
             own = certificates.issue(authority, "moorage", group=certificates.ADMIN_GROUP, lifetime=lifetime)

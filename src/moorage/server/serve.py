@@ -1,6 +1,5 @@
 """Starts the server, and stops it. Stopping is a courtesy: all state is as safe after kill -9."""
 
-import gc
 import ipaddress
 import logging
 import os
@@ -16,7 +15,7 @@ from moorage.operations.queue import Queue
 from moorage.operations.runner import Runner
 from moorage.operations.watcher import Watcher
 from moorage.pki.sealing import Sealer
-from moorage.server import listener, wiring
+from moorage.server import listener, memory, wiring
 from moorage.server.home import Home, RunningServer
 from moorage.server.settings import Settings
 from moorage.services import identity, templates
@@ -30,6 +29,7 @@ _STOP_PATIENCE_SECONDS = 10
 
 def serve(settings: Settings, *, background: bool) -> None:
     """Returns after SIGTERM or SIGINT. A step that outlasts our patience may still hold a thread."""
+    memory.share_one_heap()
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", level=logging.WARNING)
     logging.getLogger("moorage").setLevel(settings.log_level.upper())
     home, url = Home(settings.home), listener.url_for(settings.host, settings.port)
@@ -67,7 +67,7 @@ def serve(settings: Settings, *, background: bool) -> None:
             signal.signal(number, http.handle_exit)
         if not ipaddress.ip_address(socket.getsockname()[0]).is_loopback:
             log.warning("Listening beyond loopback, in plain HTTP: put a TLS proxy in front, or tokens travel in clear")
-        gc.freeze()  # All that was imported stays, so collections need not walk it.
+        memory.settle()
         home.announce(RunningServer(os.getpid(), url, background))
         stack.callback(home.server_record.unlink, missing_ok=True)
         log.info("Serving at %s; the admin's credentials are in %s", url, home.clouds)

@@ -58,7 +58,7 @@ def _etcd(node: Description) -> Process:
         # Loopback peers all connect from 127.0.0.1, which is in none of their certificates.
         flags["experimental-peer-skip-client-san-verification"] = _on_loopback(node)
     probe = f"{facts.address}:{ports.etcd_metrics}/health"
-    return Process(name="etcd", argv=node.command("etcd", flags), probe=("http", probe))
+    return Process(name="etcd", argv=node.command("etcd", flags), probe=("http", probe), urgent=True)
 
 
 def _api_server(node: Description) -> Process:
@@ -101,7 +101,11 @@ def _api_server(node: Description) -> Process:
     }
     probe = f"{facts.address}:{facts.ports.api}"
     return Process(
-        name="kube-apiserver", argv=node.command("kube-apiserver", flags), env=_LAZY_COLLECTOR, probe=("tcp", probe)
+        name="kube-apiserver",
+        argv=node.command("kube-apiserver", flags),
+        env=_LAZY_COLLECTOR,
+        urgent=True,
+        probe=("tcp", probe),
     )
 
 
@@ -117,6 +121,8 @@ def _controller_manager(node: Description) -> Process:
             "cluster-signing-key-file": node.secret("kubernetes-ca.key", keys.authorities[Authority.KUBERNETES].key),
             "service-account-private-key-file": node.secret("service-account.key", keys.service_account_key),
             "flex-volume-plugin-dir": f"{node.facts.root}/var/lib/kubelet/volume-plugins",
+            # etcd 3.4 cannot serve these, so each one would fail before its plain list.
+            "feature-gates": "WatchListClient=false",
             "kube-api-qps": 200,
             "kube-api-burst": 300,
         },

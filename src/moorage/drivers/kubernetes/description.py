@@ -37,6 +37,8 @@ class Process:
     env: Mapping[str, str] = field(default_factory=dict)
     after: tuple[str, ...] = ()
     probe: tuple[Literal["path", "tcp", "http", "dns"], str] | None = None
+    urgent: bool = False
+    """It gets the processor first: everything else waits for it."""
     once: bool = False
     """It is ready when it has ended well."""
 

@@ -68,6 +68,8 @@ def render(site: Site, record: NodeRecord, flavor: Flavor) -> Spec:
         "rootless": cluster.mode is Mode.ROOTLESS,
         "cpus": flavor.cpus,
         "memory": flavor.memory,
+        # Busy workers must not starve the control plane.
+        "cpu_weight": 8 if record.role == MASTER_ROLE else 1,
         "slot": record.slot,
         "address": node.facts.address,
         "hub_address": layout.HUB_ADDRESS,

@@ -101,6 +101,12 @@ class Cgroup(NamedTuple):
                 (folder / "memory.limit_in_bytes").write_text(str(memory))
                 _write_if_present(folder / "memory.memsw.limit_in_bytes", memory)
 
+    def favour(self, times: int) -> None:
+        """Give it so many times a sibling's share of a busy processor."""
+        for folder in self.folders.values():
+            _write_if_present(folder / "cpu.weight", 100 * times)
+            _write_if_present(folder / "cpu.shares", 1024 * times)
+
     def pids(self) -> set[int]:
         found: set[int] = set()
         for folder in self._subtree():

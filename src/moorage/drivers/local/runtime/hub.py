@@ -40,6 +40,7 @@ def _join_cgroup(spec: Spec) -> None:
     cgroup.child("hub").create()
     cgroup.child("hub").join()
     cgroup.hand_down_controllers()
+    cgroup.child("hub").favour(8)
 
 
 def _start(spec: Spec) -> Callable[[], None]:

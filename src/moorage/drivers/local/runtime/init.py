@@ -87,6 +87,9 @@ class Init:
     def _spawn(self, unit: _Unit) -> subprocess.Popen[bytes]:
         def in_child() -> None:
             linux.die_with_parent()
+            if unit.spec["urgent"]:
+                with suppress(PermissionError):
+                    os.nice(-10)
             signal.pthread_sigmask(signal.SIG_SETMASK, ())
 
         with (self._logs / f"{unit.name}.log").open("a") as log:

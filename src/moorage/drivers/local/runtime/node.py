@@ -70,6 +70,7 @@ def _connect_to_hub(spec: Spec) -> None:
 def _enter_cgroup(cgroup: Cgroup, spec: Spec) -> None:
     cgroup.create()
     cgroup.limit(spec["cpus"], spec["memory"])
+    cgroup.favour(spec["cpu_weight"])
     cgroup.join()
     linux.unshare(linux.NEW_CGROUP)
     if cgroup.unified_folder:

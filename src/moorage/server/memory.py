@@ -1,0 +1,26 @@
+"""Keeps an idle server small."""
+
+import ctypes
+import gc
+from contextlib import suppress
+
+_M_ARENA_MAX = -8
+_M_MMAP_THRESHOLD = -3
+
+
+def share_one_heap() -> None:
+    """Call it before any thread starts.
+
+    glibc gives each thread a heap that keeps what it once held, which buys Python nothing: its threads
+    take turns anyway. A fixed threshold makes large blocks go back to the system when they are freed.
+    """
+    with suppress(AttributeError):  # Another C library.
+        libc = ctypes.CDLL(None)
+        libc.mallopt(_M_ARENA_MAX, 1)
+        libc.mallopt(_M_MMAP_THRESHOLD, 128 * 1024)
+
+
+def settle() -> None:
+    """All that was imported stays for good, so later collections need not walk it."""
+    gc.collect()
+    gc.freeze()
