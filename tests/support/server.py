@@ -44,6 +44,7 @@ class Server:
         self.port = free_port()
         self.url = f"http://127.0.0.1:{self.port}"
         self.prefix = list(prefix)
+        self.program = MOORAGE
         self.process = None
         self.env = {
             name: value
@@ -61,7 +62,7 @@ class Server:
     def start(self):
         with self.log.open("a") as log:
             self.process = subprocess.Popen(
-                [*self.prefix, MOORAGE, "serve"], env=self.env, stdout=log, stderr=log, start_new_session=True
+                [*self.prefix, self.program, "serve"], env=self.env, stdout=log, stderr=log, start_new_session=True
             )
 
         def listens():
@@ -97,9 +98,9 @@ class Server:
         database.close()
         return token
 
-    def cli(self, *arguments, status=0, env=None, program=MOORAGE):
+    def cli(self, *arguments, status=0, env=None):
         result = subprocess.run(
-            [*self.prefix, program, *map(str, arguments)],
+            [*self.prefix, self.program, *map(str, arguments)],
             env=self.env | (env or {}),
             cwd=self.log.parent,
             stdin=subprocess.DEVNULL,

@@ -42,16 +42,13 @@ class Registry:
                 continue
             if wanted in driver.provides:
                 return name, wanted
-        if unknown_image:
-            raise unknown_image[0]
-        kind = f"{template.coe} on {template.server_type} servers with the image {template.image_id}"
-        if template.driver:
-            raise InvalidError(f"The driver {template.driver} does not provide {kind}")
-        for name in self._disabled_providers(template):
-            raise InvalidError(
-                f"The driver for {kind} is {name}, which is not enabled; add it to the setting enabled_drivers"
-            )
-        raise InvalidError(f"No driver provides {kind}")
+        kind = f"{template.coe} on {template.server_type} servers"
+        causes = [str(error) for error in unknown_image[:1]]
+        if template.driver and not causes:
+            causes.append(f"The driver {template.driver} does not provide {kind} with the image {template.image_id}")
+        if not template.driver and (disabled := next(self._disabled_providers(template), None)):
+            causes.append(f"The driver {disabled} provides {kind}, but is not enabled; see the setting enabled_drivers")
+        raise InvalidError(". ".join(causes) or f"No driver provides {kind} with the image {template.image_id}")
 
     def _disabled_providers(self, template: TemplateSpec) -> Iterator[str]:
         for name in sorted(self._installed.keys() - self.enabled.keys()):

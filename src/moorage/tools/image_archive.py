@@ -42,6 +42,7 @@ def store(source: IO[bytes], target: Path, name: str | None) -> list[str]:
 
 def _copy(original: tarfile.TarFile, copy: tarfile.TarFile, name: str | None) -> list[str]:
     indexes: dict[str, Any] = {}
+    parts: dict[str, list[str]] = {}
     present = set()
     for member in original:
         path = os.path.normpath(member.name)
@@ -49,6 +50,10 @@ def _copy(original: tarfile.TarFile, copy: tarfile.TarFile, name: str | None) ->
         present.add(path)
         if path in _INDEXES and content:
             indexes[path] = json.loads(content.read(_LARGEST_INDEX))
+        elif path.startswith("blobs/") and content and member.size <= _LARGEST_INDEX:
+            blob = content.read()
+            parts[path] = _parts_of(blob)
+            copy.addfile(member, io.BytesIO(blob))
         else:
             copy.addfile(member, content)
     # Docker 25 and later write both; containerd then reads the OCI one.
@@ -58,6 +63,7 @@ def _copy(original: tarfile.TarFile, copy: tarfile.TarFile, name: str | None) ->
         path, (names, needed) = "manifest.json", _name_docker(indexes["manifest.json"], name)
     else:
         raise InvalidError(f"The archive holds no image, as it has neither index.json nor manifest.json; {_HOW}")
+    needed += [part for manifest in needed for part in parts.get(manifest, [])]
     if missing := sorted(set(map(os.path.normpath, needed)) - present):
         raise InvalidError(f"The archive is not whole: it lacks {missing[0]}")
     index = json.dumps(indexes[path]).encode()
@@ -65,6 +71,19 @@ def _copy(original: tarfile.TarFile, copy: tarfile.TarFile, name: str | None) ->
     header.size = len(index)
     copy.addfile(header, io.BytesIO(index))
     return names
+
+
+def _parts_of(blob: bytes) -> list[str]:
+    """The config and layers that a blob needs, if it is an image's manifest."""
+    try:
+        manifest = json.loads(blob)
+        return [_blob_path(part) for part in (manifest["config"], *manifest["layers"]) if not part.get("urls")]
+    except (ValueError, LookupError, TypeError, AttributeError):
+        return []
+
+
+def _blob_path(descriptor: Any) -> str:
+    return f"blobs/{descriptor['digest'].replace(':', '/')}"
 
 
 def _name_oci(index: Any, name: str | None) -> tuple[list[str], list[str]]:
@@ -78,7 +97,7 @@ def _name_oci(index: Any, name: str | None) -> tuple[list[str], list[str]]:
         own = notes.get(_NAME) or (reference if ":" in reference or "/" in reference else None)
         notes[_NAME] = _full_name(name or own)
         names.append(notes[_NAME])
-    return list(dict.fromkeys(names)), [f"blobs/{image['digest'].replace(':', '/')}" for image in images]
+    return list(dict.fromkeys(names)), [_blob_path(image) for image in images]
 
 
 def _name_docker(images: Any, name: str | None) -> tuple[list[str], list[str]]:

@@ -16,7 +16,7 @@ PROGRAMS = ("etcd", "etcdctl", "kube-apiserver", "kube-controller-manager", "kub
 API_CLIENT_NAME = "kube-apiserver-kubelet-client"
 # The API server opens a connection for each kind of object, and those TLS handshakes slow its start.
 # etcd takes only a name with a port, in its working folder: the node's root. Only the owner may connect.
-_ETCD_SOCKET = "unix://etcd.sock:0"
+_ETCD_SOCKET = "etcd.sock:0"
 # Collecting garbage less often shortens the API server's start, for about 80 MB.
 _LAZY_COLLECTOR = {"GOGC": "300"}
 _FRONT_PROXY_CLIENT = "front-proxy-client"
@@ -33,7 +33,7 @@ def _etcd(node: Description) -> Process:
     flags: dict[str, object] = {
         "name": facts.name,
         "data-dir": f"{facts.root}/var/lib/etcd",
-        "listen-client-urls": f"{client_url},{_ETCD_SOCKET}",
+        "listen-client-urls": f"{client_url},unix://{_ETCD_SOCKET}",
         "advertise-client-urls": client_url,
         "listen-peer-urls": peer_url,
         "initial-advertise-peer-urls": peer_url,
@@ -58,7 +58,9 @@ def _etcd(node: Description) -> Process:
         # Loopback peers all connect from 127.0.0.1, which is in none of their certificates.
         flags["experimental-peer-skip-client-san-verification"] = _on_loopback(node)
     probe = f"{facts.address}:{ports.etcd_metrics}/health"
-    return Process(name="etcd", argv=node.command("etcd", flags), probe=("http", probe), urgent=True)
+    return Process(
+        name="etcd", argv=node.command("etcd", flags), probe=("http", probe), urgent=True, stale_files=(_ETCD_SOCKET,)
+    )
 
 
 def _api_server(node: Description) -> Process:
@@ -81,7 +83,7 @@ def _api_server(node: Description) -> Process:
         "authorization-mode": "Node,RBAC",
         "enable-admission-plugins": "NodeRestriction",
         "allow-privileged": "true",
-        "etcd-servers": _ETCD_SOCKET,
+        "etcd-servers": f"unix://{_ETCD_SOCKET}",
         "kubelet-certificate-authority": node.authority(),
         "kubelet-client-certificate": to_kubelet[0],
         "kubelet-client-key": to_kubelet[1],

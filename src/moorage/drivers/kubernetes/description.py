@@ -37,6 +37,8 @@ class Process:
     env: Mapping[str, str] = field(default_factory=dict)
     after: tuple[str, ...] = ()
     probe: tuple[Literal["path", "tcp", "http", "dns"], str] | None = None
+    stale_files: tuple[str, ...] = ()
+    """What it leaves when it is killed, and then trips over. They are removed before each start."""
     urgent: bool = False
     """It gets the processor first: everything else waits for it."""
     once: bool = False

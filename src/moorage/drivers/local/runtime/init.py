@@ -92,6 +92,8 @@ class Init:
                     os.nice(-10)
             signal.pthread_sigmask(signal.SIG_SETMASK, ())
 
+        for path in unit.spec["stale_files"]:
+            Path(path).unlink(missing_ok=True)
         with (self._logs / f"{unit.name}.log").open("a") as log:
             return subprocess.Popen(
                 unit.spec["argv"],

@@ -1,0 +1,37 @@
+"""Moorage as a user installs it: outside the checkout, with nothing of the tests on its path."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.support import host
+from tests.support.kubectl import Kubectl, fetch_script, start_web
+from tests.support.server import REPOSITORY, Server
+
+UV = Path(sys.executable).with_name("uv")
+
+
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_a_cluster_from_an_installed_copy(source, tmp_path):
+    host.require_nodes()
+    if source == "wheel":
+        subprocess.run([UV, "build", "--quiet", "--out-dir", tmp_path, REPOSITORY], check=True)
+        (package,) = tmp_path.glob("*.whl")
+    else:
+        package = f"git+{REPOSITORY.as_uri()}"
+    subprocess.run([sys.executable, "-m", "venv", tmp_path / "venv"], check=True)
+    pins = REPOSITORY / "requirements.txt"
+    subprocess.run([tmp_path / "venv/bin/pip", "install", "--quiet", "--constraint", pins, package], check=True)
+
+    with Server(tmp_path) as server:
+        del server.env["PYTHONPATH"]
+        server.program = tmp_path / "venv/bin/moorage"
+        server.cli("up", "--nodes", "2")
+        assert b"/venv/bin/python" in Path(f"/proc/{server.home.running_server().pid}/cmdline").read_bytes()
+        kubectl = Kubectl(server, "demo")
+        start_web(kubectl, "web", on="demo-worker-0")
+        assert kubectl.output_of("client", fetch_script("http://web"), on="demo-worker-1") == "hello from web\n"
+        server.cli("down", "--all")
+        assert not list(server.home.driver_folder("local").iterdir())

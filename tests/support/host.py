@@ -1,0 +1,79 @@
+"""What this machine can run, and what a cluster has left on it."""
+
+import os
+import signal
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+
+from moorage.drivers.local import privileges
+from moorage.drivers.local.layout import ClusterFolder
+from moorage.drivers.local.runtime.cgroups import Cgroup
+from moorage.tools.toolbox import Toolbox
+from tests.support.server import eventually
+
+
+def skip_or_fail(reason):
+    """A test that CI cannot run has failed."""
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
+def require_nodes():
+    if missing := privileges.detect(None).missing:
+        skip_or_fail(f"nodes cannot run here for want of {'; '.join(missing)}")
+
+
+def require_root():
+    if os.geteuid() != 0:
+        skip_or_fail("this needs root")
+
+
+def toolbox():
+    default = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "moorage"
+    programs_dir = os.environ.get("MOORAGE_PROGRAMS_DIR")
+    return Toolbox(
+        Path(os.environ.get("MOORAGE_CACHE") or default),
+        Path(programs_dir) if programs_dir else None,
+        os.environ.get("MOORAGE_CONDA_CHANNEL") or "conda-forge",
+    )
+
+
+def program(name):
+    return toolbox().fetch([name], "1.34", lambda *_: None)[name].path
+
+
+def cluster_folder(server, cluster):
+    return ClusterFolder(server.home.driver_folder("local") / cluster.uuid)
+
+
+def cgroup_of(server, cluster):
+    cgroup = Cgroup.load(cluster_folder(server, cluster).cgroup_record)
+    assert cgroup.pids()
+    return cgroup
+
+
+def power_off(cgroup):
+    def all_dead():
+        pids = cgroup.pids()
+        for pid in pids:
+            with suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGKILL)
+        return not pids
+
+    eventually(all_dead, "the cluster's processes to end")
+
+
+def is_alive(pid):
+    with suppress(FileNotFoundError, ProcessLookupError):
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
+    return False
+
+
+def shared_state():
+    """What the product promises never to change."""
+    settings = ("vm/overcommit_memory", "vm/panic_on_oom", "kernel/panic", "kernel/panic_on_oops")
+    settings += ("kernel/keys/root_maxkeys", "net/ipv4/ip_forward", "net/netfilter/nf_conntrack_max")
+    files = [*(f"/proc/sys/{name}" for name in settings), "/proc/net/route", "/proc/self/mounts"]
+    state = {path: Path(path).read_text() for path in files if Path(path).exists()}
+    return state | {"interfaces": sorted(path.name for path in Path("/sys/class/net").iterdir())}

@@ -1,0 +1,21 @@
+import shutil
+
+import pytest
+
+from moorage.store.database import Database
+
+
+@pytest.fixture(scope="session")
+def migrated(tmp_path_factory):
+    path = tmp_path_factory.mktemp("empty") / "moorage.db"
+    database = Database(path)
+    database.migrate()
+    database.close()
+    return path
+
+
+@pytest.fixture
+def database(migrated, tmp_path):
+    database = Database(shutil.copy(migrated, tmp_path / "moorage.db"))
+    yield database
+    database.close()

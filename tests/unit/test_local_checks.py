@@ -1,0 +1,82 @@
+"""The parts of the local driver that need no privilege."""
+
+import re
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from moorage.drivers.contract import DriverContext
+from moorage.drivers.local import capacity, layout, privileges, programs, ways_out
+from moorage.drivers.local.driver import LocalDriver
+from moorage.model.errors import InvalidError, MoorageError
+from moorage.tools.toolbox import Program, Toolbox
+from tests.support.records import a_cluster, a_template
+
+
+@pytest.fixture
+def driver(tmp_path, monkeypatch):
+    monkeypatch.setattr(privileges, "detect", lambda _: privileges.Privileges(layout.Mode.ROOT))
+    monkeypatch.setattr(Toolbox, "obstacle", lambda *_: None)
+    options = {"egress": False, "allow_non_admins": True, "cgroup_parent": None}
+    return LocalDriver(DriverContext(folder=tmp_path / "local", options=options, toolbox=Toolbox(tmp_path)))
+
+
+def test_the_operator_can_allow_others(driver):
+    assert not driver.admins_only
+
+
+def test_too_little_memory(driver, monkeypatch):
+    monkeypatch.setattr(capacity, "free_memory", lambda: 500 * capacity.MIB)
+    with pytest.raises(InvalidError, match=r"Too little memory: these nodes need \d+ MiB and the host has 500 MiB"):
+        driver.check_cluster(a_cluster(), a_template())
+
+
+def test_too_little_disk(driver, monkeypatch):
+    usage = shutil.disk_usage("/")._replace(free=100 * capacity.MIB)
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: usage)
+    with pytest.raises(InvalidError, match=r"Too little disk: .* has 100 MiB free"):
+        driver.check_cluster(a_cluster(), a_template())
+
+
+def test_a_stopped_clusters_port_is_not_given_away():
+    first = capacity.choose_port(None, [])
+    assert capacity.choose_port(None, [first]) != first
+    with pytest.raises(InvalidError, match="taken by another cluster"):
+        capacity.choose_port(first, [first])
+
+
+def test_programs_of_the_wrong_kind_are_refused(tmp_path):
+    old = tmp_path / "kube-apiserver"
+    old.write_text("#!/bin/sh\necho Kubernetes v1.31.4\n")
+    old.chmod(0o755)
+    with pytest.raises(MoorageError, match=r"is version 1\.31\.4, but the image needs Kubernetes 1\.34"):
+        programs.kubernetes_version({"kube-apiserver": Program(old)}, "1.34")
+    with pytest.raises(MoorageError, match="not a static program"):
+        programs.check_static(Program(Path(sys.executable)))
+
+
+@given(st.text())
+def test_any_name_becomes_a_host_label(name):
+    assert re.fullmatch(r"[a-z0-9]([a-z0-9-]{0,18}[a-z0-9])?", layout.host_label(name, 20))
+
+
+def test_only_what_is_on_the_hosts_loopback_is_relayed():
+    template = a_template(
+        http_proxy="http://user:word@localhost:3128", https_proxy="proxy.test:8080", insecure_registry="registry.test"
+    )
+    assert ways_out.host_ports(template) == [("localhost", 3128)]
+    variables = ways_out.proxy_environment(template)
+    assert (variables["HTTP_PROXY"], variables["HTTPS_PROXY"]) == (
+        "http://user:word@10.213.0.2:3128",
+        "proxy.test:8080",
+    )
+    assert 'server = "http://registry.test"' in ways_out.registry_files(template, "")["/registry.test/hosts.toml"]
+
+
+def test_without_egress_or_a_nameserver_no_query_is_forwarded():
+    assert ways_out.nameservers(a_template(), egress=False) == []
+    assert ways_out.nameservers(a_template(), egress=True) == ["10.0.2.3"]

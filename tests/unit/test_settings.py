@@ -1,0 +1,64 @@
+import os
+import re
+
+import pytest
+
+from moorage.model.errors import MoorageError
+from moorage.server import settings
+from moorage.server.home import Home
+from tests.support.server import REPOSITORY
+
+
+@pytest.fixture
+def file(tmp_path, monkeypatch):
+    for name in [name for name in os.environ if name.startswith("MOORAGE_")]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("MOORAGE_HOME", str(tmp_path))
+    return tmp_path / "moorage.toml"
+
+
+def test_the_environment_overrides_the_file(file, monkeypatch):
+    file.write_bytes(b'\xef\xbb\xbfport = 1234\r\nlocal_egress = false\r\ncache = "beside"\r\n')
+    monkeypatch.setenv("MOORAGE_PORT", "4321")
+    loaded = settings.load()
+    assert (loaded.port, loaded.host, loaded.cache) == (4321, "127.0.0.1", file.parent / "beside")
+    assert loaded.driver_options("local")["egress"] is False
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (b"prot = 1", "unknown setting 'prot'; did you mean port"),
+        (b"port = 99999", "port in .*moorage.toml is not valid"),
+        (b"port = ", "line 1|end of document"),
+        (b'programs_dir = "absent"', "there is no folder"),
+        ("port = 1".encode("utf-16"), "not UTF-8"),
+    ],
+)
+def test_a_bad_file_is_explained(file, content, cause):
+    file.write_bytes(content)
+    with pytest.raises(MoorageError, match=cause):
+        settings.load()
+
+
+def test_a_bad_variable_is_named(file, monkeypatch):
+    monkeypatch.setenv("MOORAGE_LOCAL_EGRESS", "perhaps")
+    with pytest.raises(MoorageError, match="MOORAGE_LOCAL_EGRESS is not valid"):
+        settings.load()
+
+
+def test_the_manual_lists_every_setting():
+    listed = re.findall(r"^\| `([a-z_]+)` \|", (REPOSITORY / "docs/settings.md").read_text(), re.MULTILINE)
+    assert set(settings.Settings.model_fields) <= set(listed)
+
+
+def test_clouds_yaml_keeps_the_users_entries_and_hides_the_token_in_errors(tmp_path):
+    home = Home(tmp_path)
+    home.clouds.write_text("clouds: {other: {region: north}}")
+    home.write_clouds("http://127.0.0.1:1", "secret")
+    assert "north" in home.clouds.read_text()
+    assert (home.admin_token(), home.last_url()) == ("secret", "http://127.0.0.1:1")
+    home.clouds.write_text("clouds:\n  token: secret: x\n")
+    with pytest.raises(MoorageError, match="not valid YAML at line 2") as error:
+        home.admin_token()
+    assert "secret" not in str(error.value)

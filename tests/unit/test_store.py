@@ -1,0 +1,81 @@
+from pathlib import Path
+
+import pytest
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+from alembic.script import ScriptDirectory
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from moorage.model.errors import MoorageError
+from moorage.model.lookup import Page
+from moorage.pki import certificates
+from moorage.pki.sealing import Sealer
+from moorage.store import migrations, tables
+from moorage.store.database import Database
+from tests.support.records import a_cluster, a_template
+
+
+def test_the_migrations_make_todays_tables(database):
+    assert ScriptDirectory(str(Path(migrations.__file__).parent)).get_current_head() == migrations.NEWEST
+    with database.read() as tx:
+        assert compare_metadata(MigrationContext.configure(tx.connection), tables.metadata) == []
+
+
+def test_a_file_that_is_no_database_is_left_as_it_is(tmp_path):
+    path = tmp_path / "moorage.db"
+    path.write_text("notes " * 1000)
+    with pytest.raises(MoorageError, match="not a database"):
+        Database(path).migrate()
+    assert path.read_text() == "notes " * 1000
+
+
+def test_a_failed_transaction_stores_and_announces_nothing(database):
+    announced = []
+
+    def fail():
+        with database.write() as tx:
+            tx.templates.add(a_template())
+            tx.after_commit.append(lambda: announced.append(True))
+            raise MoorageError
+
+    with pytest.raises(MoorageError):
+        fail()
+    with database.read() as tx:
+        assert (tx.templates.page(None, Page()), announced) == ([], [])
+
+
+def test_keys_are_stored_encrypted(database, tmp_path):
+    template, sealer = a_template(), Sealer(Sealer.new_key())
+    cluster = a_cluster(template)
+    keys = certificates.new_cluster_keys(cluster.uuid)
+    with database.write() as tx:
+        tx.templates.add(template)
+        tx.clusters.add(cluster)
+        tx.keys.add(cluster.uuid, keys, sealer)
+    stored = b"".join(path.read_bytes() for path in tmp_path.glob("moorage.db*"))
+    assert b"BEGIN CERTIFICATE" in stored
+    assert b"PRIVATE KEY" not in stored
+    assert "PRIVATE KEY" not in repr(keys)
+    with database.read() as tx:
+        assert tx.keys.get(cluster.uuid, sealer) == keys
+
+
+@settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(
+    rows=st.lists(st.tuples(st.sampled_from([None, "a", "b"]), st.booleans()), max_size=8),
+    key=st.sampled_from(["id", "tags", "public", "created_at"]),
+    descending=st.booleans(),
+    limit=st.integers(1, 4),
+)
+def test_pages_hold_every_row_once_in_order(database, rows, key, descending, limit):
+    templates = [a_template(tags=tags, public=public) for tags, public in rows]
+    with database.read() as tx:  # Never committed, so that each example starts empty.
+        for template in templates:
+            tx.templates.add(template)
+        seen = []
+        while page := tx.templates.page(None, Page(limit, seen[-1].uuid if seen else None, key, descending)):
+            seen += page
+            assert len(seen) <= len(rows)
+    ascending = sorted(templates, key=lambda item: str(getattr(item, key, None) or ""))
+    assert seen == (ascending[::-1] if descending else ascending)
