@@ -3,7 +3,7 @@ BIN := .venv/bin
 READY := .venv/.ready
 DEV_READY := .venv/.dev-ready
 
-.PHONY: up down test check format bench test-install test-cgroup2 lock
+.PHONY: up down test check format bench test-lifecycle test-install test-cgroup2 lock
 
 up: $(READY) ## Set up, start the server, and make a cluster
 	@$(BIN)/moorage up $(ARGS)
@@ -26,6 +26,9 @@ format: $(DEV_READY)
 
 bench: $(DEV_READY) ## The figures of docs/performance.md
 	$(BIN)/python -m bench.clusters $(ARGS)
+
+test-lifecycle: $(DEV_READY) ## Real clusters against kills, reboots and bad input; up and down; image pulls
+	$(BIN)/pytest tests/lifecycle $(ARGS)
 
 test-install: $(DEV_READY) ## A cluster from a wheel and from a git URL, outside the checkout
 	$(BIN)/pytest tests/install $(ARGS)

@@ -1,17 +1,3 @@
-import pytest
+from tests.support.local_fixtures import client, server
 
-from tests.support import host
-from tests.support.server import Server
-
-
-@pytest.fixture(scope="module")
-def server(tmp_path_factory):
-    host.require_nodes()
-    with Server(tmp_path_factory.mktemp("local")) as server:
-        yield server.start()
-
-
-@pytest.fixture
-def client(server):
-    with server.client() as client:
-        yield client
+__all__ = ["client", "server"]

@@ -34,6 +34,9 @@ def environment(libraries: Sequence[Path] = ()) -> dict[str, str]:
     variables = {"PATH": SYSTEM_PATH, "PYTHONPATH": str(PACKAGE.parent), "PYTHONUTF8": "1"}
     if libraries:
         variables["LD_LIBRARY_PATH"] = os.pathsep.join(map(str, libraries))
+    for folder in libraries:
+        if (folder / "xtables").is_dir():  # iptables loads its extensions by hand.
+            variables["XTABLES_LIBDIR"] = str(folder / "xtables")
     return variables | {name: os.environ[name] for name in _PASSED_ON if name in os.environ}
 
 
