@@ -28,7 +28,7 @@ TTYPath=/dev/ttyS0
 SCENARIO = """\
 export MOORAGE_CACHE=/opt/cache TEST_PATIENCE_SECONDS=900 CI=true
 cd /opt/checkout
-run="/opt/venv/bin/pytest -q -p no:cacheprovider --timeout=0 tests/cgroup2/inside.py -k"
+run="/opt/venv/bin/pytest -q --color=no --tb=short -p no:cacheprovider --timeout=0 tests/cgroup2/inside.py -k"
 case $SCENARIO in
 root) $run whole_cluster ;;
 rootless)

@@ -1,6 +1,6 @@
 import os
 from dataclasses import asdict
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 import typer
 
@@ -41,7 +41,9 @@ def _server_findings(settings: "Settings") -> "list[Finding]":
         if nearest.is_dir() and os.access(nearest, os.W_OK):
             findings.append(Finding(subject, "ok", str(folder)))
         else:
-            findings.append(Finding(subject, "problem", f"cannot write to {folder}; set MOORAGE_{subject.upper()}"))
+            # A cache that already holds the programs may well be read-only.
+            level: Literal["problem", "warning"] = "problem" if subject == "home" else "warning"
+            findings.append(Finding(subject, level, f"cannot write to {folder}; set MOORAGE_{subject.upper()}"))
     try:
         if server := Home(settings.home).running_server():
             return [*findings, Finding("server", "ok", f"process {server.pid}, at {server.url}")]
