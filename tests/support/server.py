@@ -52,6 +52,7 @@ class Server:
             if name in KEPT_SETTINGS or not name.startswith(("MOORAGE_", "OS_", "KUBECONFIG"))
         }
         self.env["XDG_CONFIG_HOME"] = str(folder / "config")
+        self.env.setdefault("XDG_RUNTIME_DIR", str(folder))  # As in a login, where it must not reach the nodes.
         # This makes the test-only drivers installed.
         self.env["PYTHONPATH"] = os.pathsep.join([str(REPOSITORY), str(REPOSITORY / "tests/support/site")])
         self.configure(home=self.home.path, port=self.port, **{"local_egress": False, **settings})

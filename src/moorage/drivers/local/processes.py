@@ -21,7 +21,7 @@ SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 PYTHON = Path(sys.executable).resolve()
 PACKAGE = Path(moorage.__file__).resolve().parent
 _TIMEOUT_SECONDS = 120
-# What systemd-run needs to reach the user's manager. Nothing else of the server's reaches a cluster.
+# What systemd-run needs to reach the user's manager. A node must not get them: it has no such folder.
 _PASSED_ON = ("XDG_RUNTIME_DIR", "DBUS_SESSION_BUS_ADDRESS")
 
 
@@ -37,7 +37,7 @@ def environment(libraries: Sequence[Path] = ()) -> dict[str, str]:
     for folder in libraries:
         if (folder / "xtables").is_dir():  # iptables loads its extensions by hand.
             variables["XTABLES_LIBDIR"] = str(folder / "xtables")
-    return variables | {name: os.environ[name] for name in _PASSED_ON if name in os.environ}
+    return variables
 
 
 def run(module: str, spec: daemon.Spec, *, libraries: Sequence[Path] = (), prefix: Sequence[str] = ()) -> str | None:
@@ -45,7 +45,7 @@ def run(module: str, spec: daemon.Spec, *, libraries: Sequence[Path] = (), prefi
     result = subprocess.run(
         [*prefix, *command(module)],
         input=json.dumps(spec),
-        env=environment(libraries),
+        env=environment(libraries) | {name: os.environ[name] for name in _PASSED_ON if name in os.environ},
         cwd="/",
         capture_output=True,
         text=True,
