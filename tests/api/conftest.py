@@ -15,7 +15,7 @@ def server(tmp_path_factory):
 
 @pytest.fixture
 def project():
-    return uuid.uuid4().hex
+    return f"p{uuid.uuid4().hex}"
 
 
 @pytest.fixture

@@ -9,18 +9,21 @@ from tests.support.host import skip_or_fail
 from tests.support.server import REPOSITORY, Server
 
 RECORDING = REPOSITORY.parent / "shared/data/magnum-exchanges.jsonl"
-# The cases whose routes Moorage has, less those that need a state made by PATCH or seeded in Magnum.
-CASES = {*range(1, 60), *range(101, 149), 178, 179, 180, 181, 182, *range(216, 229), 261, 263, 264, 265}
-CASES -= {102, 117, 129, 135, 136, 137, 146}
-# Where Moorage answers otherwise on purpose.
+# Upgrades, CA rotation and federations, which Moorage does not serve, and what they left behind.
+NOT_SERVED = {165, 167, 169, *range(207, 213), *range(231, 235), *range(256, 260)}
+# These read what a defect of Magnum's made, or what was seeded in its database, or race with a delete.
+NOT_COMPARABLE = {129, 260, 135, 136, 137, 146, 215, 262}
+# Where Moorage answers otherwise on purpose. docs/api.md gives the reasons.
 DIFFERENT = {
-    43: 201,  # Null labels crash Magnum.
-    120: 400,  # So does a boot_volume_size that is no number.
-    121: 400,  # Magnum accepts this label, and never finishes the cluster.
-    220: 200,  # Team-mates may have a kubeconfig.
-    228: 201,
+    **dict.fromkeys([43, 220, 228], "ok"),
+    **dict.fromkeys([63, 64, 68, 71, 73, 85, 204], "ok"),  # More forms of patch.
+    **dict.fromkeys([98, 102], "ok"),  # Magnum loses sight of clusters that exist.
+    **dict.fromkeys([153, 154, 199, 201], "ok"),  # More can be changed in place.
+    **dict.fromkeys([166, 168], "ok"),  # A busy cluster queues them.
+    117: "ok",  # The stand-in driver has no keypairs to check.
+    **dict.fromkeys([120, 121, 194], 400),  # Magnum crashes, or never finishes.
+    **dict.fromkeys([170, 195], 400),  # Magnum checks neither the node to remove nor the image.
 }
-NOT_YET_SERVED = {"quotas", "mservices", "stats", "federations", "credentials"}
 USERS = {"alice": ("p1", "member"), "bob": ("p1", "member"), "rita": ("p1", "reader"), "eve": ("p2", "member")}
 COMPARED_HEADERS = ("OpenStack-API-Version", "OpenStack-API-Maximum-Version", "Vary")
 
@@ -28,11 +31,11 @@ COMPARED_HEADERS = ("OpenStack-API-Version", "OpenStack-API-Maximum-Version", "V
 def missing_from(ours, theirs, path=""):
     """The fields that Magnum's reply has and ours lacks, or has with another type."""
     if isinstance(theirs, dict) and isinstance(ours, dict):
-        if path.endswith(("labels", "faults", "reason")):
+        if re.search(r"labels(_\w+)?$|faults$|reason$", path):
             return []
         return [
             problem
-            for key in theirs.keys() - NOT_YET_SERVED
+            for key in theirs.keys() - {"federations"}
             for problem in (missing_from(ours[key], theirs[key], f"{path}.{key}") if key in ours else [f"{path}.{key}"])
         ]
     if isinstance(theirs, list) and isinstance(ours, list):
@@ -48,12 +51,14 @@ def test_recorded_exchanges(tmp_path):
     with Server(tmp_path, enabled_drivers="fake") as server, httpx2.Client(trust_env=False) as http:
         server.start()
         tokens = {name: server.add_user(name, *place) for name, place in USERS.items()}
-        tokens |= {"admin": server.home.admin_token(), "seed": tokens["alice"]}
+        tokens |= {"admin": server.admin_token(), "seed": tokens["alice"]}
         # The recording began with one of each pair of namesakes.
         with server.client(tokens["alice"]) as alice:
             alice.templates.create("dup", image_id="ubuntu")
             alice.clusters.create("twin", template="dup")
-        for number in sorted(CASES):
+        with server.client() as admin:
+            admin.templates.create("shared", image_id="ubuntu", uuid=exchanges[92]["request"]["path"].split("/")[-1])
+        for number in sorted(exchanges.keys() - NOT_SERVED - NOT_COMPARABLE):
             text = re.sub(
                 r"[0-9a-f-]{36}", lambda m: our_uuids.get(m[0], m[0]), json.dumps(exchanges[number]["request"])
             )
@@ -64,7 +69,7 @@ def test_recorded_exchanges(tmp_path):
             reply = http.request(request["method"], server.url + request["path"], headers=headers, content=content)
 
             found = []
-            if reply.status_code != DIFFERENT.get(number, expected["status"]):
+            if DIFFERENT.get(number, expected["status"]) not in (reply.status_code, reply.is_success and "ok"):
                 found.append(f"{reply.status_code}, not {expected['status']}: {reply.text}")
             elif number not in DIFFERENT and isinstance(expected["body"], dict):
                 found += missing_from(reply.json(), expected["body"])

@@ -18,7 +18,7 @@ from tests.support.fake_driver import release
 def test_a_cluster_is_stored_with_its_groups_before_the_answer(client):
     cluster = client.clusters.create("stuck-early", template="plain", master_count=3, node_count=2, wait=False)
     assert (cluster.status, cluster.master_count, cluster.node_count) == ("CREATE_IN_PROGRESS", 3, 2)
-    groups = client.clusters.nodegroups(cluster.uuid)
+    groups = client.nodegroups.list(cluster.uuid)
     assert [(group.name, group.role, group.node_count, group.is_default) for group in groups] == [
         ("default-master", "master", 3, True),
         ("default-worker", "worker", 2, True),
@@ -40,7 +40,7 @@ def test_a_wait_says_what_it_waits_for(server, client):
         "Waiting for the release on default-master.0",
         "The cluster is ready",
     ]
-    assert {group.status for group in client.clusters.nodegroups("stuck-saying")} == {"CREATE_COMPLETE"}
+    assert {group.status for group in client.nodegroups.list("stuck-saying")} == {"CREATE_COMPLETE"}
 
 
 def test_a_failed_create_gives_its_reason_and_can_be_deleted(client):

@@ -63,6 +63,9 @@ def test_whole_cluster(server, tmp_path):
         eventually(lambda: client.clusters.get("demo").status == "UPDATE_COMPLETE", "the restart")
     assert kubectl.output_of("reader", "cat /data/d/f", claim="notes") == "kept\n"
 
+    server.cli("cluster", "resize", "demo", "0")
+    assert not worker.exists()
+
     assert_down_leaves_nothing(server, cluster)
     assert before.items() <= host.shared_state().items()
 

@@ -105,6 +105,16 @@ def test_steps_can_be_repeated_by_a_new_server(new_driver, target):
     again = driver.observe(cluster)
     assert (places(again), again.api_address) == (places(first), first.api_address)
 
+    workers = cluster.workers[0]
+    for _ in range(2):
+        new_driver().delete_machine(target, workers, first.machines[2].name)
+        assert places(driver.observe(cluster)) == places(first)[:2]
+    new_driver().ensure_nodegroup(target, replace(workers, node_count=1))
+    new_driver().ensure_nodegroup(target, workers)
+    *kept, new = driver.observe(cluster).machines
+    assert [machine.name for machine in kept] == [machine.name for machine in first.machines[:2]]
+    assert new.name != first.machines[2].name
+
     for _ in range(2):
         new_driver().delete_nodegroup(cluster, cluster.workers[0])
         assert places(driver.observe(cluster)) == places(first)[:1]

@@ -1,8 +1,9 @@
-"""A driver whose machines are empty files. A cluster's name says how it behaves.
+"""A driver whose machines are empty files. The name of a cluster, or of a node group, says how it behaves.
 
 fail*       its machines report a fault
 stuck*      its machines boot only once the file `release-NAME` is in the driver's folder
 slow*       starting its masters blocks until that file is there
+small*      a group's third machine reports a fault
 stubborn*   it cannot be deleted until that file is there
 """
 
@@ -21,12 +22,14 @@ class FakeDriver(Driver):
         return "ubuntu"
 
     def check_template(self, template):
-        _known("flavor", template.flavor_id, "m1.small")
+        _known("flavor", template.flavor_id, "m1.small", "m1.large")
         _known("network", template.external_network_id, "public")
         _known("network_driver", template.network_driver, "flannel", "calico")
 
     def check_cluster(self, cluster, template):
-        _known("flavor", cluster.flavor_id, "m1.small")
+        for group in cluster.nodegroups:
+            _known("flavor", group.flavor_id, "m1.small", "m1.large")
+            _known("image", group.image_id, "ubuntu")
         _known("network", cluster.fixed_network, "public")
 
     def observe(self, cluster):
@@ -35,15 +38,15 @@ class FakeDriver(Driver):
             return Observation(exists=False)
         machines = [
             Machine(
-                name=path.name,
-                nodegroup=path.name.rpartition(".")[0],
-                running=True,
+                name=f"{group}.{number}",
+                nodegroup=group,
+                running=not (folder / f"{group}.{number}").read_text(),
                 address=f"192.0.2.{index}",
-                waiting_for="the release" if self._held(cluster, "stuck") else None,
-                fault="it was told to fail" if cluster.name.startswith("fail") else None,
+                waiting_for="the release" if any(self._held(item, "stuck") for item in (cluster.name, group)) else None,
+                fault="it was told to fail" if _fails(cluster.name, group, number) else None,
                 log_tail="still booting",
             )
-            for index, path in enumerate(sorted(folder.glob("*")), 1)
+            for index, (group, number) in enumerate(_machines(folder), 1)
         ]
         return Observation(
             exists=True,
@@ -60,22 +63,54 @@ class FakeDriver(Driver):
 
     def ensure_nodegroup(self, target, group):
         deadline = time.monotonic() + 300
-        while self._held(target.cluster, "slow") and time.monotonic() < deadline:
+        while self._held(target.cluster.name, "slow") and time.monotonic() < deadline:
             time.sleep(0.02)
-        for index in range(group.node_count):
-            (self.context.folder / target.cluster.uuid / f"{group.name}.{index}").touch()
+        folder = self.context.folder / target.cluster.uuid
+        numbers = [number for name, number in _machines(folder) if name == group.name]
+        used = [*numbers, *(number for name, number in _machines(folder / "gone") if name == group.name)]
+        first = max(used, default=-1) + 1
+        for number in (*numbers, *range(first, first + group.node_count - len(numbers))):
+            (folder / f"{group.name}.{number}").write_text("")
+
+    def delete_machine(self, target, group, name):
+        folder = self.context.folder / target.cluster.uuid
+        (folder / "gone").mkdir(exist_ok=True)
+        if (folder / name).exists():
+            (folder / name).rename(folder / "gone" / name)
 
     def delete_nodegroup(self, cluster, group):
-        for path in (self.context.folder / cluster.uuid).glob(f"{group.name}.*"):
-            path.unlink()
+        folder = self.context.folder / cluster.uuid
+        for name, number in _machines(folder):
+            if name == group.name:
+                (folder / f"{name}.{number}").unlink()
+
+    def rotate_credential(self, target):
+        (self.context.folder / f"credential-{target.cluster.uuid}").write_text(target.cluster.user_id)
 
     def delete_infrastructure(self, cluster):
-        if self._held(cluster, "stubborn"):
+        if self._held(cluster.name, "stubborn"):
             raise MoorageError("The cloud refuses to remove the network")
         shutil.rmtree(self.context.folder / cluster.uuid, ignore_errors=True)
 
-    def _held(self, cluster, prefix):
-        return cluster.name.startswith(prefix) and not (self.context.folder / f"release-{cluster.name}").exists()
+    def _held(self, name, prefix):
+        return name.startswith(prefix) and not (self.context.folder / f"release-{name}").exists()
+
+
+def machines(server, cluster):
+    return [f"{group}.{number}" for group, number in _machines(server.home.driver_folder("fake") / cluster.uuid)]
+
+
+def stop_machine(server, cluster, name):
+    (server.home.driver_folder("fake") / cluster.uuid / name).write_text("stopped")
+
+
+def _machines(folder):
+    parts = (path.name.rpartition(".") for path in folder.glob("*.*"))
+    return sorted((group, int(number)) for group, _, number in parts)
+
+
+def _fails(cluster, group, number):
+    return any(name.startswith("fail") or (name.startswith("small") and number >= 2) for name in (cluster, group))
 
 
 def release(server, name):

@@ -4,11 +4,11 @@ import uuid
 from datetime import UTC, datetime
 
 from moorage.model.cluster import ClusterRequest
-from moorage.model.identity import Caller, Role
+from moorage.model.identity import IMPLIED_ROLES, Caller, Role
 from moorage.model.new_cluster import new_cluster
 from moorage.model.template import Template
 
-ADMIN = Caller("user", "project", Role.ADMIN)
+ADMIN = Caller(user_id="user", project_id="project", roles=IMPLIED_ROLES[Role.ADMIN])
 NOW = datetime(2026, 1, 1, tzinfo=UTC)
 
 

@@ -10,11 +10,9 @@ from pathlib import Path
 
 import httpx2
 
-from moorage.auth import tokens
+from moorage.cli import admin_token
 from moorage.client import Client
-from moorage.model.identity import Role
 from moorage.server.home import Home
-from moorage.store.database import Database
 
 REPOSITORY = Path(__file__).parents[2]
 MOORAGE = str(Path(sys.executable).with_name("moorage"))
@@ -84,27 +82,28 @@ class Server:
         self.stop(signal.SIGKILL)
 
     def client(self, token=None):
-        return Client(self.url, token or self.home.admin_token())
+        return Client(self.url, token or self.admin_token())
 
     def http(self, token=None, version="latest"):
-        headers = {"X-Auth-Token": token or self.home.admin_token()}
+        headers = {"X-Auth-Token": token or self.admin_token()}
         if version:
             headers["OpenStack-API-Version"] = f"container-infra {version}"
         return httpx2.Client(base_url=self.url, headers=headers, timeout=PATIENCE, trust_env=False)
 
-    def add_user(self, name, project, role):
-        database = Database(self.home.database)
-        with database.write() as tx:
-            token = tokens.issue(tx, tx.identity.add_user(name, project, Role(role)))
-        database.close()
-        return token
+    def admin_token(self):
+        return admin_token.current(self.home, self.url)
 
-    def cli(self, *arguments, status=0, env=None):
+    def add_user(self, name, project, role):
+        """The user's token."""
+        with self.client() as admin:
+            return admin.users.add(name, project=project, role=role).token
+
+    def cli(self, *arguments, status=0, env=None, stdin=""):
         result = subprocess.run(
             [*self.prefix, self.program, *map(str, arguments)],
             env=self.env | (env or {}),
             cwd=self.log.parent,
-            stdin=subprocess.DEVNULL,
+            input=stdin,
             capture_output=True,
             text=True,
         )

@@ -1,5 +1,6 @@
 import uuid
 from contextlib import suppress
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given
@@ -7,11 +8,11 @@ from hypothesis import strategies as st
 
 from moorage.api.magnum import microversion
 from moorage.kube import readiness
-from moorage.model import labels
+from moorage.model import labels, lifecycle
 from moorage.model.errors import InvalidError
 from moorage.model.images import full_image_name
 from moorage.model.lookup import as_uuid
-from moorage.model.operation import STATUSES
+from moorage.model.operation import Action
 from moorage.model.status import Status, check_change
 from tests.support.records import a_cluster, a_template
 
@@ -23,12 +24,31 @@ def test_delete_works_from_every_status(status):
     assert check_change(status, Status.DELETE_IN_PROGRESS) is None
 
 
-def test_each_action_can_end_and_nothing_revives_a_cluster_that_is_going():
-    for statuses in STATUSES.values():
-        for ending in filter(None, (statuses.complete, statuses.failed)):
-            check_change(statuses.in_progress, ending)
+def test_nothing_revives_a_cluster_that_is_going():
     with pytest.raises(InvalidError, match="DELETE_IN_PROGRESS cannot become CREATE_COMPLETE"):
         check_change(Status.DELETE_IN_PROGRESS, Status.CREATE_COMPLETE)
+
+
+@given(st.lists(st.sampled_from([Action.RESIZE, Action.ROLLBACK, Action.ROTATE_CREDENTIAL, True, False]), max_size=12))
+def test_a_status_is_busy_exactly_while_work_is_queued(happenings):
+    """Each is an action that is accepted, or whether the first one in the queue succeeds."""
+    cluster, queue = a_cluster(), []
+    groups = {Action.CREATE: cluster.nodegroups, Action.ROTATE_CREDENTIAL: ()}
+    for happening in (Action.CREATE, Action.RESIZE, True, *happenings):
+        if happening is Action.ROLLBACK and not queue:
+            continue
+        if isinstance(happening, Action):
+            scope = [group.uuid for group in groups.get(happening, cluster.workers)]
+            queue.append(SimpleNamespace(action=happening, nodegroups=scope, cancel_requested=False))
+            after = lifecycle.accepted(cluster, queue[-1])
+        elif queue:
+            after = lifecycle.ended(cluster, queue.pop(0), "why", succeeded=happening, later=queue)
+        if after.status is not cluster.status:
+            check_change(cluster.status, after.status)
+        cluster = after
+        assert cluster.status.busy == bool(queue)
+        assert cluster.default_workers.status.busy == any(item.nodegroups for item in queue)
+        assert not (cluster.status.settled and cluster.default_workers.status.failed)
 
 
 @given(LABELS, LABELS)
@@ -89,7 +109,7 @@ def test_any_microversion_header_parses_or_raises_value_error(header):
 
 def test_a_ready_node_that_is_still_tainted_cannot_take_pods():
     node = {"metadata": {}, "status": {"conditions": [{"type": "Ready", "status": "True"}]}}
-    assert readiness.node_view(node).obstacle is None
+    assert readiness.node_obstacle(node) is None
     assert (
         "not-ready"
         in readiness.node_view(node | {"spec": {"taints": [{"key": "node.kubernetes.io/not-ready"}]}}).obstacle

@@ -35,6 +35,7 @@ def create(database, driver, tmp_path):
             project_id=cluster.project_id,
             user_id=None,
             action=Action.CREATE,
+            nodegroups=tuple(group.uuid for group in cluster.nodegroups),
             timeout_seconds=timeout_seconds,
             created_at=NOW,
         )
@@ -46,7 +47,9 @@ def create(database, driver, tmp_path):
         runner = None
         for _ in range(20):
             if runner is None or new_server_each_step:
-                runner = Runner(database, SimpleNamespace(get=lambda _: driver), sealer, Bell(), tmp_path)
+                runner = Runner(
+                    database, SimpleNamespace(get=lambda _: driver), sealer, SimpleNamespace(bell=Bell()), tmp_path
+                )
             if runner.take_step(operation.uuid):
                 break
         with database.read() as tx:

@@ -4,6 +4,7 @@ import re
 import pytest
 
 from moorage.model.errors import MoorageError
+from moorage.model.identity import User
 from moorage.server import settings
 from moorage.server.home import Home
 from tests.support.server import REPOSITORY
@@ -52,13 +53,15 @@ def test_the_manual_lists_every_setting():
     assert set(settings.Settings.model_fields) <= set(listed)
 
 
-def test_clouds_yaml_keeps_the_users_entries_and_hides_the_token_in_errors(tmp_path):
+def test_clouds_yaml_keeps_the_users_entries_and_hides_the_password_in_errors(tmp_path):
     home = Home(tmp_path)
     home.clouds.write_text("clouds: {other: {region: north}}")
-    home.write_clouds("http://127.0.0.1:1", "secret")
+    home.write_clouds(
+        "http://127.0.0.1:1", User(id="1", name="admin", project_id="2", project_name="admin", role="admin"), "secret"
+    )
     assert "north" in home.clouds.read_text()
-    assert (home.admin_token(), home.last_url()) == ("secret", "http://127.0.0.1:1")
+    assert (home.admin_password(), home.last_url()) == ("secret", "http://127.0.0.1:1")
     home.clouds.write_text("clouds:\n  token: secret: x\n")
     with pytest.raises(MoorageError, match="not valid YAML at line 2") as error:
-        home.admin_token()
+        home.admin_password()
     assert "secret" not in str(error.value)

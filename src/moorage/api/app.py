@@ -6,8 +6,19 @@ from fastapi import FastAPI
 from starlette.types import ASGIApp
 
 import moorage
-from moorage.api.magnum import certificates, clusters, discovery, errors, nodegroups, operations, templates
-from moorage.api.magnum.front_door import FrontDoor
+from moorage.api import errors, front_door
+from moorage.api.identity import keystone, users
+from moorage.api.magnum import (
+    certificates,
+    cluster_changes,
+    clusters,
+    discovery,
+    nodegroups,
+    operations,
+    quotas,
+    site,
+    templates,
+)
 from moorage.services.context import Context
 
 
@@ -22,13 +33,13 @@ def create_app(context: Context) -> ASGIApp:
         redoc_url=None,
         redirect_slashes=False,
     )
-    app.state.context = context
     app.include_router(discovery.router)
-    for module in (templates, clusters, nodegroups, certificates, operations):
+    for module in (clusters, templates, cluster_changes, nodegroups, certificates, operations, quotas, site, users):
         app.include_router(module.router, prefix="/v1", responses=errors.RESPONSES)
+    app.include_router(keystone.router, prefix="/identity", responses=keystone.RESPONSES)
     errors.install_handlers(app)
     _describe_authentication(app)
-    return FrontDoor(app, context)
+    return front_door.FrontDoor(app, context)
 
 
 def _describe_authentication(app: FastAPI) -> None:
@@ -40,8 +51,9 @@ def _describe_authentication(app: FastAPI) -> None:
         token = {"type": "apiKey", "in": "header", "name": "X-Auth-Token"}
         document["components"]["securitySchemes"] = {"token": token}
         for path, methods in document["paths"].items():
-            for method in methods.values():
-                method["security"] = [] if path in discovery.OPEN_PATHS else [{"token": []}]
+            for name, method in methods.items():
+                method["security"] = [] if front_door.is_open(name.upper(), path) else [{"token": []}]
+                method["responses"].pop("422", None)  # FastAPI's own refusal, which we give as 400.
         return document
 
     app.openapi = openapi  # type: ignore[method-assign]

@@ -2,30 +2,30 @@
 
 import hashlib
 import secrets
+from datetime import UTC, datetime, timedelta
 
 from moorage.model.errors import UnauthenticatedError
-from moorage.model.identity import Caller
+from moorage.model.identity import Token, User
 from moorage.store.database import Transaction
 
+_NEXT_STEP = "`moorage env` prints one for the admin, and `moorage user login` for anyone else"
 
-def issue(tx: Transaction, user: Caller) -> str:
-    token = secrets.token_hex(32)
-    tx.identity.add_token(user.user_id, _digest(token))
+
+def issue(tx: Transaction, user: User, lifetime: timedelta) -> Token:
+    now = datetime.now(UTC)
+    token = Token(text=secrets.token_hex(32), user=user, issued_at=now, expires_at=now + lifetime)
+    tx.identity.add_token(digest(token.text), token)
     return token
 
 
-def owner(tx: Transaction, token: str) -> Caller | None:
-    return tx.identity.user_of_token(_digest(token))
+def check(tx: Transaction, text: str) -> Token:
+    token = tx.identity.token(digest(text), text)
+    if token is None:
+        raise UnauthenticatedError(f"The token is not valid: it is unknown, expired or revoked; {_NEXT_STEP}")
+    if token.expires_at <= datetime.now(UTC):
+        raise UnauthenticatedError(f"The token expired at {token.expires_at:%Y-%m-%d %H:%M} UTC; {_NEXT_STEP}")
+    return token
 
 
-def authenticate(tx: Transaction, token: str | None) -> Caller:
-    if not token:
-        raise UnauthenticatedError("This call needs a token in the header X-Auth-Token; `moorage env` prints one")
-    caller = owner(tx, token)
-    if caller is None:
-        raise UnauthenticatedError("The token is not valid; `moorage env` prints the current one")
-    return caller
-
-
-def _digest(token: str) -> str:
-    return hashlib.sha256(token.encode(errors="replace")).hexdigest()
+def digest(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="replace")).hexdigest()

@@ -5,9 +5,9 @@ import typer
 
 from moorage.cli import options
 from moorage.cli.options import ClusterName, Flavor, Format, Labels, MasterFlavor, Output, Wait, Yes
-from moorage.cli.output import confirm, print_record, print_records, say
+from moorage.cli.output import confirm, print_record, print_records, print_result, say
 
-app = options.group("Make, inspect and delete clusters.")
+app = options.group("Make, inspect, change and delete clusters.")
 _COLUMNS = {
     "NAME": "name",
     "UUID": "uuid",
@@ -58,10 +58,72 @@ def create(
             wait=wait,
             on_progress=progress.follow,
         )
-    if output is Format.JSON:
-        print_record(cluster, output)
-    else:
-        print_records([cluster], _COLUMNS, output)
+    print_result(cluster, _COLUMNS, output)
+
+
+@app.command()
+def update(
+    cluster: ClusterName,
+    name: Annotated[str | None, typer.Option(help="A new name. The nodes keep theirs.")] = None,
+    masters: Annotated[int | None, typer.Option(min=1, help="How many masters: an odd number.")] = None,
+    nodes: Annotated[int | None, typer.Option(min=0, help="How many default workers.")] = None,
+    label: Labels = None,
+    remove_label: options.RemoveLabels = None,
+    rollback: Annotated[bool, typer.Option("--rollback", help="If the change fails, undo it.")] = False,
+    wait: Wait = True,
+    output: Output = Format.TABLE,
+) -> None:
+    """Change a cluster's name, labels or size, in place."""
+    options.require_change(name, masters, nodes, label, remove_label)
+    labels = options.pairs(label, "--label")
+    from moorage.cli.connect import connect
+    from moorage.cli.progress import Progress
+
+    with connect() as client, Progress() as progress:
+        changed = client.clusters.update(
+            cluster,
+            name=name,
+            master_count=masters,
+            node_count=nodes,
+            set_labels=labels,
+            remove_labels=remove_label or (),
+            rollback=rollback,
+            wait=wait,
+            on_progress=progress.follow,
+        )
+    print_result(changed, _COLUMNS, output)
+
+
+@app.command()
+def resize(
+    cluster: ClusterName,
+    count: Annotated[int, typer.Argument(min=0, help="How many nodes the group is to have.")],
+    nodegroup: Annotated[str | None, typer.Option(help="The group; by default the default workers.")] = None,
+    remove: options.RemoveNodes = None,
+    wait: Wait = True,
+) -> None:
+    """Add or remove nodes. A node is drained before it goes."""
+    from moorage.cli.connect import connect
+    from moorage.cli.progress import Progress
+
+    with connect() as client, Progress() as progress:
+        operation = client.clusters.resize(
+            cluster, count, nodegroup=nodegroup, nodes_to_remove=remove or (), wait=wait, on_progress=progress.follow
+        )
+    if not wait:
+        print(operation.id)
+
+
+@app.command()
+def rotate_credential(cluster: ClusterName, wait: Wait = True) -> None:
+    """Replace a cluster's cloud credential, and become its owner."""
+    from moorage.cli.connect import connect
+    from moorage.cli.progress import Progress
+
+    with connect() as client, Progress() as progress:
+        operation = client.clusters.rotate_credential(cluster, wait=wait, on_progress=progress.follow)
+    if not wait:
+        print(operation.id)
 
 
 @app.command("list")

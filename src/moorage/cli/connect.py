@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
+from moorage.cli import admin_token
 from moorage.client import Client, UnreachableError
 from moorage.model.errors import MoorageError
 from moorage.server import settings as settings_file
@@ -27,28 +28,30 @@ def is_local(settings: Settings) -> bool:
     return url in (url_for(settings.host, settings.port), Home(settings.home).last_url())
 
 
-def endpoint(settings: Settings) -> Endpoint:
-    if not is_local(settings):
-        if not settings.token:
-            raise MoorageError(f"MOORAGE_URL names {settings.url}, but MOORAGE_TOKEN is not set")
-        return Endpoint(str(settings.url), settings.token)
+def server_url(settings: Settings) -> str:
     home = Home(settings.home)
-    server = home.running_server()
-    url = server.url if server else settings.url
-    if url is None:
-        raise UnreachableError(f"No server is running in {home.path}; {_NEXT_STEP}")
-    token = settings.token or home.admin_token()
-    if token is None:
-        raise MoorageError(f"{home.clouds} holds no token; restart the server to get one, or set MOORAGE_TOKEN")
-    return Endpoint(url, token)
+    server = home.running_server() if is_local(settings) else None
+    if url := server.url if server else settings.url:
+        return url
+    raise UnreachableError(f"No server is running in {home.path}; {_NEXT_STEP}")
+
+
+def endpoint(settings: Settings) -> Endpoint:
+    url, home = server_url(settings), Home(settings.home)
+    if is_local(settings) and settings.token in (None, *admin_token.earlier(home)):
+        return Endpoint(url, admin_token.current(home, url))
+    if not settings.token:
+        raise MoorageError(f"MOORAGE_URL names {settings.url}, but MOORAGE_TOKEN is not set")
+    return Endpoint(url, settings.token)
 
 
 @contextmanager
 def connect(settings: Settings | None = None, *, timeout: float = 120) -> Iterator[Client]:
     settings = settings or settings_file.load()
-    with Client(*endpoint(settings), timeout=timeout) as client:
-        try:
+    server_url(settings)
+    try:
+        with Client(*endpoint(settings), timeout=timeout) as client:
             yield client
-        except UnreachableError as error:
-            hint = f"{_NEXT_STEP}, and accepted work goes on" if is_local(settings) else "check MOORAGE_URL"
-            raise UnreachableError(f"{error}; {hint}") from error
+    except UnreachableError as error:
+        hint = f"{_NEXT_STEP}, and accepted work goes on" if is_local(settings) else "check MOORAGE_URL"
+        raise UnreachableError(f"{error}; {hint}") from error

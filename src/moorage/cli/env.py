@@ -22,7 +22,7 @@ def env(
 
     Use it as: eval "$(moorage env)". It renews the cluster's kubeconfig when that is due.
     """
-    from moorage.cli import connect, shell
+    from moorage.cli import admin_token, connect, shell
     from moorage.server import settings as settings_file
     from moorage.server.home import CLOUD, Home
 
@@ -33,7 +33,7 @@ def env(
     version = None
     if connect.is_local(settings) and not home.running_server() and kept.exists():
         say("Warning: no server is running, so the kubeconfig was not checked; `moorage up` starts one")
-        url, token = home.last_url(), settings.token or home.admin_token()
+        url, token = home.last_url(), settings.token or next(iter(admin_token.earlier(home)), None)
         variables["KUBECONFIG"] = kept
     else:
         url, token = connect.endpoint(settings)
@@ -41,7 +41,7 @@ def env(
             if cluster := client.clusters.get(name) if name else _default_cluster(client):
                 variables["KUBECONFIG"] = shell.ensure_kubeconfig(client, home, cluster, name or cluster.name)
                 version = cluster.coe_version
-    if connect.is_local(settings):
+    if connect.is_local(settings) and not settings.keystone_url:
         variables |= {"OS_CLOUD": CLOUD, "OS_CLIENT_CONFIG_FILE": home.clouds}
     programs = shell.ensure_programs(settings, version)
     others = [entry for entry in os.get_exec_path() if Path(entry).parent != programs.parent]

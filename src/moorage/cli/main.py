@@ -6,16 +6,20 @@ from typing import Annotated
 import typer
 
 import moorage
-from moorage.cli import cluster, doctor, env, lifecycle, operation, template
+from moorage.cli import cluster, doctor, env, lifecycle, nodegroup, operation, site, template, user
 from moorage.cli.options import group
 from moorage.model.errors import MoorageError
 
 app = group("Makes container clusters and keeps them running. Start with: moorage up", add_completion=True)
-for command in (lifecycle.up, lifecycle.down, env.env, lifecycle.serve, doctor.doctor):
+for command in (lifecycle.up, lifecycle.down, env.env, lifecycle.serve, doctor.doctor, site.stats):
     app.command()(command)
 app.add_typer(cluster.app, name="cluster")
 app.add_typer(template.app, name="template")
+app.add_typer(nodegroup.app, name="nodegroup")
 app.add_typer(operation.app, name="operation")
+app.add_typer(user.app, name="user")
+app.add_typer(site.quota_app, name="quota")
+app.add_typer(site.service_app, name="service")
 
 
 def _show_version(asked: bool) -> None:

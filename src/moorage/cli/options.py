@@ -74,3 +74,14 @@ Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
 Labels = Annotated[list[str] | None, typer.Option("--label", metavar="KEY=VALUE", help="A label; may be repeated.")]
 Flavor = Annotated[str | None, typer.Option(help="The workers' flavor, such as m1.small.")]
 MasterFlavor = Annotated[str | None, typer.Option(help="The masters' flavor.")]
+RemoveNodes = Annotated[
+    list[str] | None, typer.Option("--remove", metavar="NODE", help="A node that must go; may be repeated.")
+]
+RemoveLabels = Annotated[
+    list[str] | None, typer.Option("--remove-label", metavar="KEY", help="A label to remove; may be repeated.")
+]
+
+
+def require_change(*given: object) -> None:
+    if all(value is None for value in given):
+        raise typer.BadParameter("nothing to change; give at least one option")

@@ -60,3 +60,11 @@ def _text(value: object) -> str:
     if isinstance(value, bool):
         return str(value).lower()
     return "-" if value is None else str(value)
+
+
+def print_result(record: _Record, columns: Mapping[str, str], output: Format) -> None:
+    """What a command has made or changed: one row, or the whole record in JSON."""
+    if output is Format.JSON:
+        print_json(record.raw)
+    else:
+        print_records([record], columns, output)

@@ -1,12 +1,12 @@
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from moorage.cli import options
 from moorage.cli.options import Flavor, Format, Labels, MasterFlavor, Output
-from moorage.cli.output import print_record, print_records, say
+from moorage.cli.output import print_record, print_records, print_result, say
 
-app = options.group("Make, inspect and delete cluster templates.")
+app = options.group("Make, inspect, change and delete cluster templates.")
 TemplateName = Annotated[
     str, typer.Argument(help="The template's name or UUID.", autocompletion=options.complete_template)
 ]
@@ -63,10 +63,32 @@ def create(
             labels=labels,
             public=public,
         )
-    if output is Format.JSON:
-        print_record(template, output)
-    else:
-        print_records([template], _COLUMNS, output)
+    print_result(template, _COLUMNS, output)
+
+
+@app.command()
+def update(
+    template: TemplateName,
+    set_fields: Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="FIELD=VALUE", help="A field, as `show` names it; may be repeated."),
+    ] = None,
+    unset: Annotated[list[str] | None, typer.Option(metavar="FIELD", help="A field to clear; may be repeated.")] = None,
+    label: Labels = None,
+    remove_label: options.RemoveLabels = None,
+    output: Output = Format.TABLE,
+) -> None:
+    """Change a template. One in use takes only a new name, tags, hidden or public."""
+    options.require_change(set_fields, unset, label, remove_label)
+    fields: dict[str, Any] = dict.fromkeys(unset or ()) | options.pairs(set_fields, "--set")
+    for name in fields.keys() & {"template", "labels", "set_labels", "remove_labels"}:
+        raise typer.BadParameter(f"{name} cannot be set like this; for labels, use --label and --remove-label")
+    labels = options.pairs(label, "--label")
+    from moorage.cli.connect import connect
+
+    with connect() as client:
+        changed = client.templates.update(template, set_labels=labels, remove_labels=remove_label or (), **fields)
+    print_result(changed, _COLUMNS, output)
 
 
 @app.command("list")

@@ -129,7 +129,7 @@ def _check_shape(client: Client, cluster: Cluster, shape: Shape) -> None:
         if wanted is not None and wanted != actual:
             raise MoorageError(
                 f"The cluster {cluster.name} already exists, with {option} {actual}; "
-                f"choose another name, or first run: moorage down {cluster.name}"
+                f"choose another name, or see: moorage cluster update --help, moorage down {cluster.name}"
             )
 
 

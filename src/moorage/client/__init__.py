@@ -5,12 +5,25 @@ with Client.from_environment() as client:
     print(client.clusters.kubeconfig(cluster.uuid))
 """
 
-from moorage.client.client import Client
+from moorage.client.client import Client, log_in
 from moorage.client.errors import ApiError, OperationFailedError, UnreachableError, WaitTimeoutError
-from moorage.client.records import Cluster, Event, NodeGroup, Operation, Template
+from moorage.client.records import (
+    AddedUser,
+    Cluster,
+    Event,
+    NodeGroup,
+    Operation,
+    Quota,
+    Service,
+    Stats,
+    Template,
+    Token,
+    User,
+)
 from moorage.model.errors import MoorageError
 
 __all__ = [
+    "AddedUser",
     "ApiError",
     "Client",
     "Cluster",
@@ -19,7 +32,13 @@ __all__ = [
     "NodeGroup",
     "Operation",
     "OperationFailedError",
+    "Quota",
+    "Service",
+    "Stats",
     "Template",
+    "Token",
     "UnreachableError",
+    "User",
     "WaitTimeoutError",
+    "log_in",
 ]

@@ -1,10 +1,15 @@
 import os
+from contextlib import closing
 from typing import Self
 
 from moorage.client.clusters import Clusters
 from moorage.client.connection import Connection
+from moorage.client.nodegroups import NodeGroups
 from moorage.client.operations import Operations
+from moorage.client.quotas import Quotas
+from moorage.client.records import Service, Stats, Token, parse
 from moorage.client.templates import Templates
+from moorage.client.users import Users
 from moorage.model.errors import MoorageError
 
 
@@ -17,6 +22,9 @@ class Client:
         self.templates = Templates(self._connection)
         self.operations = Operations(self._connection)
         self.clusters = Clusters(self._connection, self.operations)
+        self.nodegroups = NodeGroups(self._connection, self.operations)
+        self.quotas = Quotas(self._connection)
+        self.users = Users(self._connection)
 
     @classmethod
     def from_environment(cls) -> Self:
@@ -26,6 +34,13 @@ class Client:
             raise MoorageError('MOORAGE_URL and MOORAGE_TOKEN are not both set; run: eval "$(moorage env)"')
         return cls(url, token)
 
+    def stats(self, project: str | None = None) -> Stats:
+        """Of the caller's project. An admin gets the total, or that of `project`."""
+        return parse(Stats, self._connection.get("stats", **({"project_id": project} if project else {})))
+
+    def services(self) -> list[Service]:
+        return [parse(Service, item) for item in self._connection.get("mservices")["mservices"]]
+
     def close(self) -> None:
         self._connection.close()
 
@@ -34,3 +49,11 @@ class Client:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+
+def log_in(url: str, user: str, password: str, *, timeout: float = 60) -> Token:
+    """A token for one of the server's built-in users."""
+    proof = {"methods": ["password"], "password": {"user": {"name": user, "password": password}}}
+    with closing(Connection(url, "", timeout)) as connection:
+        reply = connection.send("POST", "auth", "tokens", root="identity/v3", json={"auth": {"identity": proof}})
+    return parse(Token, {"token": reply.headers["X-Subject-Token"], "expires_at": reply.json()["token"]["expires_at"]})

@@ -1,14 +1,13 @@
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import timedelta
 from os import PathLike
 from pathlib import Path
 from typing import Literal
 
-import httpx2
-
+from moorage.client import patches
 from moorage.client.connection import Connection
 from moorage.client.operations import OnProgress, Operations
-from moorage.client.records import Cluster, NodeGroup, Operation, parse
+from moorage.client.records import Cluster, Operation, parse
 from moorage.model.errors import MoorageError
 from moorage.pki import certificates, kubeconfig
 
@@ -49,15 +48,67 @@ class Clusters:
             **fields,
         }
         reply = self._connection.send("POST", "clusters", json=body)
-        return self.get(self._follow(reply, wait, timeout, on_progress).cluster_id)
+        return self.get(self._operations._follow(reply, wait, timeout, on_progress).cluster_id)
 
     def get(self, cluster: str) -> Cluster:
         return parse(Cluster, self._connection.get("clusters", cluster))
 
+    def update(
+        self,
+        cluster: str,
+        *,
+        name: str | None = None,
+        node_count: int | None = None,
+        master_count: int | None = None,
+        labels: Mapping[str, str] | None = None,
+        set_labels: Mapping[str, str] | None = None,
+        remove_labels: Sequence[str] = (),
+        rollback: bool = False,
+        wait: bool = True,
+        timeout: float | None = None,
+        on_progress: OnProgress | None = None,
+    ) -> Cluster:
+        """`labels` replaces them all. `node_count` is that of the default workers.
+
+        With `rollback`, a change that fails is undone by a second operation, and still raises here.
+        """
+        fields = {"name": name, "node_count": node_count, "master_count": master_count}
+        patch = patches.build({**fields, "labels": None if labels is None else dict(labels)}, set_labels, remove_labels)
+        reply = self._connection.send("PATCH", "clusters", cluster, json=patch, params={"rollback": rollback})
+        if patch:
+            self._operations._follow(reply, wait, timeout, on_progress)
+        return self.get(reply.json()["uuid"])
+
+    def resize(
+        self,
+        cluster: str,
+        node_count: int,
+        *,
+        nodegroup: str | None = None,
+        nodes_to_remove: Sequence[str] = (),
+        wait: bool = True,
+        timeout: float | None = None,
+        on_progress: OnProgress | None = None,
+    ) -> Operation:
+        """Of the default workers, unless `nodegroup` names another. A node is given by its name or address."""
+        body = {"node_count": node_count, "nodegroup": nodegroup, "nodes_to_remove": list(nodes_to_remove)}
+        reply = self._connection.send("POST", "clusters", cluster, "actions", "resize", json=body)
+        return self._operations._follow(reply, wait, timeout, on_progress)
+
+    def rotate_credential(
+        self, cluster: str, *, wait: bool = True, timeout: float | None = None, on_progress: OnProgress | None = None
+    ) -> Operation:
+        """Replace the cluster's cloud credential, and become its owner."""
+        return self._operations._follow(
+            self._connection.send("PATCH", "credentials", cluster), wait, timeout, on_progress
+        )
+
     def delete(
         self, cluster: str, *, wait: bool = True, timeout: float | None = None, on_progress: OnProgress | None = None
     ) -> Operation:
-        return self._follow(self._connection.send("DELETE", "clusters", cluster), wait, timeout, on_progress)
+        return self._operations._follow(
+            self._connection.send("DELETE", "clusters", cluster), wait, timeout, on_progress
+        )
 
     def wait(self, cluster: str, *, timeout: float | None = None, on_progress: OnProgress | None = None) -> Operation:
         """Wait for the cluster's newest operation, and so for all that came before it."""
@@ -82,11 +133,7 @@ class Clusters:
                 headers={"Content-Type": "application/x-tar"},
                 content=iter(lambda: file.read(1024 * 1024), b""),
             )
-        return self._follow(reply, wait, timeout, on_progress)
-
-    def nodegroups(self, cluster: str) -> list[NodeGroup]:
-        groups = self._connection.get_all("nodegroups", "clusters", cluster, "nodegroups")
-        return [parse(NodeGroup, group) for group in groups]
+        return self._operations._follow(reply, wait, timeout, on_progress)
 
     def ca(self, cluster: str, authority: AuthorityName = "kubernetes") -> str:
         """The authority's certificate, in PEM."""
@@ -108,14 +155,6 @@ class Clusters:
         request, key = certificates.new_request("admin", certificates.ADMIN_GROUP)
         certificate = self.sign(found.uuid, request, lifetime=lifetime)
         return kubeconfig.render(found.name, found.api_address, self.ca(found.uuid), certificate, key)
-
-    def _follow(
-        self, reply: httpx2.Response, wait: bool, timeout: float | None, on_progress: OnProgress | None
-    ) -> Operation:
-        operation_id = reply.headers["Moorage-Operation-Id"]
-        if wait:
-            return self._operations.wait(operation_id, timeout=timeout, on_progress=on_progress)
-        return self._operations.get(operation_id)
 
     def list(self) -> list[Cluster]:
         return [parse(Cluster, item) for item in self._connection.get_all("clusters", "clusters", "detail")]

@@ -25,18 +25,20 @@ class Connection:
         if not (token.isascii() and token.strip().isprintable()):
             raise MoorageError("The token holds characters that no token has")
         self._http = httpx2.Client(
-            base_url=f"{self.url}/v1",
+            base_url=self.url,
             headers={"X-Auth-Token": token.strip(), "OpenStack-API-Version": "container-infra 1.14"},
             timeout=timeout,
             # A proxy cannot reach our loopback, and must not be shown the token for trying.
             trust_env=not _is_loopback(address.host),
         )
 
-    def send(self, method: str, *path: str, **options: Any) -> httpx2.Response:
+    def send(self, method: str, *path: str, root: str = "v1", **options: Any) -> httpx2.Response:
         if any(segment in ("", ".", "..") for segment in path):
             raise MoorageError("A name may not be empty, or only dots")
         try:
-            reply = self._http.request(method, "/".join(quote(segment, safe="") for segment in path), **options)
+            reply = self._http.request(
+                method, "/".join([root, *(quote(segment, safe="") for segment in path)]), **options
+            )
         except httpx2.TransportError as error:
             raise UnreachableError(f"No answer from {self.url} ({error or type(error).__name__})") from error
         if not reply.is_success:
@@ -50,8 +52,8 @@ class Connection:
         except ValueError:
             raise ApiError(reply.status_code, f"{self.url} did not answer in JSON; is it Moorage?") from None
 
-    def get_all(self, key: str, *path: str) -> Iterator[Any]:
-        query: dict[str, object] = {"limit": _PAGE_SIZE}
+    def get_all(self, key: str, *path: str, **filters: object) -> Iterator[Any]:
+        query = {"limit": _PAGE_SIZE, **filters}
         while True:
             page = self.get(*path, **query)
             yield from page[key]

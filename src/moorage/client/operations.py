@@ -1,6 +1,8 @@
 import time
 from collections.abc import Callable
 
+import httpx2
+
 from moorage.client.connection import Connection
 from moorage.client.errors import OperationFailedError, UnreachableError, WaitTimeoutError
 from moorage.client.records import Operation, parse
@@ -44,6 +46,13 @@ class Operations:
             if timeout is not None and time.monotonic() - started >= timeout:
                 raise WaitTimeoutError(operation)
             previous = operation
+
+    def _follow(
+        self, reply: httpx2.Response, wait: bool, timeout: float | None, on_progress: OnProgress | None
+    ) -> Operation:
+        """The operation that a request has started."""
+        operation_id = reply.headers["Moorage-Operation-Id"]
+        return self.wait(operation_id, timeout=timeout, on_progress=on_progress) if wait else self.get(operation_id)
 
     def list(self, cluster: str | None = None) -> list[Operation]:
         """Newest first: those of one cluster, or all that the caller may see."""

@@ -56,6 +56,50 @@ class NodeGroup(_Record):
     image_id: str
     is_default: bool
     status: str
+    min_node_count: int
+    max_node_count: int | None
+    node_labels: Mapping[str, str]
+    node_taints: list[Mapping[str, str]]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Quota(_Record):
+    project_id: str
+    hard_limit: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class Stats(_Record):
+    clusters: int
+    nodes: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class Service(_Record):
+    host: str
+    state: str
+    """up or down."""
+    report_count: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class User(_Record):
+    id: str
+    name: str
+    project_id: str
+    project_name: str
+    role: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Token(_Record):
+    token: str = field(repr=False)
+    expires_at: datetime
+
+
+@dataclass(frozen=True, kw_only=True)
+class AddedUser(User, Token):
+    password: str = field(repr=False)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -86,7 +130,7 @@ Record = TypeVar("Record", bound=_Record)
 
 def parse(kind: type[Record], reply: Mapping[str, Any]) -> Record:
     values = {item.name: reply[item.name] for item in fields(kind) if item.name in reply}
-    for name in values.keys() & {"created_at", "finished_at", "time"}:
+    for name in values.keys() & {"created_at", "finished_at", "expires_at", "time"}:
         values[name] = values[name] and datetime.fromisoformat(values[name])
     if "events" in values:
         values["events"] = tuple(parse(Event, event) for event in values["events"])

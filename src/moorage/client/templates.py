@@ -1,5 +1,6 @@
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
+from moorage.client import patches
 from moorage.client.connection import Connection
 from moorage.client.records import Template, parse
 
@@ -26,6 +27,20 @@ class Templates:
 
     def get(self, template: str) -> Template:
         return parse(Template, self._connection.get("clustertemplates", template))
+
+    def update(
+        self,
+        template: str,
+        *,
+        labels: Mapping[str, str] | None = None,
+        set_labels: Mapping[str, str] | None = None,
+        remove_labels: Sequence[str] = (),
+        **fields: str | int | bool | None,
+    ) -> Template:
+        """`labels` replaces them all. A field given as None goes back to its default."""
+        patch = patches.build({**fields, "labels": None if labels is None else dict(labels)}, set_labels, remove_labels)
+        patch += [{"op": "remove", "path": f"/{name}"} for name, value in fields.items() if value is None]
+        return parse(Template, self._connection.send("PATCH", "clustertemplates", template, json=patch).json())
 
     def delete(self, template: str) -> None:
         self._connection.send("DELETE", "clustertemplates", template)

@@ -15,6 +15,7 @@ from typing import Any, ClassVar, Literal
 from moorage.model.cluster import Cluster, NodeGroup
 from moorage.model.credentials import Authority, ClusterKeys, KeyPair
 from moorage.model.errors import InvalidError, MoorageError
+from moorage.model.node_settings import Taint
 from moorage.model.observation import Machine, Observation
 from moorage.model.template import ClusterType, Template, TemplateSpec
 from moorage.tools.toolbox import Toolbox
@@ -34,6 +35,7 @@ __all__ = [
     "MoorageError",
     "NodeGroup",
     "Observation",
+    "Taint",
     "Target",
     "Template",
     "TemplateSpec",
@@ -101,7 +103,7 @@ class Driver(ABC):
 
     @abstractmethod
     def check_cluster(self, cluster: Cluster, template: Template) -> None:
-        """Raise InvalidError if the cluster could not be made now. Changes nothing."""
+        """Raise InvalidError if the cluster could not be made, or changed, to be like this now. Changes nothing."""
 
     @abstractmethod
     def observe(self, cluster: Cluster) -> Observation:
@@ -113,7 +115,14 @@ class Driver(ABC):
 
     @abstractmethod
     def ensure_nodegroup(self, target: Target, group: NodeGroup) -> None:
-        """Make or start the group's machines, without waiting for them to boot."""
+        """Start the group's machines, and add more up to its node_count, without waiting for them to boot.
+
+        It never removes one. A new machine never gets the name of an earlier one.
+        """
+
+    @abstractmethod
+    def delete_machine(self, target: Target, group: NodeGroup, name: str) -> None:
+        """Remove one machine of a living cluster, and a master's etcd member. Moorage has drained it."""
 
     @abstractmethod
     def delete_nodegroup(self, cluster: Cluster, group: NodeGroup) -> None:
@@ -133,6 +142,9 @@ class Driver(ABC):
 
     def diagnose(self) -> Sequence[Finding]:
         return ()
+
+    def rotate_credential(self, target: Target) -> None:  # noqa: B027
+        """Replace the credential with which the cluster calls its cloud, if it has one."""
 
     def load_image(self, target: Target, archive: Path) -> None:
         """Put the images of an OCI or Docker tar archive on every node."""

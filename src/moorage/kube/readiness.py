@@ -3,18 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from moorage.model.observation import NodeView
-
 Object = Mapping[str, Any]
 _NOT_READY_TAINTS = ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable")
-
-
-def node_view(node: Object) -> NodeView:
-    return NodeView(
-        version=node.get("status", {}).get("nodeInfo", {}).get("kubeletVersion", ""),
-        labels=node["metadata"].get("labels", {}),
-        obstacle=_node_obstacle(node),
-    )
 
 
 def deployment_is_ready(deployment: Object) -> bool:
@@ -24,7 +14,7 @@ def deployment_is_ready(deployment: Object) -> bool:
     return bool(is_current and all(count == wanted for count in counts))
 
 
-def _node_obstacle(node: Object) -> str | None:
+def node_obstacle(node: Object) -> str | None:
     conditions = {item["type"]: item for item in node.get("status", {}).get("conditions", [])}
     ready = conditions.get("Ready", {})
     if ready.get("status") != "True":

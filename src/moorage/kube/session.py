@@ -14,12 +14,14 @@ from typing import Any
 import httpx2
 from lightkube import ApiError, codecs
 from lightkube.resources.apps_v1 import Deployment
-from lightkube.resources.core_v1 import ConfigMap, Node, ServiceAccount
+from lightkube.resources.core_v1 import ConfigMap, Node, PersistentVolume, ServiceAccount
+from lightkube.types import PatchType
 
-from moorage.kube import readiness
+from moorage.kube import drain, nodes, readiness
 from moorage.kube.connection import Access, open_client
 from moorage.kube.readiness import Object
 from moorage.model.errors import MoorageError
+from moorage.model.node_settings import Taint
 from moorage.model.observation import KubeView
 
 log = logging.getLogger(__name__)
@@ -29,6 +31,7 @@ _ADDON_LABEL = {"app.kubernetes.io/managed-by": "moorage"}
 _RECEIPT = "moorage-addons"
 _WATCHES: dict[Any, dict[str, Any]] = {
     Node: {},
+    PersistentVolume: {},
     ServiceAccount: {"namespace": "default", "fields": {"metadata.name": "default"}},
     ConfigMap: {"namespace": "kube-system", "fields": {"metadata.name": _RECEIPT}},
     Deployment: {"namespace": "*", "labels": _ADDON_LABEL},
@@ -45,6 +48,8 @@ class Session:
         self._on_change = on_change
         # Each kind's objects by name, or why they are unknown. Entries are replaced, never changed.
         self._seen: dict[Any, dict[str, Object] | str] = dict.fromkeys(_WATCHES, "no answer yet")
+        self._drains: dict[str, str | None] = {}
+        self._tasks: dict[object, asyncio.Task[None]] = {}
         self._loop = asyncio.new_event_loop()
         self._closing = asyncio.Event()
         self._thread = threading.Thread(target=self._run, name="kube-session", daemon=True)
@@ -60,10 +65,12 @@ class Session:
         awaited = receipt.get("data", {}).get("deployments", "").split() if receipt else []
         ready = {name for name, item in known[Deployment].items() if readiness.deployment_is_ready(item)}
         return KubeView(
-            nodes={name: readiness.node_view(node) for name, node in known[Node].items()},
+            nodes={name: nodes.view(node, known[PersistentVolume].values()) for name, node in known[Node].items()},
             addons_installed=receipt is not None,
             unready_addons=tuple(name for name in awaited if name not in ready),
+            addon_replicas={name: item["spec"].get("replicas", 1) for name, item in known[Deployment].items()},
             default_service_account=bool(known[ServiceAccount]),
+            drains=dict(self._drains),
         )
 
     def install_addons(self, objects: Sequence[Object]) -> None:
@@ -75,20 +82,74 @@ class Session:
             labelled: Any = codecs.from_dict({**item, "metadata": {**item["metadata"], "labels": labels}})
             self._write(self._client.apply(labelled, force=True))
 
-    def label_node(self, name: str, labels: Mapping[str, str]) -> None:
-        self._write(self._client.patch(Node, name, {"metadata": {"labels": dict(labels)}}))
+    def scale_addon(self, name: str, replicas: int) -> None:
+        deployments = self._seen[Deployment]
+        if isinstance(deployments, dict) and name in deployments:
+            namespace = deployments[name]["metadata"]["namespace"]
+            self._write(self._client.patch(Deployment, name, {"spec": {"replicas": replicas}}, namespace=namespace))
+
+    def configure_node(self, name: str, labels: Mapping[str, str], taints: frozenset[Taint]) -> None:
+        self._write(self._patch_node(name, lambda node: nodes.configuring(node, labels, taints)))
+
+    def mark_leaving(self, name: str, *, leaving: bool) -> None:
+        async def mark() -> Node:
+            if task := self._tasks.get(name):
+                task.cancel()
+            self._drains.pop(name, None)
+            return await self._patch_node(name, lambda node: nodes.marking(node, leaving=leaving))
+
+        self._write(mark())
+
+    def drain(self, name: str) -> None:
+        """Returns at once. The evictions go on while the session lasts, and the view says how far they are."""
+
+        def report(remaining: str | None) -> None:
+            if name in self._drains:
+                self._drains[name] = remaining
+                self._on_change()
+
+        async def begin() -> None:
+            self._drains[name] = f"the pods to leave {name}"
+            self._tasks[name] = asyncio.create_task(drain.drain(self._client, name, report))
+
+        self._write(begin())
+
+    def forget_node(self, name: str) -> None:
+        async def delete() -> None:
+            try:
+                await self._client.delete(Node, name)
+            except ApiError as error:
+                if error.status.code != 404:
+                    raise
+            if isinstance(known := self._seen[Node], dict) and name in known:
+                self._record(Node, known[name], gone=True)
+
+        self._write(delete())
 
     def close(self) -> None:
         self._loop.call_soon_threadsafe(self._closing.set)
         self._thread.join(timeout=5)
 
+    async def _patch_node(self, name: str, patch_for: Callable[[Object], dict[str, Any]]) -> Node:
+        """A patch replaces the whole list of taints, so it must not pass someone else's change."""
+        tries_left = 5
+        while True:
+            node = (await self._client.get(Node, name)).to_dict()
+            patch = patch_for(node)
+            patch["metadata"]["resourceVersion"] = node["metadata"]["resourceVersion"]
+            try:
+                return await self._client.patch(Node, name, patch, patch_type=PatchType.MERGE)
+            except ApiError as error:
+                tries_left -= 1
+                if error.status.code != 409 or not tries_left:
+                    raise
+
     def _write(self, call: Coroutine[Any, Any, Any]) -> None:
         async def write_and_remember() -> None:
             # Without this the next plan could run before the watch has caught up, and write again.
             written = await call
-            item = written.to_dict()
-            if isinstance(written, Node) or item["metadata"]["name"] == _RECEIPT:
-                self._record(type(written), item, gone=False)
+            if isinstance(written, Node | Deployment) or (written and written.metadata.name == _RECEIPT):
+                self._record(type(written), written.to_dict(), gone=False)
 
         try:
             asyncio.run_coroutine_threadsafe(write_and_remember(), self._loop).result()
@@ -101,8 +162,9 @@ class Session:
 
     def _run(self) -> None:
         async def watch_until_closed() -> None:
-            tasks = [asyncio.create_task(self._follow(kind, scope)) for kind, scope in _WATCHES.items()]
+            self._tasks |= {kind: asyncio.create_task(self._follow(kind, scope)) for kind, scope in _WATCHES.items()}
             await self._closing.wait()
+            tasks = list(self._tasks.values())
             while not all(task.done() for task in tasks):
                 for task in tasks:  # An HTTP library can swallow a cancellation as it connects.
                     task.cancel()

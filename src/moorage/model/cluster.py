@@ -1,9 +1,12 @@
 """Clusters and their node groups. Node counts live in the groups alone."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 
+from moorage.model.errors import NotFoundError
+from moorage.model.lookup import as_uuid
+from moorage.model.node_settings import Taint
 from moorage.model.status import Status
 
 MASTER_ROLE = "master"
@@ -36,6 +39,24 @@ class ClusterRequest:
 
 
 @dataclass(frozen=True, kw_only=True)
+class NodeGroupRequest:
+    """A wish for a node group. A field left as None takes the cluster's value."""
+
+    name: str
+    role: str = WORKER_ROLE
+    node_count: int = 1
+    min_node_count: int = 0
+    max_node_count: int | None = None
+    flavor_id: str | None = None
+    image_id: str | None = None
+    docker_volume_size: int | None = None
+    labels: Mapping[str, str] | None = None
+    merge_labels: bool = False
+    node_labels: Mapping[str, str] = field(default_factory=dict)
+    node_taints: tuple[Taint, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
 class NodeGroup:
     uuid: str
     cluster_id: str
@@ -53,6 +74,10 @@ class NodeGroup:
     id: int | None = None
     min_node_count: int = 0
     max_node_count: int | None = None
+    node_labels: Mapping[str, str] = field(default_factory=dict)
+    node_taints: tuple[Taint, ...] = ()
+    nodes_to_remove: tuple[str, ...] = ()
+    """The names of machines that must go, until they have."""
     node_addresses: tuple[str, ...] = ()
     stack_id: str | None = None
     version: str | None = None
@@ -71,6 +96,8 @@ class Cluster:
     project_id: str
     user_id: str
     cluster_template_id: str
+    template_as_sent: str
+    """The name or UUID that the request gave for its template."""
     driver: str
     nodegroups: tuple[NodeGroup, ...]
     create_timeout: int
@@ -102,6 +129,21 @@ class Cluster:
     @property
     def workers(self) -> tuple[NodeGroup, ...]:
         return tuple(group for group in self.nodegroups if not group.is_master)
+
+    @property
+    def default_workers(self) -> NodeGroup:
+        return next(group for group in self.workers if group.is_default)
+
+    def group(self, reference: str) -> NodeGroup:
+        uuid = as_uuid(reference)
+        for group in self.nodegroups:
+            if group.uuid == uuid if uuid else group.name == reference:
+                return group
+        raise NotFoundError(f"The cluster {self.name} has no node group {reference!r}")
+
+    def with_group(self, changed: NodeGroup) -> "Cluster":
+        groups = tuple(changed if group.uuid == changed.uuid else group for group in self.nodegroups)
+        return replace(self, nodegroups=groups)
 
     @property
     def master_count(self) -> int:

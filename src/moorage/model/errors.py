@@ -21,5 +21,17 @@ class NotFoundError(MoorageError):
     """No such thing exists, as far as the caller may see."""
 
 
+class ThrottledError(MoorageError):
+    """The caller has tried too often, and must wait."""
+
+    def __init__(self, message: str, seconds: int) -> None:
+        super().__init__(message)
+        self.seconds = seconds
+
+
+class UnavailableError(MoorageError):
+    """A service that we depend on does not answer."""
+
+
 class ConflictError(MoorageError):
     """The request clashes with what is stored, such as a name that two clusters share."""

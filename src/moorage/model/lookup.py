@@ -10,7 +10,7 @@ _UUID = re.compile(r"[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}", re.IGNORECASE
 @dataclass(frozen=True)
 class Page:
     limit: int = MAX_PAGE_SIZE
-    marker: str | None = None
+    marker: str | int | None = None
     sort_key: str = "id"
     descending: bool = False
 

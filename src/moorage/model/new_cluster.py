@@ -26,7 +26,7 @@ def new_cluster(
     request: ClusterRequest, template: Template, caller: Caller, *, name: str, now: datetime, new_id: Callable[[], str]
 ) -> Cluster:
     balanced = _or(request.master_lb_enabled, template.master_lb_enabled)
-    _check_masters(request.master_count, balanced=balanced)
+    check_masters(request.master_count, balanced=balanced)
     own_labels = labels.inherit(template.labels, request.labels, merge=request.merge_labels)
     labels.whole_number(own_labels, "boot_volume_size")
     fewest_workers = labels.whole_number(own_labels, "min_node_count")
@@ -61,6 +61,7 @@ def new_cluster(
         project_id=caller.project_id,
         user_id=caller.user_id,
         cluster_template_id=template.uuid,
+        template_as_sent=request.cluster_template_id,
         driver=template.driver,
         nodegroups=(
             group(DEFAULT_MASTER, MASTER_ROLE, request.master_count, master_flavor, 0),
@@ -83,7 +84,7 @@ def new_cluster(
     )
 
 
-def _check_masters(count: int, *, balanced: bool) -> None:
+def check_masters(count: int, *, balanced: bool) -> None:
     if count % 2 == 0:
         raise InvalidError(f"The master_count must be odd, such as 1 or 3, for etcd to have a majority; it is {count}")
     if count > 1 and not balanced:

@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from moorage.model.node_settings import Taint
+
 
 @dataclass(frozen=True, kw_only=True)
 class Machine:
@@ -29,6 +31,7 @@ class Observation:
     """Whether anything at all is left of the cluster."""
     infrastructure_ready: bool = False
     machines: tuple[Machine, ...] = ()
+    """Within a group, the oldest first."""
     waiting_for: str | None = None
     """A last check of the driver's own, which can pass only once Kubernetes and the add-ons work."""
     api_address: str | None = None
@@ -38,14 +41,23 @@ class Observation:
     coe_version: str | None = None
     """The version that the nodes should report, such as v1.34.3."""
     container_version: str | None = None
+    addon_replicas: Mapping[str, int] = field(default_factory=dict)
+    """For those of the add-ons' Deployments whose size follows the number of masters."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class NodeView:
     version: str
     labels: Mapping[str, str] = field(default_factory=dict)
+    taints: frozenset[Taint] = frozenset()
+    managed: frozenset[str] = frozenset()
+    """Which labels (KEY) and taints (KEY:EFFECT) are ours to take off again."""
     obstacle: str | None = None
     """Why it cannot take pods yet."""
+    leaving: bool = False
+    """We have cordoned it, to remove it."""
+    claims: tuple[str, ...] = ()
+    """Those whose data is on its own disk."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,4 +66,7 @@ class KubeView:
     nodes: Mapping[str, NodeView] = field(default_factory=dict)
     addons_installed: bool = False
     unready_addons: tuple[str, ...] = ()
+    addon_replicas: Mapping[str, int] = field(default_factory=dict)
     default_service_account: bool = False
+    drains: Mapping[str, str | None] = field(default_factory=dict)
+    """For each node that is being drained, what is still on it, worded to follow "Waiting for"."""

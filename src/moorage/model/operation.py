@@ -4,13 +4,18 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from enum import StrEnum
-from typing import NamedTuple
-
-from moorage.model.status import Status
+from typing import Any
 
 
 class Action(StrEnum):
     CREATE = "create"
+    UPDATE = "update"
+    RESIZE = "resize"
+    ROLLBACK = "rollback"
+    CREATE_NODEGROUP = "create-nodegroup"
+    UPDATE_NODEGROUP = "update-nodegroup"
+    DELETE_NODEGROUP = "delete-nodegroup"
+    ROTATE_CREDENTIAL = "rotate-credential"
     RESTART = "restart"
     LOAD_IMAGE = "load-image"
     DELETE = "delete"
@@ -26,20 +31,6 @@ class State(StrEnum):
     @property
     def finished(self) -> bool:
         return self not in (State.QUEUED, State.RUNNING)
-
-
-class Statuses(NamedTuple):
-    in_progress: Status
-    complete: Status | None
-    failed: Status
-
-
-# An action that is absent here leaves the cluster's status alone.
-STATUSES = {
-    Action.CREATE: Statuses(Status.CREATE_IN_PROGRESS, Status.CREATE_COMPLETE, Status.CREATE_FAILED),
-    Action.RESTART: Statuses(Status.UPDATE_IN_PROGRESS, Status.UPDATE_COMPLETE, Status.UPDATE_FAILED),
-    Action.DELETE: Statuses(Status.DELETE_IN_PROGRESS, None, Status.DELETE_FAILED),
-}
 
 
 @dataclass(frozen=True)
@@ -58,7 +49,9 @@ class Operation:
     action: Action
     timeout_seconds: int
     created_at: datetime
-    parameters: Mapping[str, str] = field(default_factory=dict)
+    nodegroups: tuple[str, ...] = ()
+    """The UUIDs of the groups that it brings to their wanted state."""
+    parameters: Mapping[str, Any] = field(default_factory=dict)
     state: State = State.QUEUED
     reason: str | None = None
     bytes_done: int | None = None

@@ -1,21 +1,17 @@
-"""Accepts an operation: its row, the cluster's new status and the queue entry, in the caller's transaction."""
+"""Accepts an operation: the wanted state, the new statuses, its row and its queue entry, in one transaction."""
 
 import uuid
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
+from typing import Any
 
-from moorage.model.cluster import DEFAULT_TIMEOUT_MINUTES, Cluster
-from moorage.model.operation import STATUSES, Action, Operation
+from moorage.model import lifecycle
+from moorage.model.cluster import DEFAULT_TIMEOUT_MINUTES, Cluster, NodeGroup
+from moorage.model.operation import Action, Operation
 from moorage.operations.queue import Queue
 from moorage.store.database import Transaction
 
-_RESTART_MINUTES = 10
-_ACCEPTED = {
-    Action.CREATE: "Accepted a new cluster",
-    Action.RESTART: "Found machines stopped",
-    Action.LOAD_IMAGE: "Accepted an image archive",
-    Action.DELETE: "Accepted the delete",
-}
+_OWN_MINUTES = {Action.RESTART: 10, Action.DELETE: DEFAULT_TIMEOUT_MINUTES, Action.LOAD_IMAGE: DEFAULT_TIMEOUT_MINUTES}
 
 
 def submit(
@@ -24,26 +20,38 @@ def submit(
     cluster: Cluster,
     action: Action,
     user_id: str | None,
-    parameters: Mapping[str, str] | None = None,
+    summary: str,
+    *,
+    wanted: Cluster | None = None,
+    groups: Iterable[NodeGroup] = (),
+    parameters: Mapping[str, Any] | None = None,
 ) -> Operation:
-    minutes = {Action.CREATE: cluster.create_timeout, Action.RESTART: _RESTART_MINUTES}.get(action)
+    """`cluster` is as this transaction has read it. `groups` are those that the operation is about."""
+    wanted = wanted or cluster
     operation = Operation(
         uuid=str(uuid.uuid4()),
         cluster_id=cluster.uuid,
-        cluster_name=cluster.name,
+        cluster_name=wanted.name,
         project_id=cluster.project_id,
         user_id=user_id,
         action=action,
-        timeout_seconds=60 * (minutes or DEFAULT_TIMEOUT_MINUTES),
+        nodegroups=tuple(group.uuid for group in groups),
+        timeout_seconds=60 * (_OWN_MINUTES.get(action) or cluster.create_timeout or DEFAULT_TIMEOUT_MINUTES),
         parameters=dict(parameters or {}),
-        reason="Waiting for its turn",
+        reason=lifecycle.QUEUED,
         created_at=datetime.now(UTC),
     )
-    if action is Action.DELETE:
-        tx.operations.request_cancel(cluster.uuid)
-    if action in STATUSES and action is not Action.CREATE:
-        tx.clusters.set_status(cluster.uuid, STATUSES[action].in_progress, _ACCEPTED[action])
+    for earlier in tx.operations.unfinished(cluster.uuid):
+        if _supersedes(operation, earlier):
+            tx.operations.update(earlier.uuid, cancel_requested=True)
+    tx.clusters.save(cluster, lifecycle.accepted(wanted, operation))
     sequence = tx.operations.add(operation)
-    tx.operations.add_event(operation.uuid, _ACCEPTED[action])
+    tx.operations.add_event(operation.uuid, summary)
     queue.enqueue(tx, operation, sequence)
     return operation
+
+
+def _supersedes(operation: Operation, earlier: Operation) -> bool:
+    if operation.action is Action.DELETE_NODEGROUP:
+        return earlier.nodegroups == operation.nodegroups
+    return operation.action is Action.DELETE

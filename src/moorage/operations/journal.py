@@ -1,18 +1,17 @@
-"""Writes what one operation is doing into its row, its events and its cluster's status.
-
-Once a delete has asked for a cancel, the cluster's status is the delete's, and is left alone.
-"""
+"""Writes what one operation is doing into its row, its events and its cluster's statuses."""
 
 import logging
 import time
 from dataclasses import replace
 from datetime import UTC, datetime
 
+from moorage.model import changes, lifecycle
 from moorage.model.cluster import Cluster
 from moorage.model.observation import Observation
-from moorage.model.operation import STATUSES, Operation, State
+from moorage.model.operation import Action, Operation, State
 from moorage.model.status import Status
-from moorage.operations.bell import Bell
+from moorage.operations import intake
+from moorage.operations.queue import Queue
 from moorage.store.database import Database, Transaction
 
 log = logging.getLogger(__name__)
@@ -20,9 +19,8 @@ _BYTES_INTERVAL_SECONDS = 0.2
 
 
 class Journal:
-    def __init__(self, database: Database, bell: Bell, operation: Operation) -> None:
-        self._database, self._bell, self._operation = database, bell, operation
-        self._statuses = STATUSES.get(operation.action)
+    def __init__(self, database: Database, queue: Queue, operation: Operation) -> None:
+        self._database, self._queue, self._operation = database, queue, operation
         self._reason = operation.reason
         self._bytes_written_at = 0.0
         self._facts: Observation | None = None
@@ -48,10 +46,10 @@ class Journal:
             tx.operations.update(
                 self._operation.uuid, reason=reason, bytes_done=done if total else None, bytes_total=total or None
             )
-            if is_new:
-                self._record(tx, reason, self._statuses.in_progress if self._statuses else None)
+            if is_new and (cluster := self._record(tx, reason)):
+                tx.clusters.save(cluster, lifecycle.working(cluster, self._operation, reason))
         self._reason, self._bytes_written_at = reason, time.monotonic()
-        self._bell.ring(self._operation.uuid)
+        self._queue.bell.ring(self._operation.uuid)
 
     def note_observed(self, cluster: Cluster, seen: Observation) -> None:
         places = tuple(replace(item, waiting_for=None, log_tail=None) for item in seen.machines)
@@ -62,9 +60,6 @@ class Journal:
             self._facts = facts
 
     def finish(self, state: State, reason: str) -> None:
-        status = None
-        if self._statuses and state is not State.CANCELLED:
-            status = self._statuses.complete if state is State.SUCCEEDED else self._statuses.failed
         with self._database.write() as tx:
             tx.operations.update(
                 self._operation.uuid,
@@ -74,13 +69,34 @@ class Journal:
                 bytes_total=None,
                 finished_at=datetime.now(UTC),
             )
-            self._record(tx, reason, status)
-            if state is State.SUCCEEDED and self._statuses and self._statuses.complete is None:
-                tx.clusters.delete(self._operation.cluster_id)
-        self._bell.ring(self._operation.uuid)
+            if cluster := self._record(tx, reason):
+                self._settle(tx, cluster, reason, succeeded=state is State.SUCCEEDED)
+        self._queue.bell.ring(self._operation.uuid)
 
-    def _record(self, tx: Transaction, reason: str, status: Status | None) -> None:
+    def _record(self, tx: Transaction, reason: str) -> Cluster | None:
+        """Returns the cluster, if its statuses are still this operation's to set."""
         log.info("%s of %s: %s", self._operation.action, self._operation.cluster_name, reason)
         tx.operations.add_event(self._operation.uuid, reason)
-        if status and not tx.operations.cancel_requested(self._operation.uuid):
-            tx.clusters.set_status(self._operation.cluster_id, status, reason)
+        if tx.operations.cancel_requested(self._operation.uuid):
+            return None
+        return tx.clusters.get(self._operation.cluster_id)
+
+    def _settle(self, tx: Transaction, cluster: Cluster, reason: str, *, succeeded: bool) -> None:
+        operation = self._operation
+        if not succeeded and "undo" in operation.parameters:
+            intake.submit(
+                *(tx, self._queue, cluster, Action.ROLLBACK, operation.user_id, f"Rolling back, since: {reason}"),
+                wanted=changes.undo(cluster, operation.parameters["undo"]),
+                groups=map(cluster.group, operation.nodegroups),
+                parameters={"cause": reason},
+            )
+            cluster = tx.clusters.get(cluster.uuid) or cluster
+        later = tx.operations.unfinished(cluster.uuid)
+        after = lifecycle.ended(cluster, operation, reason, succeeded=succeeded, later=later)
+        if after is None:
+            tx.clusters.delete(cluster.uuid)
+            return
+        tx.clusters.save(cluster, after)
+        if after.status is Status.CREATE_FAILED:
+            for doomed in later:
+                tx.operations.update(doomed.uuid, cancel_requested=True)

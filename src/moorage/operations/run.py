@@ -8,16 +8,16 @@ import threading
 import time
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
-from typing import assert_never
 
 from moorage.drivers.contract import Driver, Target
 from moorage.kube.connection import Access
 from moorage.kube.session import KubeUnavailableError, Session
-from moorage.model import planner
+from moorage.model import planner, steps
 from moorage.model.credentials import Authority
 from moorage.model.errors import MoorageError
 from moorage.model.observation import KubeView, Observation
 from moorage.model.operation import Action, Operation
+from moorage.operations import effects
 from moorage.operations.bell import Bell
 from moorage.operations.journal import Journal
 from moorage.pki import certificates
@@ -45,8 +45,10 @@ class Run:
             self._deadline = max(self._deadline, datetime.now(UTC) + _GRACE_AFTER_RESUME)
         self._changed = threading.Event()
         self._session: Session | None = None
-        self._last_change: planner.Change | None = None
+        self._last_change: steps.Change | None = None
+        self._made: set[type] = set()
         self._repeats = 0
+        self._wishes_changed = False
         self._cancel_check_due = 0.0
         self._stop_listening = bell.listen(operation.cluster_id, self._on_new_operation)
 
@@ -54,11 +56,11 @@ class Run:
         """Take one step. Returns the closing words once the operation is done; raises if it has failed."""
         step = self._plan(driver, target)
         match step:
-            case planner.Done():
+            case steps.Done():
                 return self._closing_words()
-            case planner.Fail(reason):
+            case steps.Fail(reason):
                 raise MoorageError(reason)
-            case planner.Wait():
+            case steps.Wait():
                 self._wait(step, driver, target)
             case _:
                 self._change(step, driver, target)
@@ -74,15 +76,25 @@ class Run:
         if self._session:
             self._session.close()
 
-    def _plan(self, driver: Driver, target: Target) -> planner.Step:
-        action = self._operation.action
-        if action is Action.LOAD_IMAGE:
-            return planner.Done() if self._last_change else planner.LoadImage()
-        seen = driver.observe(target.cluster)
-        if action is Action.DELETE:
-            return planner.plan_delete(target.cluster, seen)
-        self.journal.note_observed(target.cluster, seen)
-        return planner.plan_start(target.cluster, seen, self._view(seen, target), fresh=action is Action.CREATE)
+    def _plan(self, driver: Driver, target: Target) -> steps.Step:
+        operation, cluster = self._operation, target.cluster
+        if operation.action is Action.LOAD_IMAGE:
+            return self._once(steps.LoadImage(**operation.parameters)) or steps.Done()
+        seen = driver.observe(cluster)
+        if operation.action is Action.DELETE:
+            return planner.plan_delete(cluster, seen)
+        if operation.action is Action.ROTATE_CREDENTIAL and (rotate := self._once(steps.RotateCredential())):
+            return rotate
+        self.journal.note_observed(cluster, seen)
+        fresh = operation.action is Action.CREATE
+        step = planner.plan(cluster, seen, self._view(seen, target), groups=operation.nodegroups, fresh=fresh)
+        if operation.action is Action.DELETE_NODEGROUP and isinstance(step, steps.Done):
+            return self._once(steps.DeleteNodeGroup(cluster.group(operation.nodegroups[0]))) or step
+        return step
+
+    def _once(self, step: steps.Change) -> steps.Change | None:
+        """For a change that leaves nothing to observe. After a crash it is simply made again."""
+        return None if type(step) in self._made else step
 
     def _view(self, seen: Observation, target: Target) -> KubeView | None:
         if self._session is None and seen.has_kubernetes and seen.api_address and seen.infrastructure_ready:
@@ -93,56 +105,41 @@ class Run:
             self._session = Session(access, self._changed.set)
         return self._session.view() if self._session else None
 
-    def _change(self, step: planner.Change, driver: Driver, target: Target) -> None:
-        doing = _describe(step, self._operation)
+    def _change(self, step: steps.Change, driver: Driver, target: Target) -> None:
+        doing = str(step)
         self._check_deadline(f"at the step: {doing}")
         self._repeats = self._repeats + 1 if step == self._last_change else 0
         if self._repeats >= _MOST_REPEATS:
             raise MoorageError(f"The step had no lasting effect in {_MOST_REPEATS} tries: {doing}")
         self.journal.note(doing)
         try:
-            self._carry_out(step, driver, target)
+            if isinstance(step, steps.KubeChange):
+                assert self._session
+                effects.in_kubernetes(step, self._session, driver, target)
+            else:
+                effects.on_machines(step, driver, target, self._uploads)
+            self._made.add(type(step))
             self._last_change = step
         except KubeUnavailableError as error:
             self._last_change = None
             self.journal.note(f"Waiting for the Kubernetes API ({error})")
             self._stopping.wait(1)
 
-    def _carry_out(self, step: planner.Change, driver: Driver, target: Target) -> None:
-        match step:
-            case planner.EnsureInfrastructure():
-                driver.ensure_infrastructure(target)
-            case planner.EnsureNodeGroup(group):
-                driver.ensure_nodegroup(target, group)
-            case planner.InstallAddons():
-                assert self._session
-                self._session.install_addons(driver.addons(target))
-            case planner.LabelNode(name, labels):
-                assert self._session
-                self._session.label_node(name, labels)
-            case planner.LoadImage():
-                driver.load_image(target, self._uploads / self._operation.parameters["upload"])
-            case planner.DeleteNodeGroup(group):
-                driver.delete_nodegroup(target.cluster, group)
-            case planner.DeleteInfrastructure():
-                driver.delete_infrastructure(target.cluster)
-            case _:
-                assert_never(step)
-
-    def _wait(self, wait: planner.Wait, driver: Driver, target: Target) -> None:
-        """Return once the plan is no longer this wait."""
+    def _wait(self, wait: steps.Wait, driver: Driver, target: Target) -> None:
+        """Return once the plan is no longer this wait, or the cluster's record must be read again."""
         self.journal.note(f"Waiting for {wait.subject}")
         hand_back_at = time.monotonic() + _LONGEST_STEP_SECONDS
-        while time.monotonic() < hand_back_at:
+        while time.monotonic() < hand_back_at and not self._wishes_changed:
             log = f"; the last log lines:\n{wait.log_tail}" if wait.log_tail else ""
             self._check_deadline(f"waiting for {wait.subject}{log}")
             self._changed.wait(driver.observe_every_seconds)
             self._changed.clear()
             self._check_interrupted()
             step = self._plan(driver, target)
-            if not isinstance(step, planner.Wait) or step.subject != wait.subject:
+            if not isinstance(step, steps.Wait) or step.subject != wait.subject:
                 return
             wait = step
+        self._wishes_changed = False
 
     def _check_deadline(self, where: str) -> None:
         if datetime.now(UTC) > self._deadline:
@@ -158,30 +155,18 @@ class Run:
 
     def _on_new_operation(self) -> None:
         self._cancel_check_due = 0.0
+        self._wishes_changed = True
         self._changed.set()
 
     def _closing_words(self) -> str:
+        parameters = self._operation.parameters
         return {
             Action.CREATE: "The cluster is ready",
             Action.RESTART: "The cluster is ready again",
-            Action.LOAD_IMAGE: f"Loaded {self._operation.parameters.get('images')}",
+            Action.ROLLBACK: f"Rolled back an update that failed: {parameters.get('cause')}",
+            Action.CREATE_NODEGROUP: "The node group is ready",
+            Action.DELETE_NODEGROUP: "The node group is deleted",
+            Action.ROTATE_CREDENTIAL: "The credential is rotated",
+            Action.LOAD_IMAGE: f"Loaded {parameters.get('images')}",
             Action.DELETE: "The cluster is deleted",
-        }[self._operation.action]
-
-
-def _describe(step: planner.Change, operation: Operation) -> str:
-    match step:
-        case planner.EnsureInfrastructure():
-            return "Starting the cluster's network"
-        case planner.EnsureNodeGroup(group):
-            return f"Starting the node group {group.name}"
-        case planner.InstallAddons():
-            return "Installing the add-ons"
-        case planner.LabelNode(name, _):
-            return f"Labelling {name}"
-        case planner.LoadImage():
-            return f"Loading {operation.parameters['images']}"
-        case planner.DeleteNodeGroup(group):
-            return f"Deleting the node group {group.name}"
-        case planner.DeleteInfrastructure():
-            return "Deleting the cluster's network and files"
+        }.get(self._operation.action, "The change is complete")

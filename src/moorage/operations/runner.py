@@ -9,8 +9,9 @@ from moorage.drivers.contract import Target
 from moorage.drivers.registry import Registry
 from moorage.model.errors import MoorageError
 from moorage.model.operation import Operation, State
-from moorage.operations.bell import Bell
+from moorage.model.status import Status
 from moorage.operations.journal import Journal
+from moorage.operations.queue import Queue
 from moorage.operations.run import InterruptedRun, Run
 from moorage.pki.sealing import Sealer
 from moorage.store.database import Database
@@ -19,8 +20,8 @@ log = logging.getLogger(__name__)
 
 
 class Runner:
-    def __init__(self, database: Database, drivers: Registry, sealer: Sealer, bell: Bell, uploads: Path) -> None:
-        self._bell = bell
+    def __init__(self, database: Database, drivers: Registry, sealer: Sealer, queue: Queue, uploads: Path) -> None:
+        self._queue = queue
         self._database, self._drivers, self._sealer, self._uploads = database, drivers, sealer, uploads
         self._runs: dict[str, Run] = {}
         self._in_hand: set[str] = set()
@@ -36,7 +37,7 @@ class Runner:
                 return True
             ending = self._advance(operation)
             if ending:
-                Journal(self._database, self._bell, operation).finish(*ending)
+                Journal(self._database, self._queue, operation).finish(*ending)
                 self._tidy_up(operation)
             return ending is not None
         finally:
@@ -59,10 +60,13 @@ class Runner:
 
     def _advance(self, operation: Operation) -> tuple[State, str] | None:
         if operation.cancel_requested:
-            return State.CANCELLED, "Cancelled by a delete"
+            with self._database.read() as tx:
+                cluster = tx.clusters.get(operation.cluster_id)
+            never_made = cluster and cluster.status is Status.CREATE_FAILED
+            return State.CANCELLED, "The cluster could not be made" if never_made else "Cancelled by a delete"
         if operation.uuid not in self._runs:
-            journal = Journal(self._database, self._bell, operation)
-            self._runs[operation.uuid] = Run(operation, journal, self._bell, self._uploads, self._stopping)
+            journal = Journal(self._database, self._queue, operation)
+            self._runs[operation.uuid] = Run(operation, journal, self._queue.bell, self._uploads, self._stopping)
         run = self._runs[operation.uuid]
         try:
             with self._database.read() as tx:

@@ -55,25 +55,25 @@ class Watcher:
                 log.exception("Cannot watch the cluster %s", cluster.name)
 
     def _needs_restart(self, cluster: Cluster) -> bool:
-        if cluster.status is Status.UPDATE_FAILED:
-            return self._retry_is_due(cluster)
-        if not cluster.status.settled:
+        if cluster.status in (Status.UPDATE_FAILED, Status.ROLLBACK_FAILED):
+            if failures := self._failed_restarts(cluster):
+                pause: timedelta = _FIRST_RETRY * 2 ** min(len(failures) - 1, _MOST_DOUBLINGS)
+                return failures[0] < self._started_at or datetime.now(UTC) > failures[0] + pause
+        elif not cluster.status.settled:
             return False
         seen = self._drivers[cluster.driver].observe(cluster)
         return not (seen.infrastructure_ready and all(machine.running for machine in seen.machines))
 
-    def _retry_is_due(self, cluster: Cluster) -> bool:
+    def _failed_restarts(self, cluster: Cluster) -> list[datetime]:
+        """When the latest unbroken run of them ended, newest first."""
         with self._database.read() as tx:
             newest = tx.operations.newest(cluster.uuid, 100)
         changes = (item for item in newest if item.action is not Action.LOAD_IMAGE)
-        failures = list(takewhile(lambda item: (item.action, item.state) == (Action.RESTART, State.FAILED), changes))
-        if not failures or not (failed_at := failures[0].finished_at):
-            return False
-        pause: timedelta = _FIRST_RETRY * 2 ** min(len(failures) - 1, _MOST_DOUBLINGS)
-        return failed_at < self._started_at or datetime.now(UTC) > failed_at + pause
+        failures = takewhile(lambda item: (item.action, item.state) == (Action.RESTART, State.FAILED), changes)
+        return [item.finished_at for item in failures if item.finished_at]
 
     def _restart(self, cluster: Cluster) -> None:
         with self._database.write() as tx:
             current = tx.clusters.get(cluster.uuid)
             if current and current.updated_at == cluster.updated_at:
-                intake.submit(tx, self._queue, cluster, Action.RESTART, None)
+                intake.submit(tx, self._queue, current, Action.RESTART, None, "Found machines stopped")

@@ -8,9 +8,11 @@ from typing import Any, NamedTuple
 import yaml
 
 from moorage.model.errors import MoorageError
+from moorage.model.identity import User
 from moorage.tools.files import locked, write_private
 
 CLOUD = "moorage"
+ANSIBLE_CLOUD = "moorage-ansible"
 
 
 class RunningServer(NamedTuple):
@@ -34,6 +36,14 @@ class Home:
     @property
     def clouds(self) -> Path:
         return self.path / "clouds.yaml"
+
+    @property
+    def policy(self) -> Path:
+        return self.path / "policy.yaml"
+
+    @property
+    def admin_tokens(self) -> Path:
+        return self.path / "admin.tokens"
 
     @property
     def server_lock(self) -> Path:
@@ -77,19 +87,30 @@ class Home:
     def announce(self, server: RunningServer) -> None:
         write_private(self.server_record, json.dumps(server._asdict()))
 
-    def admin_token(self) -> str | None:
-        token = self._auth().get("token")
-        return token if isinstance(token, str) else None
+    def admin_password(self) -> str | None:
+        password = self._auth().get("password")
+        return password if isinstance(password, str) else None
 
     def last_url(self) -> str | None:
-        return str(self._auth().get("endpoint", "")).removesuffix("/v1") or None
+        return str(self._auth().get("auth_url", "")).removesuffix("/identity/v3") or None
 
-    def write_clouds(self, url: str, token: str) -> None:
-        """Set our own entry, and keep any that the user has added."""
+    def write_clouds(self, url: str, admin: User, password: str) -> None:
+        """Set our own entries, and keep any that the user has added."""
+
+        def entry(**more: str) -> dict[str, Any]:
+            auth = {"auth_url": f"{url}/identity/v3", "username": admin.name, "password": password}
+            auth |= {
+                "project_name": admin.project_name,
+                "user_domain_name": "Default",
+                "project_domain_name": "Default",
+            }
+            return {"auth": auth, "region_name": "RegionOne", **more}
+
+        override = {"container_infrastructure_management_endpoint_override": f"{url}/ansible/v1"}
+        ours = {CLOUD: entry(), ANSIBLE_CLOUD: entry(**override)}
         document = self._read_clouds()
-        entry = {"auth_type": "admin_token", "auth": {"endpoint": f"{url}/v1", "token": token}}
-        if document["clouds"].get(CLOUD) != entry:
-            document["clouds"][CLOUD] = entry
+        if any(document["clouds"].get(name) != ours[name] for name in ours):
+            document["clouds"] |= ours
             write_private(self.clouds, yaml.safe_dump(document))
         self.clouds.chmod(0o600)
 
@@ -104,7 +125,7 @@ class Home:
         except FileNotFoundError:
             return {"clouds": {}}
         except yaml.YAMLError as error:
-            # The parser's own message quotes the line, which may hold the token.
+            # The parser's own message quotes the line, which may hold the password.
             mark = getattr(error, "problem_mark", None)
             raise self._damaged(f"is not valid YAML{f' at line {mark.line + 1}' if mark else ''}") from None
         if not (isinstance(document, dict) and isinstance(document.get("clouds"), dict)):
@@ -112,4 +133,4 @@ class Home:
         return document
 
     def _damaged(self, how: str) -> MoorageError:
-        return MoorageError(f"{self.clouds} {how}; mend it, or delete it and restart the server to get a new token")
+        return MoorageError(f"{self.clouds} {how}; mend it, or delete it and restart the server to get a new one")

@@ -6,11 +6,13 @@ import os
 import signal
 import time
 from contextlib import ExitStack
+from datetime import timedelta
 
 import uvicorn
 
 from moorage.api.app import create_app
 from moorage.model.errors import MoorageError
+from moorage.operations.heartbeat import Heart
 from moorage.operations.queue import Queue
 from moorage.operations.runner import Runner
 from moorage.operations.watcher import Watcher
@@ -18,7 +20,7 @@ from moorage.pki.sealing import Sealer
 from moorage.server import listener, memory, wiring
 from moorage.server.home import Home, RunningServer
 from moorage.server.settings import Settings
-from moorage.services import identity, templates
+from moorage.services import templates, users
 from moorage.services.context import Context
 from moorage.store.database import Database
 from moorage.tools.files import locked, write_private
@@ -33,7 +35,11 @@ def serve(settings: Settings, *, background: bool) -> None:
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", level=logging.WARNING)
     logging.getLogger("moorage").setLevel(settings.log_level.upper())
     home, url = Home(settings.home), listener.url_for(settings.host, settings.port)
-    drivers = wiring.load_drivers(settings)
+    drivers, policy, keystone = (
+        wiring.load_drivers(settings),
+        wiring.load_policy(settings),
+        wiring.load_keystone(settings),
+    )
     if server := home.running_server():
         raise MoorageError(f"A server is already using {home.path}: process {server.pid}, at {server.url}")
     with ExitStack() as stack:
@@ -45,11 +51,21 @@ def serve(settings: Settings, *, background: bool) -> None:
         database.migrate()
         queue = Queue(database.url)
         context = Context(
-            database=database, drivers=drivers, queue=queue, sealer=_open_sealer(home, database), uploads=home.uploads
+            database=database,
+            drivers=drivers,
+            queue=queue,
+            sealer=_open_sealer(home, database),
+            uploads=home.uploads,
+            policy=policy,
+            keystone=keystone,
+            token_lifetime=timedelta(seconds=settings.token_seconds),
+            default_quota=settings.max_clusters_per_project,
         )
-        admin, token = identity.ensure_admin(context, home.admin_token())
-        home.write_clouds(url, token)
-        templates.ensure_builtin_templates(context, admin)
+        # Under Keystone nobody can log in as this admin, who only owns the built-in templates.
+        admin, password = users.ensure_admin(context, home.admin_password())
+        if keystone is None:
+            home.write_clouds(url, admin, password)
+        templates.ensure_builtin_templates(context, admin.as_caller())
         _start_operations(context, stack)
 
         config = uvicorn.Config(
@@ -70,7 +86,8 @@ def serve(settings: Settings, *, background: bool) -> None:
         memory.settle()
         home.announce(RunningServer(os.getpid(), url, background))
         stack.callback(home.server_record.unlink, missing_ok=True)
-        log.info("Serving at %s; the admin's credentials are in %s", url, home.clouds)
+        way_in = f"tokens come from {keystone.url}" if keystone else f"the admin's credentials are in {home.clouds}"
+        log.info("Serving at %s; %s", url, way_in)
         http.run(sockets=[socket])
         log.info("Stopping; clusters keep running")
 
@@ -107,14 +124,17 @@ def _open_sealer(home: Home, database: Database) -> Sealer:
 
 
 def _start_operations(context: Context, stack: ExitStack) -> None:
-    runner = Runner(context.database, context.drivers, context.sealer, context.queue.bell, context.uploads)
+    runner = Runner(context.database, context.drivers, context.sealer, context.queue, context.uploads)
     runner.sweep_uploads()
     context.queue.start(runner.take_step)
     watcher = Watcher(context.database, context.drivers, context.queue)
     watcher.start()
+    heart = Heart(context.database)
+    heart.start()
 
     @stack.callback
     def stop() -> None:
+        heart.stop()
         watcher.stop()
         context.queue.refuse_new_steps()
         runner.stop(_STOP_PATIENCE_SECONDS)

@@ -29,26 +29,32 @@ def _existing_folder(path: Path) -> Path:
     return path
 
 
-Folder = Annotated[Path, AfterValidator(lambda path: path.expanduser().resolve())]
+FullPath = Annotated[Path, AfterValidator(lambda path: path.expanduser().resolve())]
 
 
 class Settings(BaseSettings):
     model_config = SettingsConfigDict(env_prefix="MOORAGE_", env_ignore_empty=True, extra="forbid", frozen=True)
 
-    home: Folder = Field(default_factory=lambda: _xdg("XDG_STATE_HOME", ".local/state"))
-    cache: Folder = Field(default_factory=lambda: _xdg("XDG_CACHE_HOME", ".cache"))
+    home: FullPath = Field(default_factory=lambda: _xdg("XDG_STATE_HOME", ".local/state"))
+    cache: FullPath = Field(default_factory=lambda: _xdg("XDG_CACHE_HOME", ".cache"))
     host: str = "127.0.0.1"
     port: int = Field(9511, ge=1, le=65535)
     log_level: Annotated[Literal["debug", "info", "warning", "error"], BeforeValidator(lambda v: str(v).lower())] = (
         "info"
     )
     enabled_drivers: Annotated[list[str], NoDecode, BeforeValidator(_split)] = Field(["local"], min_length=1)
-    programs_dir: Annotated[Folder, AfterValidator(_existing_folder)] | None = None
+    programs_dir: Annotated[FullPath, AfterValidator(_existing_folder)] | None = None
     conda_channel: str = "conda-forge"
     offline: bool = False
     local_egress: bool = True
     local_allow_non_admins: bool = False
-    local_cgroup_parent: Folder | None = None
+    local_cgroup_parent: FullPath | None = None
+    max_clusters_per_project: int = Field(20, ge=0)
+    policy_file: FullPath | None = None
+    token_seconds: int = Field(12 * 3600, ge=1, le=366 * 24 * 3600)
+    keystone_url: str | None = Field(None, pattern=r"^https?://[^\s/]+\S*$")
+    keystone_ca_file: FullPath | None = None
+    keystone_cache_seconds: int = Field(60, ge=0)
     url: str | None = None
     token: str | None = Field(None, repr=False)
 
@@ -102,8 +108,8 @@ def _read(path: Path) -> dict[str, Any]:
         raise MoorageError(f"{path} is not UTF-8 text; save it as that") from None
     except (OSError, tomllib.TOMLDecodeError) as error:
         raise MoorageError(f"Cannot read the settings in {path}: {error}") from None
-    # A relative folder is beside the file, whichever folder a command runs in.
-    for key in ("home", "cache", "programs_dir"):
+    # A relative path is beside the file, whichever folder a command runs in.
+    for key in ("home", "cache", "programs_dir", "policy_file", "keystone_ca_file"):
         if isinstance(values.get(key), str):
             values[key] = path.parent / Path(values[key]).expanduser()
     return values

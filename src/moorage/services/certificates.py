@@ -3,20 +3,19 @@
 import logging
 from datetime import timedelta
 
-from moorage.auth import policy
 from moorage.model.credentials import Authority
 from moorage.model.identity import Caller
 from moorage.pki import certificates
-from moorage.services.context import Context, find_cluster
+from moorage.services.context import Context
 
 log = logging.getLogger(__name__)
 
 
 def get_authority(context: Context, caller: Caller, reference: str, kind: Authority) -> tuple[str, str]:
     """The cluster's UUID, and the authority's certificate."""
-    policy.require(caller, "certificate:get")
     with context.database.read() as tx:
-        cluster = find_cluster(tx, caller, reference, own_project_only=True)
+        cluster = context.find_cluster(tx, caller, reference)
+        context.policy.require(caller, "certificate:get", cluster)
         return cluster.uuid, tx.keys.certificate(cluster.uuid, kind)
 
 
@@ -24,9 +23,9 @@ def sign(
     context: Context, caller: Caller, reference: str, kind: Authority, request: str, lifetime: timedelta | None
 ) -> tuple[str, str]:
     """The cluster's UUID, and the new certificate."""
-    policy.require(caller, "certificate:create")
     with context.database.read() as tx:
-        cluster = find_cluster(tx, caller, reference, own_project_only=True)
+        cluster = context.find_cluster(tx, caller, reference)
+        context.policy.require(caller, "certificate:create", cluster)
         context.driver_for(caller, cluster.driver)
         authority = tx.keys.get(cluster.uuid, context.sealer).authorities[kind]
     certificate = certificates.sign_request(authority, request, lifetime or certificates.LEAF_LIFETIME)

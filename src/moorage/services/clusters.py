@@ -1,19 +1,21 @@
+"""Creating, reading and deleting clusters."""
+
 import uuid
 from collections.abc import Mapping
 from datetime import UTC, datetime
 from typing import NamedTuple
 
-from moorage.auth import policy
-from moorage.model.cluster import Cluster, ClusterRequest, NodeGroup
-from moorage.model.errors import ForbiddenError, NotFoundError
+from moorage.model.cluster import Cluster, ClusterRequest
+from moorage.model.errors import ConflictError, ForbiddenError
 from moorage.model.identity import Caller
-from moorage.model.lookup import Page, as_uuid
+from moorage.model.lookup import Page
 from moorage.model.new_cluster import new_cluster
 from moorage.model.operation import Action, Operation
 from moorage.model.status import Status
 from moorage.operations import intake
 from moorage.pki import certificates
-from moorage.services.context import Context, find_cluster, find_template, made_up_name
+from moorage.services import quotas
+from moorage.services.context import Context, made_up_name
 from moorage.store.database import Transaction
 
 
@@ -22,11 +24,13 @@ class ClusterView(NamedTuple):
     template_labels: Mapping[str, str]
 
 
-def create_cluster(context: Context, caller: Caller, request: ClusterRequest) -> Operation:
-    policy.require(caller, "cluster:create")
+def create_cluster(context: Context, caller: Caller, request: ClusterRequest, *, sole_name: bool = False) -> Operation:
+    """With `sole_name`, a namesake in the project is a conflict."""
+    context.policy.require(caller, "cluster:create")
+    abroad = "clustertemplate:get_one_all_projects"
     with context.database.read() as tx:
-        template = find_template(tx, caller, request.cluster_template_id)
-    if template.hidden and not caller.is_admin:
+        template = context.find_template(tx, caller, request.cluster_template_id, abroad)
+    if template.hidden and not context.policy.is_admin(caller):
         raise ForbiddenError(f"The cluster template {template.name} is hidden, so only an admin may use it")
     driver = context.driver_for(caller, template.driver)
     cluster = new_cluster(
@@ -41,50 +45,47 @@ def create_cluster(context: Context, caller: Caller, request: ClusterRequest) ->
     driver.check_cluster(cluster, template)
     keys = certificates.new_cluster_keys(cluster.uuid)
     with context.database.write() as tx:
-        find_template(tx, caller, template.uuid)
+        if context.find_template(tx, caller, template.uuid, abroad) != template:
+            raise ConflictError(f"The cluster template {template.name} has just been changed; ask again")
+        if sole_name and (namesakes := tx.clusters.find(cluster.name, caller.project_id)):
+            raise ConflictError(
+                f"There is already a cluster {cluster.name}, made from the template {namesakes[0].template_as_sent}"
+            )
+        quotas.check_room(context, tx, caller.project_id)
         tx.clusters.add(cluster)
         tx.keys.add(cluster.uuid, keys, context.sealer)
-        return intake.submit(tx, context.queue, cluster, Action.CREATE, caller.user_id)
+        summary = "Accepted a new cluster"
+        return intake.submit(
+            tx, context.queue, cluster, Action.CREATE, caller.user_id, summary, groups=cluster.nodegroups
+        )
 
 
-def list_clusters(context: Context, caller: Caller, page: Page) -> list[ClusterView]:
-    policy.require(caller, "cluster:get_all")
+def list_clusters(context: Context, caller: Caller, page: Page, *, whole: bool) -> list[ClusterView]:
+    rule = "cluster:detail" if whole else "cluster:get_all"
+    context.policy.require(caller, rule)
     with context.database.read() as tx:
-        return _views(tx, tx.clusters.page(policy.reach(caller), page))
+        return _views(tx, tx.clusters.page(context.policy.reach(caller, f"{rule}_all_projects"), page))
 
 
 def get_cluster(context: Context, caller: Caller, reference: str) -> ClusterView:
-    policy.require(caller, "cluster:get")
     with context.database.read() as tx:
-        return _views(tx, [find_cluster(tx, caller, reference)])[0]
+        cluster = context.find_cluster(tx, caller, reference, "cluster:get_one_all_projects")
+        context.policy.require(caller, "cluster:get", cluster)
+        return _views(tx, [cluster])[0]
 
 
 def delete_cluster(context: Context, caller: Caller, reference: str) -> Operation:
     """Works from every state. A second request while one runs joins it."""
-    policy.require(caller, "cluster:delete")
     with context.database.write() as tx:
-        cluster = find_cluster(tx, caller, reference)
+        cluster = context.find_cluster(tx, caller, reference, "cluster:delete_all_projects")
+        context.policy.require(caller, "cluster:delete", cluster)
         context.drivers.get(cluster.driver)
         if cluster.status is Status.DELETE_IN_PROGRESS:
             return tx.operations.newest(cluster.uuid, 1)[0]
-        return intake.submit(tx, context.queue, cluster, Action.DELETE, caller.user_id)
-
-
-def list_nodegroups(context: Context, caller: Caller, reference: str, role: str | None, page: Page) -> list[NodeGroup]:
-    policy.require(caller, "nodegroup:get_all")
-    with context.database.read() as tx:
-        return tx.clusters.nodegroup_page(find_cluster(tx, caller, reference).uuid, role, page)
-
-
-def get_nodegroup(context: Context, caller: Caller, reference: str, name: str) -> tuple[NodeGroup, Cluster]:
-    policy.require(caller, "nodegroup:get")
-    with context.database.read() as tx:
-        cluster = find_cluster(tx, caller, reference)
-    wanted_uuid = as_uuid(name)
-    for group in cluster.nodegroups:
-        if group.uuid == wanted_uuid if wanted_uuid else group.name == name:
-            return group, cluster
-    raise NotFoundError(f"The cluster {cluster.name} has no node group {name!r}")
+        summary = "Accepted the delete"
+        return intake.submit(
+            tx, context.queue, cluster, Action.DELETE, caller.user_id, summary, groups=cluster.nodegroups
+        )
 
 
 def _views(tx: Transaction, clusters: list[Cluster]) -> list[ClusterView]:

@@ -2,10 +2,12 @@
 
 import secrets
 from dataclasses import dataclass
+from datetime import timedelta
 from pathlib import Path
 from typing import TypeVar
 
-from moorage.auth import policy
+from moorage.auth.keystone import Keystone
+from moorage.auth.policy import Policy
 from moorage.drivers.contract import Driver
 from moorage.drivers.registry import Registry
 from moorage.model.cluster import Cluster
@@ -27,27 +29,33 @@ class Context:
     queue: Queue
     sealer: Sealer
     uploads: Path
+    policy: Policy
+    keystone: Keystone | None
+    """None where identity is built in."""
+    token_lifetime: timedelta
+    default_quota: int
 
     def driver_for(self, caller: Caller, name: str) -> Driver:
         """The driver, for a use that gives the caller power over its machines."""
         driver = self.drivers.get(name)
-        policy.require_driver_access(caller, name, admins_only=driver.admins_only)
+        self.policy.require_driver_access(caller, name, admins_only=driver.admins_only)
         return driver
 
+    def find_cluster(self, tx: Transaction, caller: Caller, reference: str, abroad: str | None = None) -> Cluster:
+        """`abroad` is the rule that lets an admin into other projects. A name in their own comes first."""
+        found = tx.clusters.find(reference, caller.project_id)
+        if not found and abroad and self.policy.reach(caller, abroad) is None:
+            found = tx.clusters.find(reference, None)
+        return _only(found, "cluster", reference)
 
-def find_cluster(tx: Transaction, caller: Caller, reference: str, *, own_project_only: bool = False) -> Cluster:
-    """An admin reaches into other projects, but a name in their own comes first."""
-    found = tx.clusters.find(reference, caller.project_id)
-    if not found and caller.is_admin and not own_project_only:
-        found = tx.clusters.find(reference, None)
-    return _only(found, "cluster", reference)
+    def find_again(self, tx: Transaction, cluster: Cluster) -> Cluster:
+        return _only(tx.clusters.find(cluster.uuid, None), "cluster", cluster.name)
 
-
-def find_template(tx: Transaction, caller: Caller, reference: str) -> Template:
-    found = tx.templates.find(reference, caller.project_id)
-    if not found and caller.is_admin:
-        found = tx.templates.find(reference)
-    return _only(found, "cluster template", reference)
+    def find_template(self, tx: Transaction, caller: Caller, reference: str, abroad: str | None = None) -> Template:
+        found = tx.templates.find(reference, caller.project_id)
+        if not found and abroad and self.policy.reach(caller, abroad) is None:
+            found = tx.templates.find(reference)
+        return _only(found, "cluster template", reference)
 
 
 def made_up_name(kind: str) -> str:

@@ -1,20 +1,101 @@
-from moorage.auth import tokens
-from moorage.model.identity import Caller, Role
+"""Who is calling: tokens, and logging in to the built-in identity service."""
+
+import math
+import threading
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
+
+from moorage.auth import passwords, tokens
+from moorage.model.errors import ForbiddenError, NotFoundError, ThrottledError, UnauthenticatedError
+from moorage.model.identity import Caller, Token
 from moorage.services.context import Context
 
-ADMIN = "admin"
+MOST_FAILED_LOGINS = 5
+LOCKOUT = timedelta(minutes=5)
+# Logins take turns, or guesses sent at once would all pass the limit.
+_LOGIN_TURN = threading.Lock()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Login:
+    """The user and the project are each a name or an id."""
+
+    user: str
+    password: str = field(repr=False)
+    project: str | None
+
+
+def recognise(context: Context, token: str | None) -> Caller | None:
+    """Never waits for the network. None means that only `authenticate` can tell."""
+    if not token:
+        raise UnauthenticatedError("This call needs a token in the header X-Auth-Token")
+    if context.keystone:
+        return context.keystone.remembered(token)
+    with context.database.read() as tx:
+        return tokens.check(tx, token).user.as_caller()
 
 
 def authenticate(context: Context, token: str | None) -> Caller:
+    caller = recognise(context, token)
+    if caller is None:
+        assert context.keystone
+        caller = context.keystone.validate(token or "")
+    return caller
+
+
+def require_built_in(context: Context) -> None:
+    if context.keystone:
+        raise NotFoundError(f"This server keeps no users or tokens; they are in Keystone, at {context.keystone.url}")
+
+
+def log_in(context: Context, login: Login) -> Token:
+    require_built_in(context)
+    with _LOGIN_TURN:
+        now = datetime.now(UTC)
+        with context.database.read() as tx:
+            user = tx.identity.user(login.user)
+            stored = tx.identity.password_hash(user.id) if user else None
+            # Unknown names are counted too, or the limit would tell which exist. One could be a stray password.
+            subject = user.id if user else tokens.digest(login.user)
+            failures = tx.identity.failed_logins(subject, now - LOCKOUT)
+        if len(failures) >= MOST_FAILED_LOGINS:
+            seconds = math.ceil((failures[0] + LOCKOUT - now).total_seconds())
+            raise ThrottledError(f"Too many failed logins for this user; try again in {seconds} s", seconds)
+        is_right = passwords.matches(login.password, stored)
+        with context.database.write() as tx:
+            if user and is_right and tx.identity.password_hash(user.id) == stored:
+                tx.identity.forget_failed_logins(subject)
+                return _scoped(tokens.issue(tx, user, context.token_lifetime), login.project)
+            tx.identity.add_failed_login(subject, now, now - LOCKOUT)
+    raise UnauthenticatedError("The user name or the password is wrong")
+
+
+def log_in_again(context: Context, token: str, project: str | None) -> Token:
+    """The same token comes back, so that none can outlive its own expiry or revocation."""
+    require_built_in(context)
     with context.database.read() as tx:
-        return tokens.authenticate(tx, token)
+        return _scoped(tokens.check(tx, token), project)
 
 
-def ensure_admin(context: Context, known_token: str | None) -> tuple[Caller, str]:
-    """The first admin and a token of theirs. If `known_token` is not one, a new token replaces all others."""
+def inspect_token(context: Context, caller: Caller, text: str) -> Token:
+    require_built_in(context)
+    with context.database.read() as tx:
+        try:
+            token = tokens.check(tx, text)
+        except UnauthenticatedError:
+            raise NotFoundError("The token in X-Subject-Token is not valid") from None
+    if token.user.id != caller.user_id and not context.policy.is_admin(caller):
+        raise ForbiddenError("The token in X-Subject-Token is another user's")
+    return token
+
+
+def revoke_token(context: Context, caller: Caller, text: str) -> None:
+    inspect_token(context, caller, text)
     with context.database.write() as tx:
-        admin = tx.identity.user_named(ADMIN) or tx.identity.add_user(ADMIN, ADMIN, Role.ADMIN)
-        if known_token and tokens.owner(tx, known_token) == admin:
-            return admin, known_token
-        tx.identity.revoke_tokens(admin.user_id)
-        return admin, tokens.issue(tx, admin)
+        tx.identity.revoke_token(tokens.digest(text))
+
+
+def _scoped(token: Token, project: str | None) -> Token:
+    if project not in (None, token.user.project_id, token.user.project_name):
+        raise UnauthenticatedError(f"The user {token.user.name} has no role in the project {project!r}")
+    return token

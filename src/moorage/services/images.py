@@ -1,7 +1,6 @@
 import uuid
 from typing import IO
 
-from moorage.auth import policy
 from moorage.drivers.contract import Capability
 from moorage.model.cluster import Cluster
 from moorage.model.errors import InvalidError
@@ -9,7 +8,7 @@ from moorage.model.identity import Caller
 from moorage.model.operation import Action, Operation
 from moorage.model.status import Status
 from moorage.operations import intake
-from moorage.services.context import Context, find_cluster
+from moorage.services.context import Context
 from moorage.store.database import Transaction
 from moorage.tools import image_archive
 
@@ -25,15 +24,23 @@ def load_image(context: Context, caller: Caller, reference: str, archive: IO[byt
         with context.database.write() as tx:
             cluster = _loadable_cluster(context, tx, caller, cluster.uuid)
             parameters = {"upload": upload.name, "images": ", ".join(images)}
-            return intake.submit(tx, context.queue, cluster, Action.LOAD_IMAGE, caller.user_id, parameters)
+            return intake.submit(
+                tx,
+                context.queue,
+                cluster,
+                Action.LOAD_IMAGE,
+                caller.user_id,
+                "Accepted an image archive",
+                parameters=parameters,
+            )
     except BaseException:
         upload.unlink(missing_ok=True)
         raise
 
 
 def _loadable_cluster(context: Context, tx: Transaction, caller: Caller, reference: str) -> Cluster:
-    policy.require(caller, "cluster:load_image")
-    cluster = find_cluster(tx, caller, reference, own_project_only=True)
+    cluster = context.find_cluster(tx, caller, reference)
+    context.policy.require(caller, "cluster:load_image", cluster)
     if Capability.LOAD_IMAGE not in context.driver_for(caller, cluster.driver).capabilities:
         raise InvalidError(f"The driver {cluster.driver} cannot load images; push them to a registry instead")
     if cluster.status in (Status.CREATE_FAILED, Status.DELETE_IN_PROGRESS, Status.DELETE_FAILED):

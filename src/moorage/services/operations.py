@@ -1,26 +1,26 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from moorage.auth import policy
 from moorage.model.errors import NotFoundError
 from moorage.model.identity import Caller
 from moorage.model.lookup import Page, as_uuid
 from moorage.model.operation import Event, Operation
-from moorage.services.context import Context, find_cluster
+from moorage.services.context import Context
 
 
 def list_operations(context: Context, caller: Caller, cluster: str | None, page: Page) -> list[Operation]:
-    policy.require(caller, "operation:get_all")
+    context.policy.require(caller, "operation:get_all")
     with context.database.read() as tx:
-        cluster_id = find_cluster(tx, caller, cluster).uuid if cluster else None
-        return tx.operations.page(policy.reach(caller), cluster_id, page)
+        cluster_id = context.find_cluster(tx, caller, cluster, "cluster:get_one_all_projects").uuid if cluster else None
+        return tx.operations.page(context.policy.reach(caller, "cluster:get_all_all_projects"), cluster_id, page)
 
 
 def get_operation(context: Context, caller: Caller, reference: str) -> tuple[Operation, list[Event]]:
-    policy.require(caller, "operation:get")
+    context.policy.require(caller, "operation:get")
+    reach = context.policy.reach(caller, "cluster:get_one_all_projects")
     with context.database.read() as tx:
         operation = tx.operations.get(as_uuid(reference) or "")
-        if operation is None or policy.reach(caller) not in (None, operation.project_id):
+        if operation is None or reach not in (None, operation.project_id):
             raise NotFoundError(f"There is no operation {reference!r}")
         return operation, tx.operations.events(operation.uuid)
 

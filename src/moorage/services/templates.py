@@ -1,32 +1,91 @@
 import uuid
+from collections.abc import Callable
 from dataclasses import asdict, replace
 from datetime import UTC, datetime
 
-from moorage.auth import policy
-from moorage.model.errors import ConflictError, ForbiddenError, InvalidError
+from moorage.model.changes import Fields
+from moorage.model.errors import ConflictError, ForbiddenError, InvalidError, NotFoundError
 from moorage.model.identity import Caller
 from moorage.model.lookup import Page
 from moorage.model.template import Template, TemplateSpec
-from moorage.services.context import Context, find_template, made_up_name
+from moorage.services.context import Context, made_up_name
+from moorage.store.database import Transaction
 
 # Built-in templates have the same UUID on every server.
 _BUILTIN_NAMESPACE = uuid.UUID("6d6f6f72-6167-4500-8000-74656d706c74")
 
 
 def create_template(context: Context, caller: Caller, spec: TemplateSpec, chosen_uuid: str | None = None) -> Template:
-    policy.require(caller, "clustertemplate:create")
+    context.policy.require(caller, "clustertemplate:create")
     if spec.public or spec.hidden:
-        policy.require(caller, "clustertemplate:publish")
-    if spec.docker_storage_driver == "devicemapper" and (spec.docker_volume_size or 0) < 3:
-        raise InvalidError("The docker_storage_driver devicemapper needs a docker_volume_size of 3 or more")
-    driver, kind = context.drivers.choose(spec)
-    context.drivers.get(driver).check_template(spec)
+        context.policy.require(caller, "clustertemplate:publish")
+    return _add(context, caller, spec, chosen_uuid or str(uuid.uuid4()))
+
+
+def ensure_builtin_templates(context: Context, admin: Caller) -> None:
+    for builtin_id, spec in _builtins(context).items():
+        with context.database.read() as tx:
+            exists = bool(tx.templates.find(builtin_id))
+        if not exists:
+            _add(context, admin, spec, builtin_id)
+
+
+def list_templates(context: Context, caller: Caller, page: Page, *, whole: bool) -> list[Template]:
+    rule = "clustertemplate:detail" if whole else "clustertemplate:get_all"
+    context.policy.require(caller, rule)
+    with context.database.read() as tx:
+        return tx.templates.page(context.policy.reach(caller, f"{rule}_all_projects"), page)
+
+
+def get_template(context: Context, caller: Caller, reference: str) -> Template:
+    with context.database.read() as tx:
+        template = context.find_template(tx, caller, reference, "clustertemplate:get_one_all_projects")
+    context.policy.require(caller, "clustertemplate:get", None if template.public else template)
+    return template
+
+
+def update_template(context: Context, caller: Caller, reference: str, edit: Callable[[Template], Fields]) -> Template:
+    """`edit` gives the fields to set, from the record as it stands."""
+    while True:
+        with context.database.read() as tx:
+            before = _patchable_template(context, tx, caller, reference)
+        changed = {name: value for name, value in edit(before).items() if value != getattr(before, name)}
+        if not changed:
+            return before
+        if changed.keys() & {"public", "hidden"}:
+            context.policy.require(caller, "clustertemplate:publish")
+        after = replace(before, **changed, updated_at=datetime.now(UTC))
+        shaping = sorted(changed.keys() - {"name", "tags", "hidden", *(["public"] if after.public else [])})
+        if shaping:
+            # A check may be slow, so it runs before the write, which makes others wait.
+            driver, distro = _check(context, after)
+            after = replace(after, driver=driver, cluster_distro=distro)
+        with context.database.write() as tx:
+            if tx.templates.find(before.uuid) == [before]:
+                if shaping:
+                    _check_unused(context, tx, before, f"its {shaping[0]} cannot be changed")
+                tx.templates.save(after)
+                return after
+
+
+def delete_template(context: Context, caller: Caller, reference: str) -> None:
+    abroad = "clustertemplate:delete_all_projects"
+    with context.database.write() as tx:
+        template = context.find_template(tx, caller, reference, abroad)
+        context.policy.require(caller, "clustertemplate:delete", template)
+        _check_owner(context, caller, template, abroad)
+        _check_unused(context, tx, template, "it cannot be deleted")
+        tx.templates.delete(template.uuid)
+
+
+def _add(context: Context, owner: Caller, spec: TemplateSpec, template_id: str) -> Template:
+    driver, distro = _check(context, spec)
     template = Template(
         **asdict(replace(spec, name=spec.name or made_up_name("template"), driver=driver)),
-        cluster_distro=kind.os,
-        uuid=chosen_uuid or str(uuid.uuid4()),
-        project_id=caller.project_id,
-        user_id=caller.user_id,
+        cluster_distro=distro,
+        uuid=template_id,
+        project_id=owner.project_id,
+        user_id=owner.user_id,
         created_at=datetime.now(UTC),
     )
     with context.database.write() as tx:
@@ -36,39 +95,40 @@ def create_template(context: Context, caller: Caller, spec: TemplateSpec, chosen
     return template
 
 
-def ensure_builtin_templates(context: Context, admin: Caller) -> None:
-    for builtin_id, spec in _builtins(context).items():
-        with context.database.read() as tx:
-            exists = bool(tx.templates.find(builtin_id))
-        if not exists:
-            create_template(context, admin, spec, builtin_id)
+def _check(context: Context, spec: TemplateSpec) -> tuple[str, str]:
+    """Its driver, and its image's operating system."""
+    if spec.docker_storage_driver == "devicemapper" and (spec.docker_volume_size or 0) < 3:
+        raise InvalidError("The docker_storage_driver devicemapper needs a docker_volume_size of 3 or more")
+    driver, kind = context.drivers.choose(spec)
+    context.drivers.get(driver).check_template(spec)
+    return driver, kind.os
 
 
-def list_templates(context: Context, caller: Caller, page: Page) -> list[Template]:
-    policy.require(caller, "clustertemplate:get_all")
-    with context.database.read() as tx:
-        return tx.templates.page(policy.reach(caller), page)
+def _patchable_template(context: Context, tx: Transaction, caller: Caller, reference: str) -> Template:
+    abroad = "clustertemplate:update_all_projects"
+    template = context.find_template(tx, caller, reference, abroad)
+    if template.project_id != caller.project_id and not template.public:
+        raise NotFoundError(f"There is no cluster template {reference!r} in your project")
+    context.policy.require(caller, "clustertemplate:update", template)
+    _check_owner(context, caller, template, abroad)
+    return template
 
 
-def get_template(context: Context, caller: Caller, reference: str) -> Template:
-    policy.require(caller, "clustertemplate:get")
-    with context.database.read() as tx:
-        return find_template(tx, caller, reference)
+def _check_owner(context: Context, caller: Caller, template: Template, abroad: str) -> None:
+    if context.policy.reach(caller, abroad) not in (None, template.project_id):
+        raise ForbiddenError(f"The cluster template {template.name} belongs to another project")
 
 
-def delete_template(context: Context, caller: Caller, reference: str) -> None:
-    policy.require(caller, "clustertemplate:delete")
-    with context.database.write() as tx:
-        template = find_template(tx, caller, reference)
-        if policy.reach(caller) not in (None, template.project_id):
-            raise ForbiddenError(f"The cluster template {template.name} belongs to another project")
-        if template.uuid in _builtins(context):
-            raise InvalidError(f"The cluster template {template.name} is built in, and cannot be deleted")
-        if users := tx.clusters.names_using(template.uuid):
-            raise InvalidError(
-                f"The cluster template {template.name} is in use; first delete its clusters: {', '.join(users[:10])}"
-            )
-        tx.templates.delete(template.uuid)
+def _check_unused(context: Context, tx: Transaction, template: Template, consequence: str) -> None:
+    if template.uuid in _builtins(context):
+        raise InvalidError(f"The cluster template {template.name} is built in, so {consequence}")
+    if owners := tx.clusters.names_using(template.uuid):
+        # A public template may serve other projects, whose clusters are theirs to know of.
+        own = [name for name, project_id in owners if project_id == template.project_id]
+        names = ", ".join([*own[:10], *(["those of other projects"] if len(own) < len(owners) else [])])
+        raise InvalidError(
+            f"The cluster template {template.name} is in use, so {consequence}; first delete its clusters: {names}"
+        )
 
 
 def _builtins(context: Context) -> dict[str, TemplateSpec]:

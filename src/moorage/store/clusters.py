@@ -6,6 +6,7 @@ import sqlalchemy as sa
 
 from moorage.model.cluster import Cluster, NodeGroup
 from moorage.model.lookup import Page
+from moorage.model.node_settings import Taint
 from moorage.model.observation import Observation
 from moorage.model.status import Status, check_change
 from moorage.store import queries
@@ -35,24 +36,40 @@ class Clusters:
     def of_drivers(self, drivers: Collection[str]) -> list[Cluster]:
         return self._select(clusters.c.driver.in_(drivers))
 
-    def names_using(self, template_id: str) -> list[str]:
-        query = sa.select(clusters.c.name).where(clusters.c.cluster_template_id == template_id)
-        return list(self._connection.scalars(query))
+    def names_using(self, template_id: str) -> list[tuple[str, str]]:
+        """Each with its project's id."""
+        query = sa.select(clusters.c.name, clusters.c.project_id).where(clusters.c.cluster_template_id == template_id)
+        return [(row.name, row.project_id) for row in self._connection.execute(query)]
 
     def nodegroup_page(self, cluster_id: str, role: str | None, page: Page) -> list[NodeGroup]:
         where = (nodegroups.c.cluster_id == cluster_id) & (nodegroups.c.role == role if role else sa.true())
         return [_nodegroup(row) for row in queries.select_page(self._connection, nodegroups, where, page)]
 
-    def set_status(self, uuid: str, status: Status, reason: str | None) -> None:
-        """Of the cluster and of all its groups."""
-        before = Status(
-            self._connection.execute(sa.select(clusters.c.status).where(clusters.c.uuid == uuid)).scalar_one()
+    def count(self, project_id: str | None) -> tuple[int, int]:
+        """The clusters, and their nodes."""
+        totals = sa.func.count(nodegroups.c.cluster_id.distinct()), sa.func.sum(nodegroups.c.node_count)
+        row = self._connection.execute(sa.select(*totals).where(queries.in_project(nodegroups, project_id))).one()
+        return row[0], row[1] or 0
+
+    def save(self, before: Cluster, after: Cluster) -> None:
+        """Write what differs. `before` must have been read in this transaction."""
+        if after == before:
+            return
+        if after.status is not before.status:
+            check_change(before.status, after.status)
+        touched = {"updated_at": datetime.now(UTC)}
+        self._connection.execute(
+            clusters.update().where(clusters.c.uuid == after.uuid), queries.row_of(clusters, after) | touched
         )
-        if status is not before:
-            check_change(before, status)
-        values = {"status": status, "status_reason": reason, "updated_at": datetime.now(UTC)}
-        self._connection.execute(clusters.update().where(clusters.c.uuid == uuid), values)
-        self._connection.execute(nodegroups.update().where(nodegroups.c.cluster_id == uuid), values)
+        old_groups = {group.uuid: group for group in before.nodegroups}
+        for group in after.nodegroups:
+            old, row = old_groups.pop(group.uuid, None), queries.row_of(nodegroups, group)
+            if old is None:
+                self._connection.execute(nodegroups.insert(), row)
+            elif group != old:
+                self._connection.execute(nodegroups.update().where(nodegroups.c.uuid == group.uuid), row | touched)
+        for uuid in old_groups:
+            self._connection.execute(nodegroups.delete().where(nodegroups.c.uuid == uuid))
 
     def set_observed(self, cluster: Cluster, seen: Observation) -> None:
         facts = {name: getattr(seen, name) for name in ("api_address", "stack_id", "coe_version", "container_version")}
@@ -85,4 +102,11 @@ class Clusters:
 
 
 def _nodegroup(row: sa.RowMapping) -> NodeGroup:
-    return queries.record_of(NodeGroup, row, status=Status(row["status"]), node_addresses=tuple(row["node_addresses"]))
+    return queries.record_of(
+        NodeGroup,
+        row,
+        status=Status(row["status"]),
+        node_addresses=tuple(row["node_addresses"]),
+        nodes_to_remove=tuple(row["nodes_to_remove"]),
+        node_taints=tuple(Taint(*item) for item in row["node_taints"]),
+    )

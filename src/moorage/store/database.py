@@ -12,9 +12,11 @@ import sqlalchemy as sa
 from moorage.model.errors import MoorageError
 from moorage.store import migrations
 from moorage.store.clusters import Clusters
+from moorage.store.heartbeats import Heartbeats
 from moorage.store.identity import Identity
 from moorage.store.keys import Keys
 from moorage.store.operations import Operations
+from moorage.store.quotas import Quotas
 from moorage.store.templates import Templates
 
 
@@ -26,6 +28,8 @@ class Transaction:
         self.keys = Keys(connection)
         self.operations = Operations(connection)
         self.identity = Identity(connection)
+        self.quotas = Quotas(connection)
+        self.heartbeats = Heartbeats(connection)
         self.after_commit: list[Callable[[], None]] = []
 
 

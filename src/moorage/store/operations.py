@@ -32,17 +32,14 @@ class Operations:
     def newest(self, cluster_id: str, count: int) -> list[Operation]:
         return self.page(None, cluster_id, Page(limit=count, descending=True))
 
-    def unfinished(self) -> list[Operation]:
-        return [
-            _operation(row) for row in self._connection.execute(sa.select(operations).where(_UNFINISHED)).mappings()
-        ]
+    def unfinished(self, cluster_id: str | None = None) -> list[Operation]:
+        """In the order accepted."""
+        where = _UNFINISHED & (operations.c.cluster_id == cluster_id if cluster_id else sa.true())
+        rows = self._connection.execute(sa.select(operations).where(where).order_by(operations.c.id))
+        return [_operation(row) for row in rows.mappings()]
 
     def update(self, uuid: str, **values: object) -> None:
         self._connection.execute(operations.update().where(operations.c.uuid == uuid), values)
-
-    def request_cancel(self, cluster_id: str) -> None:
-        where = _UNFINISHED & (operations.c.cluster_id == cluster_id)
-        self._connection.execute(operations.update().where(where), {"cancel_requested": True})
 
     def cancel_requested(self, uuid: str) -> bool:
         return bool(self._connection.scalar(sa.select(operations.c.cancel_requested).where(operations.c.uuid == uuid)))
@@ -56,4 +53,6 @@ class Operations:
 
 
 def _operation(row: sa.RowMapping) -> Operation:
-    return queries.record_of(Operation, row, action=Action(row["action"]), state=State(row["state"]))
+    return queries.record_of(
+        Operation, row, action=Action(row["action"]), state=State(row["state"]), nodegroups=tuple(row["nodegroups"])
+    )

@@ -41,8 +41,9 @@ def select_page(connection: sa.Connection, table: sa.Table, where: Condition, pa
         raise InvalidError(f"Cannot sort by {page.sort_key!r}; the keys are {', '.join(sorted(sortable))}")
     column = table.c[page.sort_key]
     query = sa.select(table).where(where)
-    if page.marker:
-        marker = connection.execute(sa.select(column, table.c.id).where(where, table.c.uuid == page.marker)).first()
+    if page.marker is not None:
+        is_marker = table.c.id == page.marker if isinstance(page.marker, int) else table.c.uuid == page.marker
+        marker = connection.execute(sa.select(column, table.c.id).where(where, is_marker)).first()
         if marker is None:
             raise NotFoundError(f"The marker {page.marker} names nothing in this list")
         query = query.where(_after(column, marker[0], table.c.id, marker[1], descending=page.descending))

@@ -68,7 +68,35 @@ users = sa.Table(
     sa.Column("id", sa.String, primary_key=True),
     sa.Column("name", sa.String, nullable=False, unique=True),
     _reference("project_id", "projects.id"),
-    *_required(sa.String, "role"),
+    *_required(sa.String, "role", "password_hash"),
+)
+
+failed_logins = sa.Table(
+    "failed_logins",
+    metadata,
+    sa.Column("id", sa.Integer, primary_key=True),
+    sa.Column("subject", sa.String, nullable=False, index=True),
+    sa.Column("time", UtcTime, nullable=False, index=True),
+)
+
+quotas = sa.Table(
+    "quotas",
+    metadata,
+    sa.Column("id", sa.Integer, primary_key=True),
+    sa.Column("project_id", sa.String, nullable=False, unique=True),
+    *_required(sa.Integer, "hard_limit"),
+    *_required(UtcTime, "created_at"),
+    *_optional(UtcTime, "updated_at"),
+    sqlite_autoincrement=True,
+)
+
+heartbeats = sa.Table(
+    "heartbeats",
+    metadata,
+    sa.Column("id", sa.Integer, primary_key=True),
+    sa.Column("host", sa.String, nullable=False, unique=True),
+    *_required(sa.Integer, "report_count"),
+    *_required(UtcTime, "created_at", "updated_at"),
 )
 
 tokens = sa.Table(
@@ -76,7 +104,8 @@ tokens = sa.Table(
     metadata,
     sa.Column("digest", sa.String, primary_key=True),
     _reference("user_id", "users.id"),
-    *_required(UtcTime, "created_at"),
+    *_required(UtcTime, "issued_at"),
+    sa.Column("expires_at", UtcTime, nullable=False, index=True),
 )
 
 templates = _resource(
@@ -97,7 +126,7 @@ clusters = _resource(
     "clusters",
     sa.Column("name", sa.String, nullable=False, index=True),
     _reference("cluster_template_id", "cluster_templates.uuid", "RESTRICT"),
-    *_required(sa.String, "user_id", "driver", "status"),
+    *_required(sa.String, "user_id", "template_as_sent", "driver", "status"),
     *_required(sa.Integer, "create_timeout"),
     *_optional(sa.String, "keypair", "flavor_id", "master_flavor_id", "fixed_network", "fixed_subnet"),
     *_optional(sa.String, "discovery_url", "status_reason", "health_status"),
@@ -116,7 +145,7 @@ nodegroups = _resource(
     *_optional(sa.Integer, "max_node_count", "docker_volume_size"),
     *_optional(sa.String, "flavor_id", "stack_id", "version", "status_reason"),
     *_required(sa.Boolean, "is_default"),
-    *_required(sa.JSON, "labels", "node_addresses"),
+    *_required(sa.JSON, "labels", "node_labels", "node_taints", "nodes_to_remove", "node_addresses"),
     *_optional(UtcTime, "updated_at"),
     sa.UniqueConstraint("cluster_id", "name"),
 )
@@ -138,7 +167,7 @@ operations = _resource(
     *_required(sa.String, "cluster_name", "action"),
     *_optional(sa.String, "user_id", "reason"),
     *_required(sa.Integer, "timeout_seconds"),
-    *_required(sa.JSON, "parameters"),
+    *_required(sa.JSON, "nodegroups", "parameters"),
     *_optional(sa.BigInteger, "bytes_done", "bytes_total"),
     *_required(sa.Boolean, "cancel_requested"),
     *_optional(UtcTime, "started_at", "finished_at"),

@@ -17,6 +17,10 @@ class Templates:
     def add(self, template: Template) -> None:
         self._connection.execute(templates.insert(), queries.row_of(templates, template))
 
+    def save(self, template: Template) -> None:
+        update = templates.update().where(templates.c.uuid == template.uuid)
+        self._connection.execute(update, queries.row_of(templates, template))
+
     def find(self, reference: str, seen_by: str | None = None) -> list[Template]:
         query = sa.select(templates).where(queries.named(templates, reference), _visible(seen_by))
         return [_template(row) for row in self._connection.execute(query).mappings()]

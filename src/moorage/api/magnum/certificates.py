@@ -2,9 +2,9 @@ from datetime import timedelta
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Query
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, Field
 
-from moorage.api.magnum.common import NO_QUERY, Body, Call, Link, Text
+from moorage.api.magnum.common import NO_QUERY, Body, Call, Link, Options, Text
 from moorage.model.credentials import Authority
 from moorage.model.errors import InvalidError, NotFoundError
 from moorage.services import certificates
@@ -14,9 +14,7 @@ _AUTHORITIES = {"etcd": Authority.ETCD, "front-proxy": Authority.FRONT_PROXY, "f
 _FIVE_YEARS = 5 * 365 * 24 * 3600
 
 
-class AuthorityQuery(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
+class AuthorityQuery(Options):
     ca_cert_type: str | None = None
 
 

@@ -3,9 +3,23 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Response
 from pydantic import AfterValidator, BaseModel, Field
+from pydantic_core import to_json
 
-from moorage.api.magnum import common, microversion
-from moorage.api.magnum.common import NO_QUERY, Body, Call, Count, Labels, Link, Listing, Paging, Size, Text, Time
+from moorage.api.magnum import ansible, common, microversion
+from moorage.api.magnum.common import (
+    NO_QUERY,
+    Accepted,
+    Body,
+    Call,
+    Count,
+    Labels,
+    Link,
+    Listing,
+    Paging,
+    Size,
+    Text,
+    Time,
+)
 from moorage.model.cluster import DEFAULT_TIMEOUT_MINUTES, ClusterRequest
 from moorage.model.errors import InvalidError, NotFoundError
 from moorage.model.lookup import as_uuid
@@ -22,9 +36,12 @@ def _cluster_name(name: str) -> str:
     return name
 
 
+ClusterName = Annotated[str, AfterValidator(_cluster_name)]
+
+
 class NewCluster(Body):
     cluster_template_id: Text
-    name: Annotated[str, AfterValidator(_cluster_name)] | None = None
+    name: ClusterName | None = None
     master_count: Size = 1
     node_count: Count = 1
     create_timeout: Count = Field(DEFAULT_TIMEOUT_MINUTES, description="Minutes; 0 means the default")
@@ -41,10 +58,6 @@ class NewCluster(Body):
     merge_labels: bool = False
 
 
-class Accepted(BaseModel):
-    uuid: str
-
-
 class ShortCluster(BaseModel):
     uuid: str
     name: str
@@ -59,6 +72,7 @@ class ShortCluster(BaseModel):
     create_timeout: int
     status: str
     health_status: str | None
+    floating_ip_enabled: bool
     stack_id: str | None = Field(None, description="Up to microversion 1.12")
     cluster_id: str | None = Field(None, description="stack_id's name from microversion 1.13")
     merge_labels: bool
@@ -78,8 +92,8 @@ class Cluster(ShortCluster, common.LabelChanges):
     master_addresses: list[str]
     fixed_network: str | None
     fixed_subnet: str | None
-    floating_ip_enabled: bool
     master_lb_enabled: bool
+    reason: str | None = Field(None, description="status_reason again; only under /ansible")
     faults: dict[str, str] = Field({}, description="By node group; only when one failed cluster is shown")
     created_at: Time
     updated_at: Time | None
@@ -96,32 +110,38 @@ class Clusters(Listing):
 @router.post("", status_code=202, dependencies=NO_QUERY)
 def create_cluster(call: Call, body: NewCluster, response: Response) -> Accepted:
     """The header Moorage-Operation-Id names the operation to wait for."""
-    is_old_client = call.version < microversion.ZERO_NODES
-    if is_old_client and body.node_count == 0:
-        raise InvalidError(f"A node_count of 0 needs microversion {microversion.ZERO_NODES} or later")
+    check_zero(call, body.node_count)
     try:
-        operation = clusters.create_cluster(call.context, call.caller, ClusterRequest(**body.model_dump()))
+        request = ClusterRequest(**body.model_dump())
+        # The Ansible module would make a second cluster whenever the template of its task changes.
+        operation = clusters.create_cluster(call.context, call.caller, request, sole_name=call.for_ansible)
     except NotFoundError as error:
-        if is_old_client:
+        if call.version < microversion.ZERO_NODES:
             raise InvalidError(str(error)) from error
         raise
     response.headers[common.OPERATION_HEADER] = operation.uuid
     return Accepted(uuid=operation.cluster_id)
 
 
-@router.get("", response_model=ShortClusters, response_model_exclude_unset=True)
-@router.get("/detail", response_model=Clusters, response_model_exclude_unset=True, name="list_clusters_whole")
-def list_clusters(call: Call, query: Paging) -> dict[str, Any]:
-    views = clusters.list_clusters(call.context, call.caller, query.page())
-    next_page = call.next_page([view.cluster for view in views], query)
-    return {"clusters": [_record(call, view) for view in views], **next_page}
+# Reads run on the event loop: SQLite never makes them wait, and a hop to a thread costs more than they do.
+@router.get("", response_model=ShortClusters)
+async def list_clusters(call: Call, query: Paging) -> Response:
+    return _page(call, query, whole=False)
 
 
-@router.get("/{cluster}", response_model=Cluster, response_model_exclude_unset=True, dependencies=NO_QUERY)
-def show_cluster(call: Call, cluster: str) -> dict[str, Any]:
+@router.get("/detail", response_model=Clusters)
+async def list_clusters_whole(call: Call, query: Paging) -> Response:
+    return _page(call, query, whole=True)
+
+
+@router.get("/{cluster}", response_model=Cluster, dependencies=NO_QUERY)
+async def show_cluster(call: Call, cluster: str) -> Response:
     view = clusters.get_cluster(call.context, call.caller, cluster)
-    faults = {group.name: group.status_reason or "" for group in view.cluster.nodegroups if group.status.failed}
-    return _record(call, view) | ({"faults": faults} if view.cluster.status.failed else {})
+    record = _record(call, view, whole=True)
+    if view.cluster.status.failed:
+        groups = view.cluster.nodegroups
+        record["faults"] = {group.name: group.status_reason or "" for group in groups if group.status.failed}
+    return _reply(record)
 
 
 @router.delete("/{cluster}", status_code=204, dependencies=NO_QUERY)
@@ -130,18 +150,62 @@ def delete_cluster(call: Call, cluster: str, response: Response) -> None:
     response.headers[common.OPERATION_HEADER] = clusters.delete_cluster(call.context, call.caller, cluster).uuid
 
 
-def _record(call: Call, view: clusters.ClusterView) -> dict[str, Any]:
+def check_zero(call: Call, count: int | None) -> None:
+    if count == 0 and not call.allows(microversion.ZERO_NODES):
+        raise InvalidError(f"A node_count of 0 needs microversion {microversion.ZERO_NODES} or later")
+
+
+def _page(call: Call, query: common.PageQuery, *, whole: bool) -> Response:
+    views = clusters.list_clusters(call.context, call.caller, query.page(), whole=whole)
+    # The Ansible module compares its options with the short list's records.
+    records = [_record(call, view, whole=whole or call.for_ansible) for view in views]
+    return _reply({"clusters": records, **call.next_page([view.cluster for view in views], query)})
+
+
+def _reply(body: dict[str, Any]) -> Response:
+    """Past the response model, whose check would double a page's cost. A test holds these to their models."""
+    return Response(to_json(body), media_type="application/json")
+
+
+def _record(call: Call, view: clusters.ClusterView, *, whole: bool) -> dict[str, Any]:
     cluster = view.cluster
-    record = {
-        **vars(cluster),
-        **common.label_changes(view.template_labels, cluster.labels),
-        "master_count": cluster.master_count,
-        "node_count": cluster.node_count,
-        "master_addresses": cluster.masters.node_addresses,
-        "node_addresses": [address for group in cluster.workers for address in group.node_addresses],
+    masters, workers = cluster.masters, cluster.workers
+    record: dict[str, Any] = {
+        "uuid": cluster.uuid,
+        "name": cluster.name,
+        "cluster_template_id": cluster.cluster_template_id,
+        "keypair": cluster.keypair,
+        "node_count": sum(group.node_count for group in workers),
+        "master_count": masters.node_count,
+        "docker_volume_size": cluster.docker_volume_size,
+        "labels": cluster.labels,
+        "flavor_id": cluster.flavor_id,
+        "master_flavor_id": cluster.master_flavor_id,
+        "create_timeout": cluster.create_timeout,
+        "status": cluster.status.value,
+        "health_status": cluster.health_status,
+        "floating_ip_enabled": cluster.floating_ip_enabled,
+        "cluster_id" if call.version >= microversion.CLUSTER_ID else "stack_id": cluster.stack_id,
         "merge_labels": False,
         "links": call.links(f"clusters/{cluster.uuid}"),
     }
-    if call.version >= microversion.CLUSTER_ID:
-        record["cluster_id"] = record.pop("stack_id")
-    return record
+    if whole:
+        record |= {
+            **common.label_changes(view.template_labels, cluster.labels),
+            "status_reason": cluster.status_reason,
+            "health_status_reason": cluster.health_status_reason,
+            "discovery_url": cluster.discovery_url,
+            "api_address": cluster.api_address,
+            "coe_version": cluster.coe_version,
+            "container_version": cluster.container_version,
+            "project_id": cluster.project_id,
+            "user_id": cluster.user_id,
+            "node_addresses": [address for group in workers for address in group.node_addresses],
+            "master_addresses": masters.node_addresses,
+            "fixed_network": cluster.fixed_network,
+            "fixed_subnet": cluster.fixed_subnet,
+            "master_lb_enabled": cluster.master_lb_enabled,
+            "created_at": cluster.created_at.isoformat(),
+            "updated_at": cluster.updated_at and cluster.updated_at.isoformat(),
+        }
+    return record | ansible.reworded(cluster) if call.for_ansible else record

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Annotated, Any, Literal, Protocol
+from urllib.parse import quote, urlencode
 
-from fastapi import Depends, Query, Request
+from fastapi import Depends, HTTPException, Query, Request
 from pydantic import (
     AfterValidator,
     BaseModel,
@@ -17,6 +18,7 @@ from pydantic import (
     model_validator,
 )
 
+from moorage.api.magnum import ansible
 from moorage.api.magnum.microversion import Version
 from moorage.model import labels
 from moorage.model.errors import InvalidError
@@ -65,6 +67,14 @@ class Body(BaseModel):
         return {key: value for key, value in sent.items() if value is not None or key not in cls.model_fields}
 
 
+class Options(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+
+class Accepted(BaseModel):
+    uuid: str
+
+
 class Link(BaseModel):
     href: str
     rel: str
@@ -80,9 +90,7 @@ class Listing(BaseModel):
     next: str | None = Field(None, description="The next page's URL, present whenever this page is full")
 
 
-class PageQuery(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
+class PageQuery(Options):
     limit: int = Field(MAX_PAGE_SIZE, ge=1)
     marker: Uuid | None = None
     sort_key: str = "id"
@@ -104,14 +112,29 @@ class CallFacts:
     caller: Caller
     version: Version
     base_url: str
+    for_ansible: bool
+
+    def allows(self, since: Version) -> bool:
+        """For what changes no reply. openstacksdk names no microversion, and loses nothing by being let in."""
+        return self.version >= since or not self.request.state.names_version
+
+    def require(self, since: Version, what: str) -> None:
+        if self.version < since:
+            raise HTTPException(406, f"{what} microversion {since} or later, in the header OpenStack-API-Version")
 
     def links(self, path: str) -> list[dict[str, str]]:
         return links(self.base_url, path)
 
     def next_page(self, items: Sequence[_Identified], query: PageQuery) -> dict[str, str]:
-        if len(items) < query.page().limit:
-            return {}
-        return {"next": str(self.request.url.include_query_params(marker=items[-1].uuid))}
+        return self.page_after(items[-1].uuid) if len(items) >= query.page().limit else {}
+
+    def page_after(self, marker: object) -> dict[str, str]:
+        query = urlencode({**self.request.query_params, "marker": marker})
+        return {"next": f"{self.base_url}{quote(self.request.scope['path'][1:])}?{query}"}
+
+
+def base_url(request: Request) -> str:
+    return f"{request.base_url}{ansible.PREFIX if request.state.for_ansible else ''}"
 
 
 def links(base_url: str, path: str) -> list[dict[str, str]]:
@@ -124,7 +147,7 @@ def label_changes(parent: labels.Labels, child: labels.Labels) -> dict[str, dict
 
 async def _call_facts(request: Request) -> CallFacts:
     state = request.state
-    return CallFacts(request, request.app.state.context, state.caller, state.version, str(request.base_url))
+    return CallFacts(request, state.context, state.caller, state.version, base_url(request), state.for_ansible)
 
 
 async def _no_query(request: Request) -> None:

@@ -6,13 +6,16 @@ from fastapi import APIRouter, Request
 
 from moorage.api.magnum import common, microversion
 
-OPEN_PATHS = frozenset({"/", "/v1", "/healthcheck", "/openapi.json"})
 router = APIRouter(tags=["discovery"])
 _RESOURCES = {
     "clustertemplates": "clustertemplates/",
     "clusters": "clusters/",
     "certificates": "certificates/",
     "nodegroups": "clusters/{cluster_id}/nodegroups",
+    "quotas": "quotas/",
+    "mservices": "mservices/",
+    "stats": "stats/",
+    "credentials": "credentials/",
     "operations": "operations/",
 }
 
@@ -24,7 +27,7 @@ async def list_versions(request: Request) -> dict[str, Any]:
         "status": "CURRENT",
         "min_version": str(microversion.MINIMUM),
         "max_version": str(microversion.MAXIMUM),
-        "links": [{"href": f"{request.base_url}v1/", "rel": "self"}],
+        "links": [{"href": f"{common.base_url(request)}v1/", "rel": "self"}],
     }
     description = "Makes container clusters and keeps them running, through OpenStack Magnum's API."
     return {"name": "Moorage", "description": description, "versions": [version]}
@@ -32,7 +35,7 @@ async def list_versions(request: Request) -> dict[str, Any]:
 
 @router.get("/v1")
 async def show_version(request: Request) -> dict[str, Any]:
-    base = str(request.base_url)
+    base = common.base_url(request)
     return {
         "id": "v1",
         "media_types": [{"base": "application/json", "type": "application/vnd.openstack.magnum.v1+json"}],

@@ -1,16 +1,26 @@
+from collections.abc import Mapping
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Depends, HTTPException, Query
-from pydantic import BaseModel
+from fastapi import APIRouter, Depends, Query, Response
+from pydantic import AfterValidator, BaseModel
 
 from moorage.api.magnum import common, microversion
-from moorage.api.magnum.common import NO_QUERY, Call, Link, Listing, PageQuery, Text, Time
-from moorage.services import clusters
+from moorage.api.magnum.common import NO_QUERY, Body, Call, Count, Labels, Link, Listing, PageQuery, Size, Text, Time
+from moorage.api.magnum.patch import Patch, Patchable
+from moorage.model import cluster as model
+from moorage.model.lookup import as_uuid
+from moorage.model.node_settings import Taint
+from moorage.services import nodegroups
 
 
 async def _since_nodegroups(call: Call) -> None:
-    if call.version < microversion.NODEGROUPS:
-        raise HTTPException(406, f"Node groups need microversion {microversion.NODEGROUPS} or later")
+    call.require(microversion.NODEGROUPS, "Node groups need")
+
+
+def _group_name(name: str) -> str:
+    if as_uuid(name) or "/" in name or not name.strip("."):
+        raise ValueError("it holds a slash, is only dots or is shaped like a UUID, so it could not be looked up")
+    return name
 
 
 router = APIRouter(
@@ -20,6 +30,30 @@ router = APIRouter(
 
 class NodeGroupQuery(PageQuery):
     role: Text | None = None
+
+
+class NodeTaint(Body):
+    key: str
+    effect: str
+    value: str | None = None
+
+
+class GroupFields(BaseModel):
+    min_node_count: Count = 0
+    max_node_count: Count | None = None
+    labels: Labels = {}
+    node_labels: Labels = {}
+    node_taints: list[NodeTaint] = []
+
+
+class NewNodeGroup(GroupFields, Body):
+    name: Annotated[Text, AfterValidator(_group_name)]
+    role: Text = model.WORKER_ROLE
+    node_count: Count = 1
+    flavor_id: Text | None = None
+    image_id: Text | None = None
+    docker_volume_size: Size | None = None
+    merge_labels: bool = False
 
 
 class ShortNodeGroup(BaseModel):
@@ -34,6 +68,8 @@ class ShortNodeGroup(BaseModel):
     is_default: bool
     stack_id: str | None
     status: str
+    node_labels: dict[str, str]
+    node_taints: list[dict[str, str]]
     merge_labels: bool
 
 
@@ -55,18 +91,66 @@ class NodeGroups(Listing):
     nodegroups: list[ShortNodeGroup]
 
 
+_PATCHABLE = Patchable(GroupFields, hints={"node_count": "resize the group instead"})
+
+
+@router.post("", status_code=202, response_model=NodeGroup, dependencies=NO_QUERY)
+def create_nodegroup(call: Call, cluster: str, body: NewNodeGroup, response: Response) -> dict[str, Any]:
+    """The header Moorage-Operation-Id names the operation to wait for."""
+    fields = _with_taints(body.model_dump())
+    if "labels" not in body.model_fields_set:  # Unlike an empty map, this means the cluster's.
+        del fields["labels"]
+    operation, view = nodegroups.create_nodegroup(call.context, call.caller, cluster, model.NodeGroupRequest(**fields))
+    response.headers[common.OPERATION_HEADER] = operation.uuid
+    return _record(call, view)
+
+
 @router.get("", response_model=NodeGroups, response_model_exclude_unset=True)
 def list_nodegroups(call: Call, cluster: str, query: Annotated[NodeGroupQuery, Query()]) -> dict[str, Any]:
-    groups = clusters.list_nodegroups(call.context, call.caller, cluster, query.role, query.page())
-    return {"nodegroups": [{**vars(group), "merge_labels": False} for group in groups], **call.next_page(groups, query)}
+    groups = nodegroups.list_nodegroups(call.context, call.caller, cluster, query.role, query.page())
+    return {"nodegroups": [_short(group) for group in groups], **call.next_page(groups, query)}
 
 
 @router.get("/{nodegroup}", response_model=NodeGroup, dependencies=NO_QUERY)
 def show_nodegroup(call: Call, cluster: str, nodegroup: str) -> dict[str, Any]:
-    group, owner = clusters.get_nodegroup(call.context, call.caller, cluster, nodegroup)
+    return _record(call, nodegroups.get_nodegroup(call.context, call.caller, cluster, nodegroup))
+
+
+@router.patch("/{nodegroup}", status_code=202, response_model=NodeGroup, dependencies=NO_QUERY)
+def update_nodegroup(call: Call, cluster: str, nodegroup: str, patch: Patch, response: Response) -> dict[str, Any]:
+    """The header Moorage-Operation-Id names the operation to wait for."""
+
+    def edit(group: model.NodeGroup) -> dict[str, Any]:
+        return _with_taints(_PATCHABLE.apply(patch, _short(group)))
+
+    operation, view = nodegroups.update_nodegroup(call.context, call.caller, cluster, nodegroup, edit)
+    response.headers[common.OPERATION_HEADER] = operation.uuid
+    return _record(call, view)
+
+
+@router.delete("/{nodegroup}", status_code=204, dependencies=NO_QUERY)
+def delete_nodegroup(call: Call, cluster: str, nodegroup: str, response: Response) -> None:
+    """The header Moorage-Operation-Id names the operation to wait for."""
+    operation = nodegroups.delete_nodegroup(call.context, call.caller, cluster, nodegroup)
+    response.headers[common.OPERATION_HEADER] = operation.uuid
+
+
+def _record(call: Call, view: nodegroups.GroupView) -> dict[str, Any]:
+    group, owner = view
     return {
-        **vars(group),
+        **_short(group),
         **common.label_changes(owner.labels, group.labels),
-        "merge_labels": False,
         "links": call.links(f"clusters/{owner.uuid}/nodegroups/{group.uuid}"),
     }
+
+
+def _with_taints(fields: Mapping[str, Any]) -> dict[str, Any]:
+    return {
+        name: tuple(Taint(**item) for item in value) if name == "node_taints" else value
+        for name, value in fields.items()
+    }
+
+
+def _short(group: model.NodeGroup) -> dict[str, Any]:
+    taints = [{key: item for key, item in taint._asdict().items() if item is not None} for taint in group.node_taints]
+    return {**vars(group), "node_taints": taints, "merge_labels": False}

@@ -9,12 +9,11 @@ from typing import Annotated, Any, Literal
 
 from anyio import from_thread
 from fastapi import APIRouter, Query, Response
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, Field
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import ClientDisconnect
 
-from moorage.api.magnum.clusters import Accepted
-from moorage.api.magnum.common import OPERATION_HEADER, Call, Listing, PageQuery, Text, Time
+from moorage.api.magnum.common import OPERATION_HEADER, Accepted, Call, Listing, Options, PageQuery, Text, Time
 from moorage.model.errors import InvalidError
 from moorage.services import images, operations
 
@@ -27,17 +26,13 @@ class NewestFirst(PageQuery):
     sort_dir: Literal["asc", "desc"] = "desc"
 
 
-class OperationQuery(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
+class OperationQuery(Options):
     events_seen: int | None = Field(
         None, ge=0, description="While it has just this many events, hold the reply for news, for 2 s at most"
     )
 
 
-class ImageQuery(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
+class ImageQuery(Options):
     name: Text | None = Field(None, description="A name for the archive's only image")
 
 

@@ -5,6 +5,7 @@ from fastapi import APIRouter, Response
 from pydantic import AfterValidator, BaseModel, Field
 
 from moorage.api.magnum.common import NO_QUERY, Body, Call, Labels, Link, Listing, Paging, Size, Text, Time, Uuid
+from moorage.api.magnum.patch import Patch, Patchable
 from moorage.model.template import Template, TemplateSpec
 from moorage.services import templates
 
@@ -21,7 +22,6 @@ class TemplateFields(BaseModel):
     coe: Text
     image_id: Text
     name: Text | None = None
-    uuid: Uuid | None = None
     driver: Text | None = None
     server_type: Literal["vm", "bm"] = "vm"
     flavor_id: Text | None = None
@@ -51,10 +51,12 @@ class TemplateFields(BaseModel):
 
 
 class NewTemplate(TemplateFields, Body):
-    pass
+    uuid: Uuid | None = None
+    cluster_distro: Text | None = Field(None, description="Ignored, as in Magnum: the image says")
 
 
 class ClusterTemplate(TemplateFields):
+    uuid: str
     cluster_distro: str
     project_id: str
     user_id: str
@@ -67,9 +69,13 @@ class ClusterTemplates(Listing):
     clustertemplates: list[ClusterTemplate]
 
 
+_KEPT = "name network_driver external_network_id tls_disabled public hidden server_type registry_enabled"
+_PATCHABLE = Patchable(TemplateFields, kept=_KEPT.split())
+
+
 @router.post("", status_code=201, response_model=ClusterTemplate, dependencies=NO_QUERY)
 def create_template(call: Call, body: NewTemplate, response: Response) -> dict[str, Any]:
-    spec = TemplateSpec(**body.model_dump(exclude={"uuid"}))
+    spec = TemplateSpec(**body.model_dump(exclude={"uuid", "cluster_distro"}))
     record = _record(call, templates.create_template(call.context, call.caller, spec, body.uuid))
     response.headers["Location"] = record["links"][0]["href"]
     return record
@@ -78,13 +84,22 @@ def create_template(call: Call, body: NewTemplate, response: Response) -> dict[s
 @router.get("", response_model=ClusterTemplates, response_model_exclude_unset=True)
 @router.get("/detail", response_model=ClusterTemplates, response_model_exclude_unset=True, name="list_templates_whole")
 def list_templates(call: Call, query: Paging) -> dict[str, Any]:
-    found = templates.list_templates(call.context, call.caller, query.page())
+    whole = call.request.scope["path"].endswith("/detail")
+    found = templates.list_templates(call.context, call.caller, query.page(), whole=whole)
     return {"clustertemplates": [_record(call, template) for template in found], **call.next_page(found, query)}
 
 
 @router.get("/{template}", response_model=ClusterTemplate, dependencies=NO_QUERY)
 def show_template(call: Call, template: str) -> dict[str, Any]:
     return _record(call, templates.get_template(call.context, call.caller, template))
+
+
+@router.patch("/{template}", response_model=ClusterTemplate, dependencies=NO_QUERY)
+def update_template(call: Call, template: str, patch: Patch) -> dict[str, Any]:
+    changed = templates.update_template(
+        call.context, call.caller, template, lambda old: _PATCHABLE.apply(patch, vars(old))
+    )
+    return _record(call, changed)
 
 
 @router.delete("/{template}", status_code=204, dependencies=NO_QUERY)

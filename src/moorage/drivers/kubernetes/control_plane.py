@@ -16,8 +16,8 @@ PROGRAMS = ("etcd", "etcdctl", "kube-apiserver", "kube-controller-manager", "kub
 API_CLIENT_NAME = "kube-apiserver-kubelet-client"
 # The API server opens a connection for each kind of object, and those TLS handshakes slow its start.
 # etcd takes only a name with a port, in its working folder: the node's root. Only the owner may connect.
-_ETCD_SOCKET = "etcd.sock:0"
-# Collecting garbage less often shortens the API server's start, for about 80 MB.
+ETCD_SOCKET = "etcd.sock:0"
+# Collecting garbage less often shortens the API server's start, at some cost in memory.
 _LAZY_COLLECTOR = {"GOGC": "300"}
 _FRONT_PROXY_CLIENT = "front-proxy-client"
 
@@ -33,12 +33,13 @@ def _etcd(node: Description) -> Process:
     flags: dict[str, object] = {
         "name": facts.name,
         "data-dir": f"{facts.root}/var/lib/etcd",
-        "listen-client-urls": f"{client_url},unix://{_ETCD_SOCKET}",
+        "listen-client-urls": f"{client_url},unix://{ETCD_SOCKET}",
         "advertise-client-urls": client_url,
         "listen-peer-urls": peer_url,
         "initial-advertise-peer-urls": peer_url,
         "listen-metrics-urls": f"http://{facts.address}:{ports.etcd_metrics}",
         "initial-cluster": ",".join(f"{name}=https://{host}:{ports.etcd_peer}" for name, host in facts.masters.items()),
+        "initial-cluster-state": "existing" if facts.joins_etcd else "new",
         "initial-cluster-token": facts.cluster_id,
         "snapshot-count": 10000,
         "pre-vote": "true",
@@ -59,7 +60,7 @@ def _etcd(node: Description) -> Process:
         flags["experimental-peer-skip-client-san-verification"] = _on_loopback(node)
     probe = f"{facts.address}:{ports.etcd_metrics}/health"
     return Process(
-        name="etcd", argv=node.command("etcd", flags), probe=("http", probe), urgent=True, stale_files=(_ETCD_SOCKET,)
+        name="etcd", argv=node.command("etcd", flags), probe=("http", probe), urgent=True, stale_files=(ETCD_SOCKET,)
     )
 
 
@@ -83,7 +84,7 @@ def _api_server(node: Description) -> Process:
         "authorization-mode": "Node,RBAC",
         "enable-admission-plugins": "NodeRestriction",
         "allow-privileged": "true",
-        "etcd-servers": f"unix://{_ETCD_SOCKET}",
+        "etcd-servers": f"unix://{ETCD_SOCKET}",
         "kubelet-certificate-authority": node.authority(),
         "kubelet-client-certificate": to_kubelet[0],
         "kubelet-client-key": to_kubelet[1],
@@ -154,8 +155,8 @@ def _controller(
         "secure-port": port,
         "tls-cert-file": credential[0],
         "tls-private-key-file": credential[1],
-        # Alone, it would only wait out its own old lease after a reboot. A cluster that gains masters
-        # must restart this one first.
+        # Alone, it would only wait out its own old lease after a reboot. A driver must restart it
+        # with the new flags before a second master starts.
         "leader-elect": len(node.facts.masters) > 1,
         **own_flags,
     }

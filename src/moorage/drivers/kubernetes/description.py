@@ -14,9 +14,8 @@ SERVICE_RANGE = "10.254.0.0/16"
 API_SERVICE_ADDRESS = "10.254.0.1"
 DNS_ADDRESS = "10.254.0.10"
 DOMAIN = "cluster.local"
-ROLE_LABEL = "magnum.openstack.org/role"
-NODEGROUP_LABEL = "magnum.openstack.org/nodegroup"
-CONTROL_PLANE = "node-role.kubernetes.io/control-plane"
+NODE_ROLE_PREFIX = "node-role.kubernetes.io/"
+CONTROL_PLANE = f"{NODE_ROLE_PREFIX}control-plane"
 
 
 @dataclass(frozen=True)
@@ -54,6 +53,10 @@ class NodeFacts:
     role: str
     masters: Mapping[str, str]
     """The address of each master, by its name."""
+    joins_etcd: bool = False
+    """Whether etcd was running before this master came."""
+    unconfigured: bool = False
+    """Whether it must take no pods until it has its group's labels and taints."""
     api_host: str
     api_port: int
     """Where nodes reach the balanced API."""

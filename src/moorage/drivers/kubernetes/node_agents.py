@@ -7,13 +7,12 @@ from moorage.drivers.kubernetes.description import (
     CONTROL_PLANE,
     DNS_ADDRESS,
     DOMAIN,
-    NODEGROUP_LABEL,
     POD_RANGE,
-    ROLE_LABEL,
     Description,
     Process,
 )
 from moorage.model.cluster import MASTER_ROLE
+from moorage.model.node_settings import NODEGROUP_LABEL, ROLE_LABEL, UNCONFIGURED, label_value
 
 PROGRAMS = ("kubelet", "kube-proxy")
 RUNTIME_SOCKET = "/run/containerd/containerd.sock"
@@ -27,6 +26,8 @@ def add_kubelet(node: Description, settings: Mapping[str, Any], *, after: tuple[
         "kubelet", f"system:node:{facts.name}", group="system:nodes", serves=[facts.name, facts.address]
     )
     taints = [{"key": CONTROL_PLANE, "effect": "NoSchedule"}] if facts.role == MASTER_ROLE else []
+    if facts.unconfigured:
+        taints.append({"key": UNCONFIGURED.key, "effect": UNCONFIGURED.effect})
     configuration = {
         "apiVersion": "kubelet.config.k8s.io/v1beta1",
         "kind": "KubeletConfiguration",
@@ -46,7 +47,7 @@ def add_kubelet(node: Description, settings: Mapping[str, Any], *, after: tuple[
         "kubeconfig": node.kubeconfig("kubelet", credential),
         "hostname-override": facts.name,
         "node-ip": facts.address,
-        "node-labels": f"{ROLE_LABEL}={facts.role},{NODEGROUP_LABEL}={facts.nodegroup}",
+        "node-labels": f"{ROLE_LABEL}={label_value(facts.role)},{NODEGROUP_LABEL}={label_value(facts.nodegroup)}",
     }
     node.processes.append(
         Process(

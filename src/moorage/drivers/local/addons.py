@@ -3,11 +3,12 @@
 from typing import Any
 
 from moorage.drivers.kubernetes.control_plane import API_CLIENT_NAME
-from moorage.drivers.kubernetes.description import CONTROL_PLANE, DNS_ADDRESS, DOMAIN, ROLE_LABEL, Ports
+from moorage.drivers.kubernetes.description import CONTROL_PLANE, DNS_ADDRESS, DOMAIN, Ports
 from moorage.drivers.local import base_images
 from moorage.drivers.local.layout import HUB_ADDRESS
 from moorage.drivers.local.runtime.volumes import PROVISIONER
 from moorage.model.cluster import MASTER_ROLE
+from moorage.model.node_settings import ROLE_LABEL
 
 VOLUMES_USER = "moorage:volumes"
 Object = dict[str, Any]
@@ -19,10 +20,15 @@ _DNS_LABELS = {"k8s-app": "kube-dns"}
 def objects(*, masters: int, forward_dns: bool) -> list[Object]:
     """DNS comes first: it takes longest to start."""
     return [
-        *_dns(replicas=min(masters, 2), forward=forward_dns),
+        *_dns(replicas=replicas(masters)["coredns"], forward=forward_dns),
         *_storage(),
         _binding("moorage:kubelet-api", "system:kubelet-api-admin", {"kind": "User", "name": API_CLIENT_NAME}),
     ]
+
+
+def replicas(masters: int) -> dict[str, int]:
+    """DNS runs on masters, one pod on each at most."""
+    return {"coredns": min(masters, 2)}
 
 
 def _dns(*, replicas: int, forward: bool) -> list[Object]:

@@ -2,7 +2,6 @@
 
 import threading
 from collections.abc import Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -10,20 +9,20 @@ from moorage.drivers.contract import Capability, Driver, DriverContext, Finding,
 from moorage.drivers.kubernetes.description import POD_RANGE, SERVICE_RANGE
 from moorage.drivers.local import (
     addons,
-    base_images,
     capacity,
     container_runtime,
     doctor,
     layout,
     machines,
     node_spec,
+    nodes,
     offer,
     privileges,
     processes,
     programs,
     ways_out,
 )
-from moorage.drivers.local.layout import ClusterFolder, ClusterRecord, Mode, NodeRecord
+from moorage.drivers.local.layout import ClusterFolder, ClusterRecord, Mode
 from moorage.drivers.local.runtime import daemon
 from moorage.drivers.local.runtime.cgroups import Cgroup
 from moorage.model.cluster import MASTER_ROLE, Cluster, NodeGroup
@@ -63,24 +62,28 @@ class LocalDriver(Driver):
 
     def check_cluster(self, cluster: Cluster, template: Template) -> None:
         for group in cluster.nodegroups:
-            offer.flavor(group.flavor_id)
+            offer.check_group(group, template.image_id)
         offer.check_networks(cluster.fixed_network, subnet=cluster.fixed_subnet)
         offer.check_labels(cluster.labels, template.image_id)
-        masters, workers = cluster.master_count, cluster.node_count
-        if masters + workers > len(layout.SLOTS):
-            raise InvalidError(f"A local cluster has at most {len(layout.SLOTS)} nodes, not {masters + workers}")
-        toolbox, minor = self.context.toolbox, offer.kubernetes_of(template.image_id)
-        names = programs.needed(self._mode_for(cluster), egress=self._egress)
-        for name in names:
-            if obstacle := toolbox.obstacle(name, minor):
-                raise InvalidError(obstacle)
-        if not all(toolbox.find(name, minor) for name in names):
-            capacity.check_disk(toolbox.cache, capacity.DOWNLOAD_DISK, "the programs to fetch")
+        if (total := cluster.master_count + cluster.node_count) > len(layout.SLOTS):
+            raise InvalidError(f"A local cluster has at most {len(layout.SLOTS)} nodes, not {total}")
+        folder = self._folder(cluster)
+        record = folder.read()
+        if record is None:
+            self._check_programs(self._mode_for(cluster), offer.kubernetes_of(template.image_id))
+        elif cluster.node_count and not record.isolated:
+            raise InvalidError(
+                f"The cluster {cluster.name} is a control plane alone, made without the privilege that nodes need"
+            )
+        roles = [node.role for node in folder.nodes()]
+        masters = max(0, cluster.master_count - roles.count(MASTER_ROLE))
+        workers = max(0, cluster.node_count - (len(roles) - roles.count(MASTER_ROLE)))
         capacity.check_memory(masters, workers)
         capacity.check_disk(
             self.context.folder, masters * capacity.MASTER_DISK + workers * capacity.WORKER_DISK, "these nodes"
         )
-        capacity.choose_port(template.apiserver_port, self._reserved_ports())
+        if record is None:
+            capacity.choose_port(template.apiserver_port, self._reserved_ports())
 
     def observe(self, cluster: Cluster) -> Observation:
         folder = self._folder(cluster)
@@ -98,6 +101,7 @@ class LocalDriver(Driver):
             stack_id=f"moorage-{cluster.uuid}",
             coe_version=record.coe_version,
             container_version=record.container_version,
+            addon_replicas=addons.replicas(sum(item.nodegroup == cluster.masters.name for item in found)),
         )
 
     def ensure_infrastructure(self, target: Target) -> None:
@@ -137,35 +141,10 @@ class LocalDriver(Driver):
             raise MoorageError(f"Could not start the cluster's network: {error}")
 
     def ensure_nodegroup(self, target: Target, group: NodeGroup) -> None:
-        folder = self._folder(target.cluster)
-        record = folder.read()
-        assert record, "the infrastructure comes first"
-        members = [node for node in folder.nodes() if node.nodegroup == group.name]
-        members += [
-            folder.add_node(record.node_prefix, group.name, group.role) for _ in range(len(members), group.node_count)
-        ]
-        stopped = [node for node in members if daemon.holder(folder.node_lock(node.name)) is None]
-        site = node_spec.Site(
-            target=target,
-            folder=folder,
-            record=record,
-            programs=self._programs(target, record.mode, record.kubernetes),
-            masters={node.name: record.address(node.slot) for node in folder.nodes() if node.role == MASTER_ROLE},
-            egress=self._egress,
-        )
-        images = base_images.archive(site.programs["busybox"].path) if record.isolated and stopped else None
-        env = processes.environment(programs.libraries(site.programs))
+        nodes.ensure(self._site(target), group)
 
-        def start(node: NodeRecord) -> None:
-            if images:
-                path = folder.node_folder(node.name) / f"disk{container_runtime.BASE_IMAGES}"
-                path.parent.mkdir(parents=True, exist_ok=True)
-                path.write_bytes(images)
-            spec = node_spec.render(site, node, capacity.within_host(offer.flavor(group.flavor_id)))
-            processes.start_node(folder, spec, env, list(site.masters.values()))
-
-        with ThreadPoolExecutor(max_workers=4) as pool:
-            list(pool.map(start, stopped))
+    def delete_machine(self, target: Target, group: NodeGroup, name: str) -> None:
+        nodes.remove(self._site(target), group, name)
 
     def addons(self, target: Target) -> Sequence[Mapping[str, Any]]:
         record = self._folder(target.cluster).read()
@@ -190,21 +169,8 @@ class LocalDriver(Driver):
 
     def delete_nodegroup(self, cluster: Cluster, group: NodeGroup) -> None:
         folder = self._folder(cluster)
-        record = folder.read()
-        if record is None:
-            return
-
-        def delete(node: NodeRecord) -> None:
-            lock = folder.node_lock(node.name)
-            daemon.wait_for_starter(lock)
-            Cgroup.load(folder.cgroup_record).child(node.name).destroy()
-            processes.stop(lock)
-            # The record goes last, so that a repeat still finds the node.
-            processes.remove_folder(folder.node_folder(node.name) / "disk", record.mode)
-            processes.remove_folder(folder.node_folder(node.name), Mode.BARE)
-
-        with ThreadPoolExecutor(max_workers=4) as pool:
-            list(pool.map(delete, [node for node in folder.nodes() if node.nodegroup == group.name]))
+        if record := folder.read():
+            nodes.destroy(folder, record.mode, [node for node in folder.nodes() if node.nodegroup == group.name])
 
     def delete_infrastructure(self, cluster: Cluster) -> None:
         folder = self._folder(cluster)
@@ -213,6 +179,21 @@ class LocalDriver(Driver):
         processes.stop(folder.hub_lock)
         Cgroup.load(folder.cgroup_record).destroy()
         processes.remove_folder(folder.path, Mode.BARE)
+
+    def _check_programs(self, mode: Mode, minor: str) -> None:
+        toolbox, names = self.context.toolbox, programs.needed(mode, egress=self._egress)
+        for name in names:
+            if obstacle := toolbox.obstacle(name, minor):
+                raise InvalidError(obstacle)
+        if not all(toolbox.find(name, minor) for name in names):
+            capacity.check_disk(toolbox.cache, capacity.DOWNLOAD_DISK, "the programs to fetch")
+
+    def _site(self, target: Target) -> node_spec.Site:
+        folder = self._folder(target.cluster)
+        record = folder.read()
+        assert record, "the infrastructure comes first"
+        found = self._programs(target, record.mode, record.kubernetes)
+        return node_spec.Site(target=target, folder=folder, record=record, programs=found, egress=self._egress)
 
     def _first_record(self, target: Target) -> ClusterRecord:
         mode, minor = self._mode_for(target.cluster), offer.kubernetes_of(target.template.image_id)

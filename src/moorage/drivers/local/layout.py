@@ -1,7 +1,7 @@
 """Where a local cluster keeps its state, and which addresses it has. This is a stored format.
 
 CLUSTER-ID/
-    cluster.json  cgroups.json  hub.lock  hub.log  hub.sock
+    cluster.json  cgroups.json  numbers.json  hub.lock  hub.log  hub.sock
     nodes/NAME/
         node.json  node.lock
         disk/           the node's root; its logs are in var/log/moorage
@@ -15,6 +15,7 @@ from pathlib import Path
 
 from moorage.drivers.kubernetes.description import POD_RANGE, Ports
 from moorage.drivers.local.runtime.init import LOG_FOLDER
+from moorage.model.cluster import MASTER_ROLE
 from moorage.model.errors import MoorageError
 from moorage.tools.files import write_private
 
@@ -57,12 +58,22 @@ class ClusterRecord:
         return f"127.{self.port >> 8}.{self.port & 255}.{slot}"
 
 
+class Stage(StrEnum):
+    """A node that is not a member yet, or no longer, is reported as stopped, so that the step is taken again."""
+
+    JOINING = "joining"
+    MEMBER = "member"
+    LEAVING = "leaving"
+
+
 @dataclass(frozen=True, kw_only=True)
 class NodeRecord:
     name: str
     nodegroup: str
     role: str
     slot: int
+    number: int
+    stage: Stage = Stage.MEMBER
 
     @property
     def pod_range(self) -> str:
@@ -107,20 +118,30 @@ class ClusterFolder:
         records = []
         for path in self.path.glob("nodes/*/node.json"):
             try:
-                records.append(NodeRecord(**json.loads(path.read_text())))
+                fields = json.loads(path.read_text())
             except FileNotFoundError:  # It is being deleted.
                 continue
-        return sorted(records, key=lambda record: record.slot)
+            records.append(NodeRecord(**fields | {"stage": Stage(fields["stage"])}))
+        return sorted(records, key=lambda record: (record.role != MASTER_ROLE, record.nodegroup, record.number))
 
-    def add_node(self, prefix: str, nodegroup: str, role: str) -> NodeRecord:
-        existing = self.nodes()
-        taken = {node.name for node in existing}
+    def add_node(self, prefix: str, nodegroup: str, role: str, stage: Stage = Stage.MEMBER) -> NodeRecord:
+        """A name is never used twice: a volume that was tied to it would find an empty disk."""
         stem = f"{prefix}-{host_label(nodegroup.removeprefix('default-'), 20)}"
-        name = next(name for index in range(len(taken) + 1) if (name := f"{stem}-{index}") not in taken)
-        slot = min(set(SLOTS) - {node.slot for node in existing})
-        record = NodeRecord(name=name, nodegroup=nodegroup, role=role, slot=slot)
-        write_private(self.node_folder(name) / "node.json", json.dumps(asdict(record)))
+        counter = self.path / "numbers.json"
+        numbers = json.loads(counter.read_text()) if counter.exists() else {}
+        number = numbers.get(stem, 0)
+        free = set(SLOTS) - {node.slot for node in self.nodes()}
+        if not free:
+            raise MoorageError(f"A local cluster has at most {len(SLOTS)} nodes; remove some before adding others")
+        record = NodeRecord(
+            name=f"{stem}-{number}", nodegroup=nodegroup, role=role, slot=min(free), number=number, stage=stage
+        )
+        write_private(counter, json.dumps(numbers | {stem: number + 1}))
+        self.write_node(record)
         return record
+
+    def write_node(self, record: NodeRecord) -> None:
+        write_private(self.node_folder(record.name) / "node.json", json.dumps(asdict(record)))
 
 
 def host_label(name: str, length: int) -> str:

@@ -5,12 +5,13 @@ import signal
 from pathlib import Path
 from typing import Any
 
-from moorage.drivers.kubernetes.description import CONTROL_PLANE
+from moorage.drivers.kubernetes.description import CONTROL_PLANE, NODE_ROLE_PREFIX
 from moorage.drivers.kubernetes.node_agents import DNS_CHECK
-from moorage.drivers.local.layout import ClusterFolder, ClusterRecord, NodeRecord
+from moorage.drivers.local.layout import ClusterFolder, ClusterRecord, NodeRecord, Stage
 from moorage.drivers.local.runtime import daemon
 from moorage.drivers.local.runtime.init import STATUS_FILE
-from moorage.model.cluster import MASTER_ROLE
+from moorage.model.cluster import DEFAULT_WORKER, MASTER_ROLE
+from moorage.model.node_settings import label_value
 from moorage.model.observation import Machine
 from moorage.tools.files import last_lines
 
@@ -24,8 +25,9 @@ def observe(folder: ClusterFolder, cluster: ClusterRecord, *, hub_runs: bool) ->
     for node in folder.nodes():
         # A node with namespaces is cut off for good once its hub has gone.
         running = daemon.holder(folder.node_lock(node.name)) is not None and (hub_runs or not cluster.isolated)
+        running = running and node.stage is Stage.MEMBER
         logs = folder.logs(node.name)
-        units = _read_status(logs) if running else []
+        units = read_status(logs) if running else []
         if any(unit["name"] == DNS_CHECK and not unit["ready"] for unit in units):
             without_dns = without_dns or node.name
         programs = [unit for unit in units if unit["name"] != DNS_CHECK]
@@ -33,7 +35,7 @@ def observe(folder: ClusterFolder, cluster: ClusterRecord, *, hub_runs: bool) ->
     return machines, without_dns
 
 
-def _read_status(logs: Path) -> list[Unit]:
+def read_status(logs: Path) -> list[Unit]:
     try:
         units: list[Unit] = json.loads((logs / STATUS_FILE).read_text())
     except (FileNotFoundError, ValueError):
@@ -49,11 +51,17 @@ def _machine(cluster: ClusterRecord, node: NodeRecord, logs: Path, units: list[U
         running=running,
         address=cluster.address(node.slot),
         registers=cluster.isolated,
-        labels={CONTROL_PLANE: ""} if node.role == MASTER_ROLE else {},
+        labels=_role_labels(node),
         waiting_for=waiting_for,
         fault=fault,
         log_tail=log_tail,
     )
+
+
+def _role_labels(node: NodeRecord) -> dict[str, str]:
+    if node.role == MASTER_ROLE:
+        return {CONTROL_PLANE: ""}
+    return {} if node.nodegroup == DEFAULT_WORKER else {NODE_ROLE_PREFIX + label_value(node.role): ""}
 
 
 def _progress(logs: Path, units: list[Unit]) -> tuple[str | None, str | None, str | None]:

@@ -9,12 +9,12 @@ from typing import Any
 from moorage.drivers.contract import Target
 from moorage.drivers.kubernetes import control_plane, node_agents
 from moorage.drivers.kubernetes.description import Description, NodeFacts, Process
-from moorage.drivers.local import addons, capacity, container_runtime, layout, processes, ways_out
-from moorage.drivers.local.layout import ClusterFolder, ClusterRecord, Mode, NodeRecord
+from moorage.drivers.local import addons, capacity, container_runtime, layout, offer, processes, ways_out
+from moorage.drivers.local.layout import ClusterFolder, ClusterRecord, Mode, NodeRecord, Stage
 from moorage.drivers.local.offer import Flavor
 from moorage.drivers.local.programs import Programs, libraries
 from moorage.drivers.local.runtime.daemon import Spec
-from moorage.model.cluster import MASTER_ROLE
+from moorage.model.cluster import MASTER_ROLE, NodeGroup
 from moorage.tools.catalog import CNI_PLUGINS
 
 # Kept from pods, so that a full node evicts a pod before the kernel kills the kubelet.
@@ -29,12 +29,16 @@ class Site:
     folder: ClusterFolder
     record: ClusterRecord
     programs: Programs
-    masters: dict[str, str]
     egress: bool
 
+    def masters(self) -> dict[str, str]:
+        """The address of each, by its name."""
+        nodes = [node for node in self.folder.nodes() if node.role == MASTER_ROLE and node.stage is not Stage.LEAVING]
+        return {node.name: self.record.address(node.slot) for node in nodes}
 
-def render(site: Site, record: NodeRecord, flavor: Flavor) -> Spec:
-    cluster = site.record
+
+def render(site: Site, record: NodeRecord, group: NodeGroup) -> Spec:
+    cluster, flavor = site.record, capacity.within_host(offer.flavor(group.flavor_id))
     node = Description(
         NodeFacts(
             cluster_id=site.target.cluster.uuid,
@@ -42,7 +46,9 @@ def render(site: Site, record: NodeRecord, flavor: Flavor) -> Spec:
             address=cluster.address(record.slot),
             nodegroup=record.nodegroup,
             role=record.role,
-            masters=site.masters,
+            masters=site.masters(),
+            joins_etcd=record.stage is Stage.JOINING,
+            unconfigured=bool(group.node_labels or group.node_taints),
             api_host=layout.HUB_ADDRESS if cluster.isolated else "127.0.0.1",
             api_port=cluster.ports.api if cluster.isolated else cluster.port,
             keys=site.target.keys,

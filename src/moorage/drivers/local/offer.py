@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
+from moorage.model.cluster import NodeGroup
 from moorage.model.errors import InvalidError
 from moorage.model.template import TemplateSpec
 from moorage.tools.catalog import KUBERNETES_VERSIONS
@@ -73,6 +74,15 @@ def check_template(template: TemplateSpec) -> None:
             raise InvalidError(f"Nodes cannot reach the dns_nameserver {server}; give a non-loopback IPv4 address")
     registry_address(template)
     proxy_addresses(template)
+
+
+def check_group(group: NodeGroup, cluster_image: str) -> None:
+    flavor(group.flavor_id)
+    if kubernetes_of(group.image_id) != kubernetes_of(cluster_image):
+        raise InvalidError(
+            f"Every node of a local cluster has the cluster's image, {cluster_image}, not {group.image_id}"
+        )
+    check_labels(group.labels, group.image_id)
 
 
 def check_networks(*networks: str | None, subnet: str | None) -> None:

@@ -15,14 +15,14 @@ from pathlib import Path
 import moorage
 from moorage.drivers.local.layout import ClusterFolder, Mode
 from moorage.drivers.local.runtime import daemon
+from moorage.drivers.local.runtime.init import COMMANDS_FILE
 from moorage.model.errors import MoorageError
+from moorage.tools.files import write_private
 
 SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 PYTHON = Path(sys.executable).resolve()
 PACKAGE = Path(moorage.__file__).resolve().parent
 _TIMEOUT_SECONDS = 120
-# What systemd-run needs to reach the user's manager. A node must not get them: it has no such folder.
-_PASSED_ON = ("XDG_RUNTIME_DIR", "DBUS_SESSION_BUS_ADDRESS")
 
 
 def command(module: str) -> list[str]:
@@ -40,12 +40,17 @@ def environment(libraries: Sequence[Path] = ()) -> dict[str, str]:
     return variables
 
 
+def login_session() -> dict[str, str]:
+    """What systemd-run needs to reach the user's manager. A node must not get it: it has no such folder."""
+    return {name: os.environ[name] for name in ("XDG_RUNTIME_DIR", "DBUS_SESSION_BUS_ADDRESS") if name in os.environ}
+
+
 def run(module: str, spec: daemon.Spec, *, libraries: Sequence[Path] = (), prefix: Sequence[str] = ()) -> str | None:
     """Run a runtime module to its end, and return its complaint, if any."""
     result = subprocess.run(
         [*prefix, *command(module)],
         input=json.dumps(spec),
-        env=environment(libraries) | {name: os.environ[name] for name in _PASSED_ON if name in os.environ},
+        env=environment(libraries) | login_session(),
         cwd="/",
         capture_output=True,
         text=True,
@@ -56,6 +61,23 @@ def run(module: str, spec: daemon.Spec, *, libraries: Sequence[Path] = (), prefi
 
 def start_node(folder: ClusterFolder, spec: daemon.Spec, env: Mapping[str, str], api_servers: list[str]) -> None:
     request = {"api_servers": api_servers, "argv": command("node"), "env": env, "input": json.dumps(spec)}
+    if error := _ask_hub(folder, request):
+        raise MoorageError(f"Could not start {spec['name']}: {error}")
+
+
+def balance(folder: ClusterFolder, api_servers: list[str]) -> None:
+    if error := _ask_hub(folder, {"api_servers": api_servers}):
+        raise MoorageError(f"Could not change the API's balancer: {error}")
+
+
+def change_commands(folder: ClusterFolder, node: str, commands: Mapping[str, Sequence[str]]) -> None:
+    """Have a running node restart those programs whose command differs. An empty command stops its program."""
+    if init := daemon.holder(folder.node_lock(node)):
+        write_private(folder.logs(node) / COMMANDS_FILE, json.dumps(commands))
+        os.kill(init, signal.SIGHUP)
+
+
+def _ask_hub(folder: ClusterFolder, request: Mapping[str, object]) -> str | None:
     directory = os.open(folder.path, os.O_PATH)
     try:
         with socket.socket(socket.AF_UNIX) as connection, connection.makefile("rw") as stream:
@@ -63,13 +85,12 @@ def start_node(folder: ClusterFolder, spec: daemon.Spec, env: Mapping[str, str],
             connection.connect(f"/proc/self/fd/{directory}/hub.sock")  # The real path may be too long.
             stream.write(json.dumps(request) + "\n")
             stream.flush()
-            error = json.loads(stream.readline())["error"]
+            error: str | None = json.loads(stream.readline())["error"]
+            return error
     except (OSError, ValueError) as cause:
-        error = f"the cluster's hub does not answer ({cause})"
+        return f"the cluster's hub does not answer ({cause})"
     finally:
         os.close(directory)
-    if error:
-        raise MoorageError(f"Could not start {spec['name']}: {error}")
 
 
 def stop(lock: Path) -> None:

@@ -104,18 +104,21 @@ def _build_network(spec: Spec) -> None:
 
 
 def _answer(connection: socket.socket, balancer: Balancer) -> None:
-    """One line of JSON each way: the API servers to balance, and a command to run in our namespaces."""
+    """One line of JSON each way: the API servers to balance, and perhaps a command to run in our namespaces."""
     with suppress(OSError, ValueError), connection, connection.makefile("rw") as stream:
         request = json.loads(stream.readline())
         balancer.set_servers(request["api_servers"])
-        try:
-            result = subprocess.run(
-                request["argv"], env=request["env"], input=request["input"], capture_output=True, text=True, cwd="/"
-            )
-            error = (result.stderr.strip() or f"exit status {result.returncode}") if result.returncode else None
-        except OSError as cause:
-            error = str(cause)
-        stream.write(json.dumps({"error": error}) + "\n")
+        stream.write(json.dumps({"error": _run(request) if "argv" in request else None}) + "\n")
+
+
+def _run(request: Spec) -> str | None:
+    try:
+        result = subprocess.run(
+            request["argv"], env=request["env"], input=request["input"], capture_output=True, text=True, cwd="/"
+        )
+    except OSError as cause:
+        return str(cause)
+    return (result.stderr.strip() or f"exit status {result.returncode}") if result.returncode else None
 
 
 if __name__ == "__main__":

@@ -17,7 +17,8 @@ from moorage.drivers.local.runtime.daemon import Spec
 
 LOG_FOLDER = "var/log/moorage"
 STATUS_FILE = "status.json"
-_SIGNALS = {signal.SIGCHLD, signal.SIGTERM, signal.SIGUSR1}
+COMMANDS_FILE = "commands.json"
+_SIGNALS = {signal.SIGCHLD, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1}
 _STABLE_SECONDS = 60
 _QUICK_EXIT_SECONDS = 8
 _LOG_LIMIT = 10 * 1024 * 1024
@@ -60,6 +61,20 @@ class Init:
             received = signal.sigtimedwait(_SIGNALS, min([10, *delays]))
             if received and received.si_signo == signal.SIGTERM:
                 return self._stop_all()
+            if received and received.si_signo == signal.SIGHUP:
+                with suppress(OSError, ValueError, KeyError):
+                    self._change_commands()
+
+    def _change_commands(self) -> None:
+        for name, argv in json.loads((self._logs / COMMANDS_FILE).read_text()).items():
+            unit = self._units[name]
+            if argv != unit.spec["argv"]:
+                unit.spec["argv"] = argv
+                if unit.process and argv:
+                    os.kill(unit.process.pid, signal.SIGKILL)  # etcd would wait seconds for its clients to leave.
+                elif unit.process:
+                    os.kill(unit.process.pid, signal.SIGTERM)
+        (self._logs / COMMANDS_FILE).unlink()
 
     def _is_due(self, unit: _Unit) -> bool:
         return (
@@ -139,6 +154,7 @@ class Init:
                 {
                     "name": unit.name,
                     "ready": unit.ready,
+                    "running": unit.process is not None,
                     "exits": unit.exits,
                     "quick_exits": unit.quick_exits,
                     "exit_status": unit.exit_status,

@@ -22,22 +22,22 @@ def upgrade() -> None:
         sa.Column("server_type", sa.String(), nullable=False),
         sa.Column("cluster_distro", sa.String(), nullable=False),
         sa.Column("network_driver", sa.String(), nullable=False),
-        sa.Column("flavor_id", sa.String()),
-        sa.Column("master_flavor_id", sa.String()),
-        sa.Column("keypair_id", sa.String()),
-        sa.Column("volume_driver", sa.String()),
-        sa.Column("docker_storage_driver", sa.String()),
-        sa.Column("external_network_id", sa.String()),
-        sa.Column("fixed_network", sa.String()),
-        sa.Column("fixed_subnet", sa.String()),
-        sa.Column("dns_nameserver", sa.String()),
-        sa.Column("http_proxy", sa.String()),
-        sa.Column("https_proxy", sa.String()),
-        sa.Column("no_proxy", sa.String()),
-        sa.Column("insecure_registry", sa.String()),
-        sa.Column("tags", sa.String()),
-        sa.Column("apiserver_port", sa.Integer()),
-        sa.Column("docker_volume_size", sa.Integer()),
+        sa.Column("flavor_id", sa.String(), nullable=True),
+        sa.Column("master_flavor_id", sa.String(), nullable=True),
+        sa.Column("keypair_id", sa.String(), nullable=True),
+        sa.Column("volume_driver", sa.String(), nullable=True),
+        sa.Column("docker_storage_driver", sa.String(), nullable=True),
+        sa.Column("external_network_id", sa.String(), nullable=True),
+        sa.Column("fixed_network", sa.String(), nullable=True),
+        sa.Column("fixed_subnet", sa.String(), nullable=True),
+        sa.Column("dns_nameserver", sa.String(), nullable=True),
+        sa.Column("http_proxy", sa.String(), nullable=True),
+        sa.Column("https_proxy", sa.String(), nullable=True),
+        sa.Column("no_proxy", sa.String(), nullable=True),
+        sa.Column("insecure_registry", sa.String(), nullable=True),
+        sa.Column("tags", sa.String(), nullable=True),
+        sa.Column("apiserver_port", sa.Integer(), nullable=True),
+        sa.Column("docker_volume_size", sa.Integer(), nullable=True),
         sa.Column("floating_ip_enabled", sa.Boolean(), nullable=False),
         sa.Column("master_lb_enabled", sa.Boolean(), nullable=False),
         sa.Column("registry_enabled", sa.Boolean(), nullable=False),
@@ -45,13 +45,32 @@ def upgrade() -> None:
         sa.Column("public", sa.Boolean(), nullable=False),
         sa.Column("hidden", sa.Boolean(), nullable=False),
         sa.Column("labels", sa.JSON(), nullable=False),
-        sa.Column("updated_at", sa.DateTime()),
+        sa.Column("updated_at", sa.DateTime(), nullable=True),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_cluster_templates")),
         sa.UniqueConstraint("uuid", name=op.f("uq_cluster_templates_uuid")),
         sqlite_autoincrement=True,
     )
-    op.create_index(op.f("ix_cluster_templates_name"), "cluster_templates", ["name"])
-    op.create_index(op.f("ix_cluster_templates_project_id"), "cluster_templates", ["project_id"])
+    op.create_index(op.f("ix_cluster_templates_name"), "cluster_templates", ["name"], unique=False)
+    op.create_index(op.f("ix_cluster_templates_project_id"), "cluster_templates", ["project_id"], unique=False)
+    op.create_table(
+        "failed_logins",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("subject", sa.String(), nullable=False),
+        sa.Column("time", sa.DateTime(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_failed_logins")),
+    )
+    op.create_index(op.f("ix_failed_logins_subject"), "failed_logins", ["subject"], unique=False)
+    op.create_index(op.f("ix_failed_logins_time"), "failed_logins", ["time"], unique=False)
+    op.create_table(
+        "heartbeats",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("host", sa.String(), nullable=False),
+        sa.Column("report_count", sa.Integer(), nullable=False),
+        sa.Column("created_at", sa.DateTime(), nullable=False),
+        sa.Column("updated_at", sa.DateTime(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_heartbeats")),
+        sa.UniqueConstraint("host", name=op.f("uq_heartbeats_host")),
+    )
     op.create_table(
         "operations",
         sa.Column("id", sa.Integer(), nullable=False),
@@ -62,28 +81,40 @@ def upgrade() -> None:
         sa.Column("state", sa.String(), nullable=False),
         sa.Column("cluster_name", sa.String(), nullable=False),
         sa.Column("action", sa.String(), nullable=False),
-        sa.Column("user_id", sa.String()),
-        sa.Column("reason", sa.String()),
+        sa.Column("user_id", sa.String(), nullable=True),
+        sa.Column("reason", sa.String(), nullable=True),
         sa.Column("timeout_seconds", sa.Integer(), nullable=False),
+        sa.Column("nodegroups", sa.JSON(), nullable=False),
         sa.Column("parameters", sa.JSON(), nullable=False),
-        sa.Column("bytes_done", sa.BigInteger()),
-        sa.Column("bytes_total", sa.BigInteger()),
+        sa.Column("bytes_done", sa.BigInteger(), nullable=True),
+        sa.Column("bytes_total", sa.BigInteger(), nullable=True),
         sa.Column("cancel_requested", sa.Boolean(), nullable=False),
-        sa.Column("started_at", sa.DateTime()),
-        sa.Column("finished_at", sa.DateTime()),
+        sa.Column("started_at", sa.DateTime(), nullable=True),
+        sa.Column("finished_at", sa.DateTime(), nullable=True),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_operations")),
         sa.UniqueConstraint("uuid", name=op.f("uq_operations_uuid")),
         sqlite_autoincrement=True,
     )
-    op.create_index(op.f("ix_operations_cluster_id"), "operations", ["cluster_id"])
-    op.create_index(op.f("ix_operations_project_id"), "operations", ["project_id"])
-    op.create_index(op.f("ix_operations_state"), "operations", ["state"])
+    op.create_index(op.f("ix_operations_cluster_id"), "operations", ["cluster_id"], unique=False)
+    op.create_index(op.f("ix_operations_project_id"), "operations", ["project_id"], unique=False)
+    op.create_index(op.f("ix_operations_state"), "operations", ["state"], unique=False)
     op.create_table(
         "projects",
         sa.Column("id", sa.String(), nullable=False),
         sa.Column("name", sa.String(), nullable=False),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_projects")),
         sa.UniqueConstraint("name", name=op.f("uq_projects_name")),
+    )
+    op.create_table(
+        "quotas",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("project_id", sa.String(), nullable=False),
+        sa.Column("hard_limit", sa.Integer(), nullable=False),
+        sa.Column("created_at", sa.DateTime(), nullable=False),
+        sa.Column("updated_at", sa.DateTime(), nullable=True),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_quotas")),
+        sa.UniqueConstraint("project_id", name=op.f("uq_quotas_project_id")),
+        sqlite_autoincrement=True,
     )
     op.create_table(
         "clusters",
@@ -94,27 +125,28 @@ def upgrade() -> None:
         sa.Column("name", sa.String(), nullable=False),
         sa.Column("cluster_template_id", sa.String(), nullable=False),
         sa.Column("user_id", sa.String(), nullable=False),
+        sa.Column("template_as_sent", sa.String(), nullable=False),
         sa.Column("driver", sa.String(), nullable=False),
         sa.Column("status", sa.String(), nullable=False),
         sa.Column("create_timeout", sa.Integer(), nullable=False),
-        sa.Column("keypair", sa.String()),
-        sa.Column("flavor_id", sa.String()),
-        sa.Column("master_flavor_id", sa.String()),
-        sa.Column("fixed_network", sa.String()),
-        sa.Column("fixed_subnet", sa.String()),
-        sa.Column("discovery_url", sa.String()),
-        sa.Column("status_reason", sa.String()),
-        sa.Column("health_status", sa.String()),
-        sa.Column("stack_id", sa.String()),
-        sa.Column("api_address", sa.String()),
-        sa.Column("coe_version", sa.String()),
-        sa.Column("container_version", sa.String()),
-        sa.Column("docker_volume_size", sa.Integer()),
+        sa.Column("keypair", sa.String(), nullable=True),
+        sa.Column("flavor_id", sa.String(), nullable=True),
+        sa.Column("master_flavor_id", sa.String(), nullable=True),
+        sa.Column("fixed_network", sa.String(), nullable=True),
+        sa.Column("fixed_subnet", sa.String(), nullable=True),
+        sa.Column("discovery_url", sa.String(), nullable=True),
+        sa.Column("status_reason", sa.String(), nullable=True),
+        sa.Column("health_status", sa.String(), nullable=True),
+        sa.Column("stack_id", sa.String(), nullable=True),
+        sa.Column("api_address", sa.String(), nullable=True),
+        sa.Column("coe_version", sa.String(), nullable=True),
+        sa.Column("container_version", sa.String(), nullable=True),
+        sa.Column("docker_volume_size", sa.Integer(), nullable=True),
         sa.Column("floating_ip_enabled", sa.Boolean(), nullable=False),
         sa.Column("master_lb_enabled", sa.Boolean(), nullable=False),
         sa.Column("labels", sa.JSON(), nullable=False),
         sa.Column("health_status_reason", sa.JSON(), nullable=False),
-        sa.Column("updated_at", sa.DateTime()),
+        sa.Column("updated_at", sa.DateTime(), nullable=True),
         sa.ForeignKeyConstraint(
             ["cluster_template_id"],
             ["cluster_templates.uuid"],
@@ -125,9 +157,9 @@ def upgrade() -> None:
         sa.UniqueConstraint("uuid", name=op.f("uq_clusters_uuid")),
         sqlite_autoincrement=True,
     )
-    op.create_index(op.f("ix_clusters_cluster_template_id"), "clusters", ["cluster_template_id"])
-    op.create_index(op.f("ix_clusters_name"), "clusters", ["name"])
-    op.create_index(op.f("ix_clusters_project_id"), "clusters", ["project_id"])
+    op.create_index(op.f("ix_clusters_cluster_template_id"), "clusters", ["cluster_template_id"], unique=False)
+    op.create_index(op.f("ix_clusters_name"), "clusters", ["name"], unique=False)
+    op.create_index(op.f("ix_clusters_project_id"), "clusters", ["project_id"], unique=False)
     op.create_table(
         "operation_events",
         sa.Column("id", sa.Integer(), nullable=False),
@@ -139,31 +171,32 @@ def upgrade() -> None:
         ),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_operation_events")),
     )
-    op.create_index(op.f("ix_operation_events_operation_id"), "operation_events", ["operation_id"])
+    op.create_index(op.f("ix_operation_events_operation_id"), "operation_events", ["operation_id"], unique=False)
     op.create_table(
         "users",
         sa.Column("id", sa.String(), nullable=False),
         sa.Column("name", sa.String(), nullable=False),
         sa.Column("project_id", sa.String(), nullable=False),
         sa.Column("role", sa.String(), nullable=False),
+        sa.Column("password_hash", sa.String(), nullable=False),
         sa.ForeignKeyConstraint(["project_id"], ["projects.id"], name=op.f("fk_users_project_id"), ondelete="CASCADE"),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_users")),
         sa.UniqueConstraint("name", name=op.f("uq_users_name")),
     )
-    op.create_index(op.f("ix_users_project_id"), "users", ["project_id"])
+    op.create_index(op.f("ix_users_project_id"), "users", ["project_id"], unique=False)
     op.create_table(
         "cluster_keys",
         sa.Column("id", sa.Integer(), nullable=False),
         sa.Column("cluster_id", sa.String(), nullable=False),
         sa.Column("purpose", sa.String(), nullable=False),
         sa.Column("sealed_key", sa.String(), nullable=False),
-        sa.Column("certificate", sa.String()),
+        sa.Column("certificate", sa.String(), nullable=True),
         sa.ForeignKeyConstraint(
             ["cluster_id"], ["clusters.uuid"], name=op.f("fk_cluster_keys_cluster_id"), ondelete="CASCADE"
         ),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_cluster_keys")),
     )
-    op.create_index(op.f("ix_cluster_keys_cluster_id"), "cluster_keys", ["cluster_id"])
+    op.create_index(op.f("ix_cluster_keys_cluster_id"), "cluster_keys", ["cluster_id"], unique=False)
     op.create_table(
         "nodegroups",
         sa.Column("id", sa.Integer(), nullable=False),
@@ -177,16 +210,19 @@ def upgrade() -> None:
         sa.Column("status", sa.String(), nullable=False),
         sa.Column("node_count", sa.Integer(), nullable=False),
         sa.Column("min_node_count", sa.Integer(), nullable=False),
-        sa.Column("max_node_count", sa.Integer()),
-        sa.Column("docker_volume_size", sa.Integer()),
-        sa.Column("flavor_id", sa.String()),
-        sa.Column("stack_id", sa.String()),
-        sa.Column("version", sa.String()),
-        sa.Column("status_reason", sa.String()),
+        sa.Column("max_node_count", sa.Integer(), nullable=True),
+        sa.Column("docker_volume_size", sa.Integer(), nullable=True),
+        sa.Column("flavor_id", sa.String(), nullable=True),
+        sa.Column("stack_id", sa.String(), nullable=True),
+        sa.Column("version", sa.String(), nullable=True),
+        sa.Column("status_reason", sa.String(), nullable=True),
         sa.Column("is_default", sa.Boolean(), nullable=False),
         sa.Column("labels", sa.JSON(), nullable=False),
+        sa.Column("node_labels", sa.JSON(), nullable=False),
+        sa.Column("node_taints", sa.JSON(), nullable=False),
+        sa.Column("nodes_to_remove", sa.JSON(), nullable=False),
         sa.Column("node_addresses", sa.JSON(), nullable=False),
-        sa.Column("updated_at", sa.DateTime()),
+        sa.Column("updated_at", sa.DateTime(), nullable=True),
         sa.ForeignKeyConstraint(
             ["cluster_id"], ["clusters.uuid"], name=op.f("fk_nodegroups_cluster_id"), ondelete="CASCADE"
         ),
@@ -195,14 +231,16 @@ def upgrade() -> None:
         sa.UniqueConstraint("uuid", name=op.f("uq_nodegroups_uuid")),
         sqlite_autoincrement=True,
     )
-    op.create_index(op.f("ix_nodegroups_cluster_id"), "nodegroups", ["cluster_id"])
-    op.create_index(op.f("ix_nodegroups_project_id"), "nodegroups", ["project_id"])
+    op.create_index(op.f("ix_nodegroups_cluster_id"), "nodegroups", ["cluster_id"], unique=False)
+    op.create_index(op.f("ix_nodegroups_project_id"), "nodegroups", ["project_id"], unique=False)
     op.create_table(
         "tokens",
         sa.Column("digest", sa.String(), nullable=False),
         sa.Column("user_id", sa.String(), nullable=False),
-        sa.Column("created_at", sa.DateTime(), nullable=False),
+        sa.Column("issued_at", sa.DateTime(), nullable=False),
+        sa.Column("expires_at", sa.DateTime(), nullable=False),
         sa.ForeignKeyConstraint(["user_id"], ["users.id"], name=op.f("fk_tokens_user_id"), ondelete="CASCADE"),
         sa.PrimaryKeyConstraint("digest", name=op.f("pk_tokens")),
     )
-    op.create_index(op.f("ix_tokens_user_id"), "tokens", ["user_id"])
+    op.create_index(op.f("ix_tokens_expires_at"), "tokens", ["expires_at"], unique=False)
+    op.create_index(op.f("ix_tokens_user_id"), "tokens", ["user_id"], unique=False)

@@ -1,6 +1,7 @@
-"""Magnum's error bodies. Its CLI shows `title` alone, so `title` carries the whole message."""
+"""Magnum's error bodies, and Keystone's. Magnum's CLI shows `title` alone, so `title` carries the whole message."""
 
 from collections.abc import Mapping
+from http import HTTPStatus
 from typing import Any
 
 from fastapi import FastAPI, Request
@@ -10,9 +11,27 @@ from pydantic import BaseModel
 from starlette.exceptions import HTTPException
 
 from moorage.api.magnum import microversion
-from moorage.model.errors import ConflictError, ForbiddenError, InvalidError, MoorageError, NotFoundError
+from moorage.api.problems import explain
+from moorage.model.errors import (
+    ConflictError,
+    ForbiddenError,
+    InvalidError,
+    MoorageError,
+    NotFoundError,
+    ThrottledError,
+    UnauthenticatedError,
+    UnavailableError,
+)
 
-_STATUSES = {InvalidError: 400, ForbiddenError: 403, NotFoundError: 404, ConflictError: 409}
+_STATUSES = {
+    InvalidError: 400,
+    UnauthenticatedError: 401,
+    ForbiddenError: 403,
+    NotFoundError: 404,
+    ConflictError: 409,
+    ThrottledError: 429,
+    UnavailableError: 503,
+}
 
 
 class Error(BaseModel):
@@ -37,6 +56,8 @@ RESPONSES: dict[int | str, dict[str, Any]] = {
 
 def error_reply(request: Request, status: int, message: str, headers: Mapping[str, str] | None = None) -> JSONResponse:
     message = message.encode(errors="replace").decode()  # It may quote input that is not valid text.
+    if status == 401 or request.scope["path"].startswith("/identity"):
+        return _keystone_reply(request, status, message, headers)
     error = Error(
         request_id=request.state.request_id,
         code="server" if status >= 500 else "client",
@@ -48,9 +69,18 @@ def error_reply(request: Request, status: int, message: str, headers: Mapping[st
     return JSONResponse(Errors(errors=[error]).model_dump(), status, headers)
 
 
-def unauthenticated_reply(request: Request, message: str) -> JSONResponse:
-    challenge = {"WWW-Authenticate": f'Keystone uri="{request.base_url}identity/v3"'}
-    return JSONResponse({"error": {"code": 401, "title": "Unauthorized", "message": message}}, 401, challenge)
+def refusal(request: Request, error: MoorageError) -> JSONResponse:
+    headers = {"Retry-After": str(error.seconds)} if isinstance(error, ThrottledError) else None
+    return error_reply(request, _STATUSES.get(type(error), 500), str(error), headers)
+
+
+def _keystone_reply(request: Request, status: int, message: str, headers: Mapping[str, str] | None) -> JSONResponse:
+    if status == 401:
+        keystone = request.state.context.keystone
+        url = keystone.url if keystone else f"{request.base_url}identity/v3"
+        headers = {"WWW-Authenticate": f'Keystone uri="{url}"'}
+    error = {"code": status, "title": HTTPStatus(status).phrase, "message": message}
+    return JSONResponse({"error": error}, status, headers)
 
 
 def unsupported_version_reply(version: microversion.Version) -> JSONResponse:
@@ -63,11 +93,11 @@ def unsupported_version_reply(version: microversion.Version) -> JSONResponse:
 def install_handlers(app: FastAPI) -> None:
     @app.exception_handler(MoorageError)
     async def refused(request: Request, error: MoorageError) -> JSONResponse:
-        return error_reply(request, _STATUSES.get(type(error), 500), str(error))
+        return refusal(request, error)
 
     @app.exception_handler(RequestValidationError)
     async def malformed(request: Request, error: RequestValidationError) -> JSONResponse:
-        return error_reply(request, 400, "; ".join(_explain(item) for item in error.errors()[:5]))
+        return error_reply(request, 400, explain(error.errors()))
 
     @app.exception_handler(HTTPException)
     async def unrouted(request: Request, error: HTTPException) -> JSONResponse:
@@ -78,18 +108,3 @@ def install_handlers(app: FastAPI) -> None:
     @app.exception_handler(Exception)
     async def fault(request: Request, error: Exception) -> JSONResponse:
         return error_reply(request, 500, f"The server met a fault ({type(error).__name__}); its log has the details")
-
-
-def _explain(problem: Mapping[str, Any]) -> str:
-    place, *path = problem["loc"]
-    kind, name = "field" if place == "body" else "query parameter", ".".join(map(str, path))
-    if problem["type"] == "json_invalid":
-        return f"The body is not valid JSON: {problem['ctx']['error']} at character {name}"
-    if not path:
-        return "The body must be a JSON object"
-    if problem["type"] == "extra_forbidden":
-        return f"The {kind} {name!r} is unknown or read-only"
-    if problem["type"] == "missing":
-        return f"The {kind} {name} is required"
-    complaint = problem["msg"].removeprefix("Value error, ")
-    return f"The {kind} {name} is not valid: {complaint[0].lower()}{complaint[1:]}"

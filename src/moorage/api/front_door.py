@@ -10,11 +10,15 @@ from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from moorage.api.magnum import discovery, errors, microversion
-from moorage.model.errors import UnauthenticatedError
+from moorage.api import errors
+from moorage.api.magnum import ansible, microversion
+from moorage.model.errors import MoorageError
 from moorage.services import identity
 from moorage.services.context import Context
 
+_DOCUMENTS = ("/", "/v1", "/healthcheck", "/openapi.json", "/identity", "/identity/v3")
+_LOGIN = ("POST", "/identity/v3/auth/tokens")
+_LARGEST_LOGIN = 64 * 1024
 _JSON_RANGES = ("application/json", "application/*", "*/*")
 
 
@@ -26,8 +30,10 @@ class FrontDoor:
         if scope["type"] != "http":
             await self._app(scope, receive, send)
             return
-        scope["path"] = _canonical(scope["path"])
+        path, for_ansible = ansible.strip_prefix(scope["path"])
+        scope["path"] = _canonical(path)
         request = Request(scope)
+        request.state.context, request.state.for_ansible = self._context, for_ansible
         request.state.request_id = f"req-{uuid.uuid4()}"
         reply_headers = {"x-openstack-request-id": request.state.request_id}
 
@@ -42,20 +48,34 @@ class FrontDoor:
         await (refusal or self._app)(scope, receive, send_with_headers)
 
     async def _authenticate(self, request: Request) -> Response | None:
-        if request.scope["path"] in discovery.OPEN_PATHS:
-            return None
+        if is_open(request.method, request.scope["path"]):
+            return _check_login_size(request) if request.method == "POST" else None
+        token = request.headers.get("X-Auth-Token")
         try:
-            token = request.headers.get("X-Auth-Token")
-            request.state.caller = await run_in_threadpool(identity.authenticate, self._context, token)
-        except UnauthenticatedError as error:
-            return errors.unauthenticated_reply(request, str(error))
+            request.state.caller = identity.recognise(self._context, token) or await run_in_threadpool(
+                identity.authenticate, self._context, token
+            )
+        except MoorageError as error:
+            return errors.refusal(request, error)
         return None
+
+
+def is_open(method: str, path: str) -> bool:
+    """Whether the call needs no token."""
+    return path in _DOCUMENTS or (method, path) == _LOGIN
 
 
 def _canonical(path: str) -> str:
     """Clients leave out /v1, and add a slash at the end."""
     path = path.rstrip("/") or "/"
-    return path if path in discovery.OPEN_PATHS or path.startswith("/v1/") else f"/v1{path}"
+    return path if path in _DOCUMENTS or path.startswith(("/v1/", "/identity/")) else f"/v1{path}"
+
+
+def _check_login_size(request: Request) -> Response | None:
+    """Anyone may send this body, so it must be small."""
+    if "Transfer-Encoding" in request.headers or int(request.headers.get("Content-Length", 0)) > _LARGEST_LOGIN:
+        return errors.error_reply(request, 413, f"A login needs a Content-Length of at most {_LARGEST_LOGIN} bytes")
+    return None
 
 
 def _negotiate_version(request: Request, reply_headers: dict[str, str]) -> Response | None:
@@ -64,6 +84,7 @@ def _negotiate_version(request: Request, reply_headers: dict[str, str]) -> Respo
     except ValueError as error:
         return errors.error_reply(request, 406, str(error))
     request.state.version = version
+    request.state.names_version = microversion.HEADER in request.headers
     reply_headers |= {
         microversion.HEADER: f"{microversion.REPLY_SERVICE} {version}",
         "OpenStack-API-Minimum-Version": f"{microversion.REPLY_SERVICE} {microversion.MINIMUM}",
@@ -79,7 +100,7 @@ def _negotiate_media(request: Request) -> Response | None:
     if accepted and not any(media in accepted for media in _JSON_RANGES):
         return errors.error_reply(request, 406, "Replies are application/json, which the header Accept rules out")
     sent = request.headers.get("Content-Type", "").partition(";")[0].strip().lower()
-    takes_json = request.method == "POST" and not request.scope["path"].endswith("/actions/load-image")
+    takes_json = request.method in ("POST", "PATCH") and not request.scope["path"].endswith("/actions/load-image")
     if takes_json and sent not in ("", "application/json"):
         return errors.error_reply(request, 415, f"The body must be application/json, not {sent}")
     return None

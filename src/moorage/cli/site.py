@@ -1,0 +1,76 @@
+"""Commands for the operator: quotas, stats and services."""
+
+from typing import Annotated
+
+import typer
+
+from moorage.cli import options
+from moorage.cli.options import Format, Output
+from moorage.cli.output import print_record, print_records, print_result, say
+
+quota_app = options.group("Limit how many clusters a project may have.")
+service_app = options.group("See which servers run operations.")
+Project = Annotated[str, typer.Argument(help="The project's id, or a built-in project's name.")]
+_QUOTA_COLUMNS = {"PROJECT ID": "project_id", "CLUSTERS": "hard_limit"}
+_SERVICE_COLUMNS = {"HOST": "host", "STATE": "state", "HEARTBEATS": "report_count", "LAST": "updated_at"}
+
+
+@quota_app.command("set")
+def set_quota(
+    project: Project,
+    clusters: Annotated[int, typer.Argument(min=0, help="The most clusters that it may have.")],
+    output: Output = Format.TABLE,
+) -> None:
+    """Set a project's quota. Clusters that it already has stay."""
+    from moorage.cli.connect import connect
+
+    with connect() as client:
+        print_result(client.quotas.set(project, clusters), _QUOTA_COLUMNS, output)
+
+
+@quota_app.command("list")
+def list_quotas(output: Output = Format.TABLE) -> None:
+    """List the quotas that are set."""
+    from moorage.cli.connect import connect
+
+    with connect() as client:
+        print_records(client.quotas.list(), _QUOTA_COLUMNS, output)
+
+
+@quota_app.command("show")
+def show_quota(project: Project, output: Output = Format.TABLE) -> None:
+    """Show a project's quota, which may be the default."""
+    from moorage.cli.connect import connect
+
+    with connect() as client:
+        print_result(client.quotas.get(project), _QUOTA_COLUMNS, output)
+
+
+@quota_app.command("delete")
+def delete_quota(project: Project) -> None:
+    """Give a project the default quota again."""
+    from moorage.cli.connect import connect
+
+    with connect() as client:
+        client.quotas.delete(project)
+    say(f"The project {project} has the default quota again")
+
+
+@service_app.command("list")
+def list_services(output: Output = Format.TABLE) -> None:
+    """List the servers, with their heartbeats."""
+    from moorage.cli.connect import connect
+
+    with connect() as client:
+        print_records(client.services(), _SERVICE_COLUMNS, output)
+
+
+def stats(
+    project: Annotated[str | None, typer.Option(help="Only this project's; an admin otherwise gets the total.")] = None,
+    output: Output = Format.TABLE,
+) -> None:
+    """Count the clusters and their nodes."""
+    from moorage.cli.connect import connect
+
+    with connect() as client:
+        print_record(client.stats(project), output)

@@ -1,0 +1,70 @@
+"""Reads Node objects, and words the merge patches that change them."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from moorage.kube.readiness import Object, node_obstacle
+from moorage.model.node_settings import UNCONFIGURED, Taint, managed_names
+from moorage.model.observation import NodeView
+
+_MANAGED = "moorage/managed"
+_LEAVING = "moorage/leaving"
+_CORDONED_BY_US, _CORDONED_BEFORE = "cordoned", "was-cordoned"
+
+
+def view(node: Object, volumes: Iterable[Object]) -> NodeView:
+    return NodeView(
+        version=node.get("status", {}).get("nodeInfo", {}).get("kubeletVersion", ""),
+        labels=node["metadata"].get("labels", {}),
+        taints=frozenset(map(_taint, _taints(node))),
+        managed=_managed(node),
+        obstacle=node_obstacle(node),
+        leaving=_LEAVING in _annotations(node),
+        claims=tuple(claim for volume in volumes if (claim := _claim_on(volume, node["metadata"]["name"]))),
+    )
+
+
+def configuring(node: Object, labels: Mapping[str, str], taints: frozenset[Taint]) -> dict[str, Any]:
+    """Sets these, takes off the ones that we set before, and leaves everyone else's alone."""
+    wanted = managed_names(labels, taints)
+    ours = _managed(node) | wanted | managed_names((), [UNCONFIGURED])
+    dropped = dict.fromkeys(ours & node["metadata"].get("labels", {}).keys())
+    others = [item for item in _taints(node) if not managed_names((), [_taint(item)]) <= ours]
+    return {
+        "metadata": {"labels": dropped | dict(labels), "annotations": {_MANAGED: " ".join(sorted(wanted)) or None}},
+        "spec": {"taints": others + [taint._asdict() for taint in sorted(taints)]},
+    }
+
+
+def marking(node: Object, *, leaving: bool) -> dict[str, Any]:
+    """A node that its user had cordoned stays so, if it is kept after all."""
+    cordoned = bool(node.get("spec", {}).get("unschedulable"))
+    mark = _annotations(node).get(_LEAVING) or (_CORDONED_BEFORE if cordoned else _CORDONED_BY_US)
+    return {
+        "metadata": {"annotations": {_LEAVING: mark if leaving else None}},
+        "spec": {"unschedulable": leaving or mark == _CORDONED_BEFORE},
+    }
+
+
+def _annotations(node: Object) -> Mapping[str, str]:
+    return dict(node["metadata"].get("annotations", {}))
+
+
+def _managed(node: Object) -> frozenset[str]:
+    return frozenset(_annotations(node).get(_MANAGED, "").split())
+
+
+def _taints(node: Object) -> list[Object]:
+    return list(node.get("spec", {}).get("taints", []))
+
+
+def _taint(item: Object) -> Taint:
+    return Taint(item["key"], item["effect"], item.get("value") or None)
+
+
+def _claim_on(volume: Object, node_name: str) -> str | None:
+    claim = volume["spec"].get("claimRef")
+    terms = volume["spec"].get("nodeAffinity", {}).get("required", {}).get("nodeSelectorTerms", [])
+    rules = [rule for term in terms for rule in (*term.get("matchExpressions", []), *term.get("matchFields", []))]
+    is_tied = any(rule.get("operator") == "In" and rule.get("values") == [node_name] for rule in rules)
+    return f"{claim['namespace']}/{claim['name']}" if claim and is_tied else None

@@ -1,0 +1,79 @@
+import uuid
+from collections.abc import Callable
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+from moorage.model import changes
+from moorage.model.changes import Fields
+from moorage.model.cluster import Cluster, NodeGroup, NodeGroupRequest
+from moorage.model.identity import Caller
+from moorage.model.lookup import Page
+from moorage.model.operation import Action, Operation
+from moorage.model.status import Status
+from moorage.operations import intake
+from moorage.services import changing
+from moorage.services.changing import Wish
+from moorage.services.context import Context
+
+
+class GroupView(NamedTuple):
+    group: NodeGroup
+    cluster: Cluster
+
+
+def list_nodegroups(context: Context, caller: Caller, reference: str, role: str | None, page: Page) -> list[NodeGroup]:
+    cluster = changing.find(context, caller, reference, "nodegroup:get_all", "nodegroup:get_all_all_projects")
+    with context.database.read() as tx:
+        return tx.clusters.nodegroup_page(cluster.uuid, role, page)
+
+
+def get_nodegroup(context: Context, caller: Caller, reference: str, name: str) -> GroupView:
+    cluster = changing.find(context, caller, reference, "nodegroup:get", "nodegroup:get_one_all_projects")
+    return GroupView(cluster.group(name), cluster)
+
+
+def create_nodegroup(
+    context: Context, caller: Caller, reference: str, request: NodeGroupRequest
+) -> tuple[Operation, GroupView]:
+    group_id, now = str(uuid.uuid4()), datetime.now(UTC)
+
+    def decide(cluster: Cluster) -> Wish:
+        wanted = changes.add_group(cluster, request, uuid=group_id, now=now)
+        return Wish(wanted=wanted, summary=f"Accepted the new node group {request.name}", groups=(group_id,))
+
+    cluster = changing.find(context, caller, reference, "nodegroup:create")
+    operation, cluster = changing.accept(context, caller, cluster, Action.CREATE_NODEGROUP, decide)
+    return operation, GroupView(cluster.group(group_id), cluster)
+
+
+def update_nodegroup(
+    context: Context, caller: Caller, reference: str, name: str, edit: Callable[[NodeGroup], Fields]
+) -> tuple[Operation, GroupView]:
+    """`edit` gives the fields to set, from the record as it stands."""
+    cluster = changing.find(context, caller, reference, "nodegroup:update")
+    group_id = cluster.group(name).uuid
+
+    def decide(cluster: Cluster) -> Wish:
+        group = cluster.group(group_id)
+        wanted = changes.edit_group(cluster, group, edit(group))
+        return Wish(wanted=wanted, summary=f"Accepted a change of the node group {group.name}", groups=(group_id,))
+
+    operation, cluster = changing.accept(context, caller, cluster, Action.UPDATE_NODEGROUP, decide)
+    return operation, GroupView(cluster.group(group_id), cluster)
+
+
+def delete_nodegroup(context: Context, caller: Caller, reference: str, name: str) -> Operation:
+    """Works from every state of the group. A request for what is already being deleted joins that delete."""
+    cluster = changing.find(context, caller, reference, "nodegroup:delete")
+    context.driver_for(caller, cluster.driver)
+    with context.database.write() as tx:
+        cluster = context.find_again(tx, cluster)
+        group = cluster.group(name)
+        changes.check_removable(group)
+        if group.status is Status.DELETE_IN_PROGRESS:
+            return [item for item in tx.operations.unfinished(cluster.uuid) if group.uuid in item.nodegroups][-1]
+        changes.check_changeable(cluster)
+        summary = f"Accepted the delete of the node group {group.name}"
+        return intake.submit(
+            tx, context.queue, cluster, Action.DELETE_NODEGROUP, caller.user_id, summary, groups=[group]
+        )

@@ -1,0 +1,20 @@
+"""Figures about the service as a whole."""
+
+from moorage.model.identity import Caller
+from moorage.model.site import Heartbeat
+from moorage.services import quotas
+from moorage.services.context import Context
+
+
+def count_clusters(context: Context, caller: Caller, project: str | None) -> tuple[int, int]:
+    """The clusters and their nodes, masters included. An admin who names no project gets the total."""
+    context.policy.require(caller, "stats:get_all")
+    with context.database.read() as tx:
+        project_id = quotas.own_or_admin(context, tx, caller, project) if project else context.policy.reach(caller)
+        return tx.clusters.count(project_id)
+
+
+def list_heartbeats(context: Context, caller: Caller) -> list[Heartbeat]:
+    context.policy.require(caller, "magnum-service:get_all")
+    with context.database.read() as tx:
+        return tx.heartbeats.all()
