@@ -3,7 +3,7 @@ BIN := .venv/bin
 READY := .venv/.ready
 DEV_READY := .venv/.dev-ready
 
-.PHONY: up down test check format bench test-lifecycle test-install test-cgroup2 lock
+.PHONY: up down test check format bench test-lifecycle test-clients test-install test-cgroup2 lock
 
 up: $(READY) ## Set up, start the server, and make a cluster
 	@$(BIN)/moorage up $(ARGS)
@@ -25,10 +25,14 @@ format: $(DEV_READY)
 	$(BIN)/ruff format
 
 bench: $(DEV_READY) ## The figures of docs/performance.md
-	$(BIN)/python -m bench.clusters $(ARGS)
+	$(BIN)/python -m bench.clusters
+	$(BIN)/python -m bench.api
 
 test-lifecycle: $(DEV_READY) ## Real clusters against kills, reboots and bad input; up and down; image pulls
 	$(BIN)/pytest tests/lifecycle $(ARGS)
+
+test-clients: $(DEV_READY) ## Magnum's real clients, Keystone, our Ansible collection and schemathesis
+	$(BIN)/pytest tests/clients $(ARGS)
 
 test-install: $(DEV_READY) ## A cluster from a wheel and from a git URL, outside the checkout
 	$(BIN)/pytest tests/install $(ARGS)
@@ -39,6 +43,10 @@ test-cgroup2: $(DEV_READY) ## Clusters on cgroup v2 under QEMU, with and without
 lock: $(DEV_READY) ## Pin the dependencies of pyproject.toml; ARGS=--upgrade moves the pins
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate \
 		pyproject.toml --group dev --output-file requirements.txt $(ARGS)
+	for pins in tests/support/pins/*.txt; do \
+		$(BIN)/uv pip compile --quiet --python-version 3.11 --no-header --no-annotate \
+			--group $$(basename $$pins .txt) --output-file $$pins $(ARGS) || exit; \
+	done
 
 $(READY): pyproject.toml requirements.txt
 	@$(PYTHON) -c 'import sys; sys.exit(0 if sys.version_info >= (3, 11) else "Moorage needs Python 3.11 or later: make PYTHON=/path/to/it")'

@@ -77,20 +77,18 @@ def test_a_shrink_drains_first_and_respects_a_budget(server, client):
     server.kill()
     server.start()
     assert kubectl.output_of("client", fetch_script("http://web")) == "hello from web\n"
-    # Freed from its node, the pod is replaced before it is missed.
-    kubectl(
-        "patch", "deployment", "web", "--type=json", "-p", '[{"op":"remove","path":"/spec/template/spec/nodeSelector"}]'
-    )
-    client.clusters.wait("herd")
-    assert kubectl.ready_nodes() == ["herd-master-0", "herd-worker-1", "herd-worker-2"]
-    kubectl("delete", "pdb", "keep-web")
 
-    # The older node is dead, so it goes first, though the server would otherwise start it again.
-    server.stop()
+    # A second shrink picks the newest node, until an older one dies.
+    client.clusters.resize("herd", 1, wait=False)
+    eventually(lambda: kubectl.get("node", "herd-worker-2")["spec"].get("unschedulable"), "the cordon")
     host.power_off(host.cgroup_of(server, cluster).child("herd-worker-1"))
-    server.start()
-    client.clusters.resize("herd", 1)
+    eventually(lambda: not kubectl.get("node", "herd-worker-2")["spec"].get("unschedulable"), "the cordon to go")
+    # Freed from its node, the pod is replaced before it is missed.
+    unpin = [{"op": "remove", "path": "/spec/template/spec/nodeSelector"}]
+    kubectl("patch", "deployment", "web", "--type=json", "-p", json.dumps(unpin))
+    client.clusters.wait("herd")
     assert kubectl.ready_nodes() == ["herd-master-0", "herd-worker-2"]
+    kubectl("delete", "pdb", "keep-web")
 
     kubectl.apply(
         pod("polite", "trap 'sleep 1; exit' TERM; while sleep 0.2; do :; done", terminationGracePeriodSeconds=30)

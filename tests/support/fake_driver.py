@@ -30,6 +30,8 @@ class FakeDriver(Driver):
         for group in cluster.nodegroups:
             _known("flavor", group.flavor_id, "m1.small", "m1.large")
             _known("image", group.image_id, "ubuntu")
+        if cluster.node_count + cluster.master_count > 50:
+            raise InvalidError("The cloud has room for 50 machines")
         _known("network", cluster.fixed_network, "public")
 
     def observe(self, cluster):

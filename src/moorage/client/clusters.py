@@ -130,7 +130,7 @@ class Clusters:
             reply = self._connection.send(
                 *("POST", "clusters", cluster, "actions", "load-image"),
                 params={"name": name} if name else {},
-                headers={"Content-Type": "application/x-tar"},
+                headers={"Content-Type": "application/octet-stream"},
                 content=iter(lambda: file.read(1024 * 1024), b""),
             )
         return self._operations._follow(reply, wait, timeout, on_progress)

@@ -7,6 +7,7 @@ of its own and offers plain calls.
 import asyncio
 import logging
 import threading
+import time
 from collections.abc import Callable, Coroutine, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
@@ -29,6 +30,7 @@ log = logging.getLogger(__name__)
 _ADDON_LABEL = {"app.kubernetes.io/managed-by": "moorage"}
 # Written after the add-ons, and naming their Deployments: its presence proves that all were applied.
 _RECEIPT = "moorage-addons"
+_UNASKED = "no answer yet"
 _WATCHES: dict[Any, dict[str, Any]] = {
     Node: {},
     PersistentVolume: {},
@@ -47,7 +49,7 @@ class Session:
         self._client = open_client(access)
         self._on_change = on_change
         # Each kind's objects by name, or why they are unknown. Entries are replaced, never changed.
-        self._seen: dict[Any, dict[str, Object] | str] = dict.fromkeys(_WATCHES, "no answer yet")
+        self._seen: dict[Any, dict[str, Object] | str] = dict.fromkeys(_WATCHES, _UNASKED)
         self._drains: dict[str, str | None] = {}
         self._tasks: dict[object, asyncio.Task[None]] = {}
         self._loop = asyncio.new_event_loop()
@@ -72,6 +74,12 @@ class Session:
             default_service_account=bool(known[ServiceAccount]),
             drains=dict(self._drains),
         )
+
+    def catch_up(self, seconds: float) -> None:
+        """Give an API that is up the moment it needs to answer, so that it is not reported as awaited."""
+        deadline = time.monotonic() + seconds
+        while _UNASKED in self._seen.values() and time.monotonic() < deadline:
+            time.sleep(0.01)
 
     def install_addons(self, objects: Sequence[Object]) -> None:
         deployments = " ".join(item["metadata"]["name"] for item in objects if item["kind"] == "Deployment")

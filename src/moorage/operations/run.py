@@ -103,6 +103,8 @@ class Run:
             own = certificates.issue(authority, "moorage", group=certificates.ADMIN_GROUP, lifetime=lifetime)
             access = Access(seen.api_address, authority.certificate, own.certificate, own.key)
             self._session = Session(access, self._changed.set)
+            if self._operation.action is not Action.CREATE:
+                self._session.catch_up(1)
         return self._session.view() if self._session else None
 
     def _change(self, step: steps.Change, driver: Driver, target: Target) -> None:

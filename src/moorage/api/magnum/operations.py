@@ -19,7 +19,9 @@ from moorage.services import images, operations
 
 router = APIRouter(tags=["operations"])
 _HOLD_SECONDS = 2
-_TAR_BODY = {"requestBody": {"content": {"application/x-tar": {"schema": {"type": "string", "format": "binary"}}}}}
+_TAR_BODY = {
+    "requestBody": {"content": {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}}
+}
 
 
 class NewestFirst(PageQuery):
