@@ -101,9 +101,7 @@ def main() -> None:
         theirs, ours, large = (median(rates[call, name]) for name in peers)
         target = f" (target: at least {LEAST_TIMES_MAGNUM[call]})" if call in LEAST_TIMES_MAGNUM else ""
         print(f"{call:12} Magnum {theirs:6.1f}  Moorage {ours:6.1f}  {ours / theirs:5.1f} times{target}")
-        print(
-            f"{'':12} at 10,000 clusters {large:6.1f}: {ours / large:4.2f} times the time (target: at most {MOST_GROWTH})"
-        )
+        print(f"{'':12} at 10,000 clusters {large:6.1f}: {ours / large:4.2f} times as long (at most {MOST_GROWTH})")
 
 
 if __name__ == "__main__":

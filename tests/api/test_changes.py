@@ -208,6 +208,11 @@ def test_a_template_in_use_takes_only_a_new_name_and_tags(client, cluster):
     assert (changed.flavor_id, changed.raw["tags"], changed.raw["docker_volume_size"]) == ("m1.large", None, 5)
 
 
+def test_a_projects_own_template_comes_before_a_public_namesake(client):
+    own = client.templates.create("k8s-1.34", image_id="ubuntu")
+    assert client.templates.get("k8s-1.34") == own
+
+
 def test_hiding_a_template_hides_no_cluster(server, client, project):
     with server.client() as admin:
         shared = admin.templates.create(project, image_id="ubuntu", public=True)

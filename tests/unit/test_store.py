@@ -1,6 +1,8 @@
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
+import sqlalchemy as sa
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
@@ -9,6 +11,7 @@ from hypothesis import strategies as st
 
 from moorage.model.errors import MoorageError
 from moorage.model.lookup import Page
+from moorage.model.node_settings import Taint
 from moorage.pki import certificates
 from moorage.pki.sealing import Sealer
 from moorage.store import migrations, tables
@@ -79,3 +82,28 @@ def test_pages_hold_every_row_once_in_order(database, rows, key, descending, lim
             assert len(seen) <= len(rows)
     ascending = sorted(templates, key=lambda item: str(getattr(item, key, None) or ""))
     assert seen == (ascending[::-1] if descending else ascending)
+
+
+def test_a_page_costs_three_queries_whatever_its_size(database):
+    template, statements = a_template(), []
+    with database.write() as tx:
+        tx.templates.add(template)
+        for _ in range(30):
+            tx.clusters.add(a_cluster(template, node_count=2))
+        sa.event.listen(tx.connection, "before_cursor_execute", lambda *call: statements.append(call[2]))
+        for limit in (1, 30):
+            statements.clear()
+            assert [item.node_count for item in tx.clusters.page(None, Page(limit))] == limit * [2]
+            assert len(statements) == 3
+
+
+def test_a_cluster_comes_back_as_it_was_stored(database):
+    template = a_template()
+    cluster = a_cluster(template, labels={"é": "\\"})
+    group = replace(cluster.default_workers, node_taints=(Taint("k", "NoExecute"),), nodes_to_remove=("n",))
+    cluster = cluster.with_group(group)
+    with database.write() as tx:
+        tx.templates.add(template)
+        tx.clusters.add(cluster)
+        stored = tx.clusters.get(cluster.uuid)
+    assert replace(stored, nodegroups=tuple(replace(item, id=None) for item in stored.nodegroups)) == cluster

@@ -90,7 +90,9 @@ class NodeGroup:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Cluster:
+class ClusterFacts:
+    """What a cluster has apart from its groups."""
+
     uuid: str
     name: str
     project_id: str
@@ -99,7 +101,6 @@ class Cluster:
     template_as_sent: str
     """The name or UUID that the request gave for its template."""
     driver: str
-    nodegroups: tuple[NodeGroup, ...]
     create_timeout: int
     keypair: str | None
     flavor_id: str | None
@@ -121,6 +122,22 @@ class Cluster:
     coe_version: str | None = None
     container_version: str | None = None
     updated_at: datetime | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class ClusterOverview(ClusterFacts):
+    """What the API shows. It costs half of a whole cluster to read, which a page of them notices."""
+
+    template_labels: Mapping[str, str]
+    master_count: int
+    node_count: int
+    master_addresses: tuple[str, ...]
+    node_addresses: tuple[str, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Cluster(ClusterFacts):
+    nodegroups: tuple[NodeGroup, ...]
 
     @property
     def masters(self) -> NodeGroup:

@@ -21,11 +21,13 @@ def inherit(parent: Labels, sent: Labels | None, *, merge: bool) -> dict[str, st
 
 
 def compare(parent: Labels, child: Labels) -> LabelChanges:
-    return LabelChanges(
-        overridden={key: value for key, value in parent.items() if child.get(key, value) != value},
-        added={key: value for key, value in child.items() if key not in parent},
-        skipped={key: value for key, value in parent.items() if key not in child},
-    )
+    overridden, added, skipped = {}, dict(child), {}
+    for key, value in parent.items():
+        if key not in added:
+            skipped[key] = value
+        elif added.pop(key) != value:
+            overridden[key] = value
+    return LabelChanges(overridden, added, skipped)
 
 
 def whole_number(labels: Labels, key: str) -> int:

@@ -3,9 +3,8 @@
 import uuid
 from collections.abc import Mapping
 from datetime import UTC, datetime
-from typing import NamedTuple
 
-from moorage.model.cluster import Cluster, ClusterRequest
+from moorage.model.cluster import ClusterOverview, ClusterRequest
 from moorage.model.errors import ConflictError, ForbiddenError
 from moorage.model.identity import Caller
 from moorage.model.lookup import Page
@@ -16,12 +15,6 @@ from moorage.operations import intake
 from moorage.pki import certificates
 from moorage.services import quotas
 from moorage.services.context import Context, made_up_name
-from moorage.store.database import Transaction
-
-
-class ClusterView(NamedTuple):
-    cluster: Cluster
-    template_labels: Mapping[str, str]
 
 
 def create_cluster(context: Context, caller: Caller, request: ClusterRequest, *, sole_name: bool = False) -> Operation:
@@ -60,18 +53,19 @@ def create_cluster(context: Context, caller: Caller, request: ClusterRequest, *,
         )
 
 
-def list_clusters(context: Context, caller: Caller, page: Page, *, whole: bool) -> list[ClusterView]:
+def list_clusters(context: Context, caller: Caller, page: Page, *, whole: bool) -> list[ClusterOverview]:
     rule = "cluster:detail" if whole else "cluster:get_all"
     context.policy.require(caller, rule)
     with context.database.read() as tx:
-        return _views(tx, tx.clusters.page(context.policy.reach(caller, f"{rule}_all_projects"), page))
+        return tx.clusters.page(context.policy.reach(caller, f"{rule}_all_projects"), page)
 
 
-def get_cluster(context: Context, caller: Caller, reference: str) -> ClusterView:
+def get_cluster(context: Context, caller: Caller, reference: str) -> tuple[ClusterOverview, Mapping[str, str] | None]:
+    """With the faults of its groups, if it has failed."""
     with context.database.read() as tx:
-        cluster = context.find_cluster(tx, caller, reference, "cluster:get_one_all_projects")
+        cluster = context.find(tx.clusters.overviews, "cluster", caller, reference, "cluster:get_one_all_projects")
         context.policy.require(caller, "cluster:get", cluster)
-        return _views(tx, [cluster])[0]
+        return cluster, tx.clusters.faults(cluster.uuid) if cluster.status.failed else None
 
 
 def delete_cluster(context: Context, caller: Caller, reference: str) -> Operation:
@@ -86,8 +80,3 @@ def delete_cluster(context: Context, caller: Caller, reference: str) -> Operatio
         return intake.submit(
             tx, context.queue, cluster, Action.DELETE, caller.user_id, summary, groups=cluster.nodegroups
         )
-
-
-def _views(tx: Transaction, clusters: list[Cluster]) -> list[ClusterView]:
-    labels = tx.templates.labels({cluster.cluster_template_id for cluster in clusters})
-    return [ClusterView(cluster, labels[cluster.cluster_template_id]) for cluster in clusters]

@@ -1,6 +1,7 @@
 """What every use case works with."""
 
 import secrets
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import timedelta
 from pathlib import Path
@@ -10,7 +11,7 @@ from moorage.auth.keystone import Keystone
 from moorage.auth.policy import Policy
 from moorage.drivers.contract import Driver
 from moorage.drivers.registry import Registry
-from moorage.model.cluster import Cluster
+from moorage.model.cluster import Cluster, ClusterOverview
 from moorage.model.errors import ConflictError, NotFoundError
 from moorage.model.identity import Caller
 from moorage.model.template import Template
@@ -18,7 +19,7 @@ from moorage.operations.queue import Queue
 from moorage.pki.sealing import Sealer
 from moorage.store.database import Database, Transaction
 
-Record = TypeVar("Record", Cluster, Template)
+Record = TypeVar("Record", Cluster, ClusterOverview, Template)
 _WORDS = ("anchor", "beacon", "buoy", "cove", "harbour", "jetty", "keel", "lagoon", "pier", "quay", "tide", "wharf")
 
 
@@ -42,20 +43,27 @@ class Context:
         return driver
 
     def find_cluster(self, tx: Transaction, caller: Caller, reference: str, abroad: str | None = None) -> Cluster:
-        """`abroad` is the rule that lets an admin into other projects. A name in their own comes first."""
-        found = tx.clusters.find(reference, caller.project_id)
-        if not found and abroad and self.policy.reach(caller, abroad) is None:
-            found = tx.clusters.find(reference, None)
-        return _only(found, "cluster", reference)
+        return self.find(tx.clusters.find, "cluster", caller, reference, abroad)
+
+    def find_template(self, tx: Transaction, caller: Caller, reference: str, abroad: str | None = None) -> Template:
+        return self.find(tx.templates.find, "cluster template", caller, reference, abroad)
 
     def find_again(self, tx: Transaction, cluster: Cluster) -> Cluster:
         return _only(tx.clusters.find(cluster.uuid, None), "cluster", cluster.name)
 
-    def find_template(self, tx: Transaction, caller: Caller, reference: str, abroad: str | None = None) -> Template:
-        found = tx.templates.find(reference, caller.project_id)
+    def find(
+        self,
+        query: Callable[[str, str | None], list[Record]],
+        kind: str,
+        caller: Caller,
+        reference: str,
+        abroad: str | None,
+    ) -> Record:
+        """`abroad` is the rule that lets an admin into other projects. A name in their own comes first."""
+        found = query(reference, caller.project_id)
         if not found and abroad and self.policy.reach(caller, abroad) is None:
-            found = tx.templates.find(reference)
-        return _only(found, "cluster template", reference)
+            found = query(reference, None)
+        return _only([item for item in found if item.project_id == caller.project_id] or found, kind, reference)
 
 
 def made_up_name(kind: str) -> str:

@@ -1,16 +1,28 @@
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from datetime import UTC, datetime
+from typing import Any
 
 import sqlalchemy as sa
 
-from moorage.model.cluster import Cluster, NodeGroup
-from moorage.model.lookup import Page
-from moorage.model.node_settings import Taint
+from moorage.model.cluster import MASTER_ROLE, Cluster, ClusterOverview, NodeGroup
+from moorage.model.lookup import Page, as_uuid
 from moorage.model.observation import Observation
-from moorage.model.status import Status, check_change
+from moorage.model.status import check_change
 from moorage.store import queries
 from moorage.store.tables import clusters, nodegroups
+from moorage.store.templates import Templates
+
+# Built once: to build a query takes longer than to run it.
+_IN_PROJECT = clusters.c.project_id == sa.func.coalesce(sa.bindparam("project"), clusters.c.project_id)
+_BY_UUID = sa.select(clusters).where(clusters.c.uuid == sa.bindparam("key"), _IN_PROJECT)
+_BY_NAME = sa.select(clusters).where(clusters.c.name == sa.bindparam("key"), _IN_PROJECT)
+_GROUPS = (
+    sa.select(nodegroups)
+    .where(nodegroups.c.cluster_id.in_(sa.bindparam("uuids", expanding=True)))
+    .order_by(nodegroups.c.id)
+)
+_SIZES = _GROUPS.with_only_columns(*nodegroups.c["cluster_id", "role", "node_count", "node_addresses"])
 
 
 class Clusters:
@@ -24,17 +36,25 @@ class Clusters:
         self._connection.execute(nodegroups.insert(), [queries.row_of(nodegroups, item) for item in cluster.nodegroups])
 
     def get(self, uuid: str) -> Cluster | None:
-        return next(iter(self._select(clusters.c.uuid == uuid)), None)
+        return next(iter(self.find(uuid, None)), None)
 
     def find(self, reference: str, project_id: str | None) -> list[Cluster]:
-        return self._select(queries.named(clusters, reference) & queries.in_project(clusters, project_id))
+        return self._with_groups(self._named(reference, project_id))
 
-    def page(self, project_id: str | None, page: Page) -> list[Cluster]:
+    def overviews(self, reference: str, project_id: str | None) -> list[ClusterOverview]:
+        return self._with_totals(self._named(reference, project_id))
+
+    def page(self, project_id: str | None, page: Page) -> list[ClusterOverview]:
         where = queries.in_project(clusters, project_id)
-        return self._with_groups(queries.select_page(self._connection, clusters, where, page))
+        return self._with_totals(queries.select_page(self._connection, clusters, where, page))
+
+    def faults(self, uuid: str) -> dict[str, str]:
+        """The reason of each group that has failed, by its name."""
+        groups = self.nodegroup_page(uuid, None, Page())
+        return {group.name: group.status_reason or "" for group in groups if group.status.failed}
 
     def of_drivers(self, drivers: Collection[str]) -> list[Cluster]:
-        return self._select(clusters.c.driver.in_(drivers))
+        return self._with_groups(self._connection.execute(sa.select(clusters).where(clusters.c.driver.in_(drivers))))
 
     def names_using(self, template_id: str) -> list[tuple[str, str]]:
         """Each with its project's id."""
@@ -43,7 +63,7 @@ class Clusters:
 
     def nodegroup_page(self, cluster_id: str, role: str | None, page: Page) -> list[NodeGroup]:
         where = (nodegroups.c.cluster_id == cluster_id) & (nodegroups.c.role == role if role else sa.true())
-        return [_nodegroup(row) for row in queries.select_page(self._connection, nodegroups, where, page)]
+        return queries.records_of(NodeGroup, queries.select_page(self._connection, nodegroups, where, page))
 
     def count(self, project_id: str | None) -> tuple[int, int]:
         """The clusters, and their nodes."""
@@ -85,28 +105,33 @@ class Clusters:
         """Its groups and keys go with it."""
         self._connection.execute(clusters.delete().where(clusters.c.uuid == uuid))
 
-    def _select(self, where: queries.Condition) -> list[Cluster]:
-        return self._with_groups(self._connection.execute(sa.select(clusters).where(where)).mappings().all())
+    def _with_groups(self, result: sa.Result[Any]) -> list[Cluster]:
+        found, groups = queries.records_of(Cluster, result), defaultdict(list)
+        if found:
+            result = self._connection.execute(_GROUPS, {"uuids": [cluster.uuid for cluster in found]})
+            for group in queries.records_of(NodeGroup, result):
+                groups[group.cluster_id].append(group)
+        for cluster in found:
+            vars(cluster)["nodegroups"] = tuple(groups[cluster.uuid])
+        return found
 
-    def _with_groups(self, rows: Sequence[sa.RowMapping]) -> list[Cluster]:
-        if not rows:
+    def _with_totals(self, result: sa.Result[Any]) -> list[ClusterOverview]:
+        found = queries.records_of(ClusterOverview, result)
+        if not found:
             return []
-        groups = defaultdict(list)
-        query = sa.select(nodegroups).where(nodegroups.c.cluster_id.in_([row["uuid"] for row in rows]))
-        for group in self._connection.execute(query.order_by(nodegroups.c.id)).mappings():
-            groups[group["cluster_id"]].append(_nodegroup(group))
-        return [
-            queries.record_of(Cluster, row, status=Status(row["status"]), nodegroups=tuple(groups[row["uuid"]]))
-            for row in rows
-        ]
+        labels = Templates(self._connection).labels({cluster.cluster_template_id for cluster in found})
+        nothing = {"master_count": 0, "node_count": 0, "master_addresses": (), "node_addresses": ()}
+        fields = {cluster.uuid: vars(cluster) for cluster in found}
+        for own in fields.values():
+            own.update(nothing, template_labels=labels[own["cluster_template_id"]])
+        for uuid, role, count, addresses in self._connection.execute(_SIZES, {"uuids": list(fields)}).all():
+            own, is_master = fields[uuid], role == MASTER_ROLE
+            own["master_count" if is_master else "node_count"] += count
+            own["master_addresses" if is_master else "node_addresses"] += addresses
+        return found
 
-
-def _nodegroup(row: sa.RowMapping) -> NodeGroup:
-    return queries.record_of(
-        NodeGroup,
-        row,
-        status=Status(row["status"]),
-        node_addresses=tuple(row["node_addresses"]),
-        nodes_to_remove=tuple(row["nodes_to_remove"]),
-        node_taints=tuple(Taint(*item) for item in row["node_taints"]),
-    )
+    def _named(self, reference: str, project_id: str | None) -> sa.Result[Any]:
+        uuid = as_uuid(reference)
+        return self._connection.execute(
+            _BY_UUID if uuid else _BY_NAME, {"key": uuid or reference, "project": project_id}
+        )

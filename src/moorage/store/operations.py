@@ -3,7 +3,7 @@ from datetime import UTC, datetime
 import sqlalchemy as sa
 
 from moorage.model.lookup import Page
-from moorage.model.operation import Action, Event, Operation, State
+from moorage.model.operation import Event, Operation, State
 from moorage.store import queries
 from moorage.store.tables import events, operations
 
@@ -20,14 +20,14 @@ class Operations:
         return int(self._connection.execute(insert, queries.row_of(operations, operation)).scalar_one())
 
     def get(self, uuid: str) -> Operation | None:
-        row = self._connection.execute(sa.select(operations).where(operations.c.uuid == uuid)).mappings().first()
-        return _operation(row) if row else None
+        result = self._connection.execute(sa.select(operations).where(operations.c.uuid == uuid))
+        return next(iter(queries.records_of(Operation, result)), None)
 
     def page(self, project_id: str | None, cluster_id: str | None, page: Page) -> list[Operation]:
         where = queries.in_project(operations, project_id)
         if cluster_id:
             where &= operations.c.cluster_id == cluster_id
-        return [_operation(row) for row in queries.select_page(self._connection, operations, where, page)]
+        return queries.records_of(Operation, queries.select_page(self._connection, operations, where, page))
 
     def newest(self, cluster_id: str, count: int) -> list[Operation]:
         return self.page(None, cluster_id, Page(limit=count, descending=True))
@@ -36,7 +36,7 @@ class Operations:
         """In the order accepted."""
         where = _UNFINISHED & (operations.c.cluster_id == cluster_id if cluster_id else sa.true())
         rows = self._connection.execute(sa.select(operations).where(where).order_by(operations.c.id))
-        return [_operation(row) for row in rows.mappings()]
+        return queries.records_of(Operation, rows)
 
     def update(self, uuid: str, **values: object) -> None:
         self._connection.execute(operations.update().where(operations.c.uuid == uuid), values)
@@ -50,9 +50,3 @@ class Operations:
     def events(self, uuid: str) -> list[Event]:
         query = sa.select(events).where(events.c.operation_id == uuid).order_by(events.c.id)
         return [Event(row.time, row.message) for row in self._connection.execute(query)]
-
-
-def _operation(row: sa.RowMapping) -> Operation:
-    return queries.record_of(
-        Operation, row, action=Action(row["action"]), state=State(row["state"]), nodegroups=tuple(row["nodegroups"])
-    )

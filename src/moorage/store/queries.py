@@ -1,18 +1,14 @@
 """What the tables' queries share: paging, and the passage between rows and frozen records."""
 
-from collections.abc import Sequence
-from dataclasses import fields
 from typing import Any, TypeVar
 
 import sqlalchemy as sa
 
-from moorage.model.cluster import Cluster, NodeGroup
 from moorage.model.errors import InvalidError, NotFoundError
 from moorage.model.lookup import Page, as_uuid
-from moorage.model.operation import Operation
-from moorage.model.template import Template
+from moorage.store.column_types import Json
 
-Record = TypeVar("Record", Cluster, NodeGroup, Operation, Template)
+Record = TypeVar("Record")
 Condition = sa.ColumnElement[bool]
 
 
@@ -20,8 +16,13 @@ def row_of(table: sa.Table, record: object) -> dict[str, Any]:
     return {column.name: getattr(record, column.name) for column in table.columns if column.name != "id"}
 
 
-def record_of(kind: type[Record], row: sa.RowMapping, **converted: Any) -> Record:
-    return kind(**{field.name: row[field.name] for field in fields(kind) if field.name in row} | converted)
+def records_of(kind: type[Record], result: sa.Result[Any]) -> list[Record]:
+    """Each column becomes the attribute of its name. A frozen dataclass's constructor would take ten times as long."""
+    names, records = tuple(result.keys()), []
+    for row in result.all():
+        records.append(record := object.__new__(kind))
+        vars(record).update(zip(names, row, strict=True))
+    return records
 
 
 def named(table: sa.Table, reference: str) -> Condition:
@@ -34,9 +35,9 @@ def in_project(table: sa.Table, project_id: str | None) -> Condition:
     return sa.true() if project_id is None else table.c.project_id == project_id
 
 
-def select_page(connection: sa.Connection, table: sa.Table, where: Condition, page: Page) -> Sequence[sa.RowMapping]:
+def select_page(connection: sa.Connection, table: sa.Table, where: Condition, page: Page) -> sa.Result[Any]:
     """The rows after the marker, by key and not by offset, so that a late page costs what the first does."""
-    sortable = [column.name for column in table.columns if not isinstance(column.type, sa.JSON)]
+    sortable = [column.name for column in table.columns if not isinstance(column.type, Json)]
     if page.sort_key not in sortable:
         raise InvalidError(f"Cannot sort by {page.sort_key!r}; the keys are {', '.join(sorted(sortable))}")
     column = table.c[page.sort_key]
@@ -51,7 +52,7 @@ def select_page(connection: sa.Connection, table: sa.Table, where: Condition, pa
         query = query.order_by(column.desc().nulls_last(), table.c.id.desc())
     else:
         query = query.order_by(column.asc().nulls_first(), table.c.id)
-    return connection.execute(query.limit(page.limit)).mappings().all()
+    return connection.execute(query.limit(page.limit))
 
 
 def _after(column: sa.Column[Any], value: Any, ids: sa.Column[int], last_id: int, *, descending: bool) -> Condition:

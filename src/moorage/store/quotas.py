@@ -17,7 +17,7 @@ class Quotas:
 
     def page(self, project_id: str | None, page: Page) -> list[Quota]:
         where = queries.in_project(quotas, project_id)
-        return [Quota(**row) for row in queries.select_page(self._connection, quotas, where, page)]
+        return queries.records_of(Quota, queries.select_page(self._connection, quotas, where, page))
 
     def put(self, project_id: str, hard_limit: int) -> Quota:
         now = datetime.now(UTC)

@@ -1,23 +1,13 @@
 """Today's tables. A change here needs a migration; a test compares the two."""
 
-from datetime import UTC, datetime
 from typing import Any
 
 import sqlalchemy as sa
 
-
-class UtcTime(sa.TypeDecorator[datetime]):
-    """SQLite drops time zones, so every database stores plain UTC."""
-
-    impl = sa.DateTime
-    cache_ok = True
-
-    def process_bind_param(self, value: datetime | None, dialect: sa.Dialect) -> datetime | None:
-        return value and value.astimezone(UTC).replace(tzinfo=None)
-
-    def process_result_value(self, value: datetime | None, dialect: sa.Dialect) -> datetime | None:
-        return value and value.replace(tzinfo=UTC)
-
+from moorage.model.node_settings import Taint
+from moorage.model.operation import Action, State
+from moorage.model.status import Status
+from moorage.store.column_types import Json, UtcTime, Word
 
 metadata = sa.MetaData(
     naming_convention={
@@ -118,7 +108,7 @@ templates = _resource(
     *_optional(sa.Integer, "apiserver_port", "docker_volume_size"),
     *_required(sa.Boolean, "floating_ip_enabled", "master_lb_enabled", "registry_enabled", "tls_disabled"),
     *_required(sa.Boolean, "public", "hidden"),
-    *_required(sa.JSON, "labels"),
+    *_required(Json(), "labels"),
     *_optional(UtcTime, "updated_at"),
 )
 
@@ -126,26 +116,30 @@ clusters = _resource(
     "clusters",
     sa.Column("name", sa.String, nullable=False, index=True),
     _reference("cluster_template_id", "cluster_templates.uuid", "RESTRICT"),
-    *_required(sa.String, "user_id", "template_as_sent", "driver", "status"),
+    *_required(sa.String, "user_id", "template_as_sent", "driver"),
+    *_required(Word(Status), "status"),
     *_required(sa.Integer, "create_timeout"),
     *_optional(sa.String, "keypair", "flavor_id", "master_flavor_id", "fixed_network", "fixed_subnet"),
     *_optional(sa.String, "discovery_url", "status_reason", "health_status"),
     *_optional(sa.String, "stack_id", "api_address", "coe_version", "container_version"),
     *_optional(sa.Integer, "docker_volume_size"),
     *_required(sa.Boolean, "floating_ip_enabled", "master_lb_enabled"),
-    *_required(sa.JSON, "labels", "health_status_reason"),
+    *_required(Json(), "labels", "health_status_reason"),
     *_optional(UtcTime, "updated_at"),
 )
 
 nodegroups = _resource(
     "nodegroups",
     _reference("cluster_id", "clusters.uuid"),
-    *_required(sa.String, "name", "role", "image_id", "status"),
+    *_required(sa.String, "name", "role", "image_id"),
+    *_required(Word(Status), "status"),
     *_required(sa.Integer, "node_count", "min_node_count"),
     *_optional(sa.Integer, "max_node_count", "docker_volume_size"),
     *_optional(sa.String, "flavor_id", "stack_id", "version", "status_reason"),
     *_required(sa.Boolean, "is_default"),
-    *_required(sa.JSON, "labels", "node_labels", "node_taints", "nodes_to_remove", "node_addresses"),
+    *_required(Json(), "labels", "node_labels"),
+    *_required(Json(tuple), "nodes_to_remove", "node_addresses"),
+    *_required(Json(lambda items: tuple(map(Taint._make, items))), "node_taints"),
     *_optional(UtcTime, "updated_at"),
     sa.UniqueConstraint("cluster_id", "name"),
 )
@@ -163,11 +157,13 @@ cluster_keys = sa.Table(
 operations = _resource(
     "operations",
     sa.Column("cluster_id", sa.String, nullable=False, index=True),
-    sa.Column("state", sa.String, nullable=False, index=True),
-    *_required(sa.String, "cluster_name", "action"),
+    sa.Column("state", Word(State), nullable=False, index=True),
+    *_required(sa.String, "cluster_name"),
+    *_required(Word(Action), "action"),
     *_optional(sa.String, "user_id", "reason"),
     *_required(sa.Integer, "timeout_seconds"),
-    *_required(sa.JSON, "nodegroups", "parameters"),
+    *_required(Json(tuple), "nodegroups"),
+    *_required(Json(), "parameters"),
     *_optional(sa.BigInteger, "bytes_done", "bytes_total"),
     *_required(sa.Boolean, "cancel_requested"),
     *_optional(UtcTime, "started_at", "finished_at"),

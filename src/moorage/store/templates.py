@@ -7,6 +7,10 @@ from moorage.model.template import Template
 from moorage.store import queries
 from moorage.store.tables import templates
 
+_LABELS = sa.select(templates.c.uuid, templates.c.labels).where(
+    templates.c.uuid.in_(sa.bindparam("uuids", expanding=True))
+)
+
 
 class Templates:
     """`seen_by` is a project's id, or None to see everything."""
@@ -23,14 +27,13 @@ class Templates:
 
     def find(self, reference: str, seen_by: str | None = None) -> list[Template]:
         query = sa.select(templates).where(queries.named(templates, reference), _visible(seen_by))
-        return [_template(row) for row in self._connection.execute(query).mappings()]
+        return queries.records_of(Template, self._connection.execute(query))
 
     def page(self, seen_by: str | None, page: Page) -> list[Template]:
-        return [_template(row) for row in queries.select_page(self._connection, templates, _visible(seen_by), page)]
+        return queries.records_of(Template, queries.select_page(self._connection, templates, _visible(seen_by), page))
 
     def labels(self, uuids: Collection[str]) -> dict[str, dict[str, str]]:
-        query = sa.select(templates.c.uuid, templates.c.labels).where(templates.c.uuid.in_(uuids))
-        return {row.uuid: row.labels for row in self._connection.execute(query)}
+        return dict(self._connection.execute(_LABELS, {"uuids": list(uuids)}).all())
 
     def delete(self, uuid: str) -> None:
         self._connection.execute(templates.delete().where(templates.c.uuid == uuid))
@@ -38,7 +41,3 @@ class Templates:
 
 def _visible(seen_by: str | None) -> queries.Condition:
     return queries.in_project(templates, seen_by) | (templates.c.public & ~templates.c.hidden)
-
-
-def _template(row: sa.RowMapping) -> Template:
-    return queries.record_of(Template, row)

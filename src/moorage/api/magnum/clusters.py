@@ -1,9 +1,9 @@
 import re
 from typing import Annotated, Any
 
+import msgspec
 from fastapi import APIRouter, Response
 from pydantic import AfterValidator, BaseModel, Field
-from pydantic_core import to_json
 
 from moorage.api.magnum import ansible, common, microversion
 from moorage.api.magnum.common import (
@@ -20,7 +20,7 @@ from moorage.api.magnum.common import (
     Text,
     Time,
 )
-from moorage.model.cluster import DEFAULT_TIMEOUT_MINUTES, ClusterRequest
+from moorage.model.cluster import DEFAULT_TIMEOUT_MINUTES, ClusterOverview, ClusterRequest
 from moorage.model.errors import InvalidError, NotFoundError
 from moorage.model.lookup import as_uuid
 from moorage.services import clusters
@@ -136,12 +136,8 @@ async def list_clusters_whole(call: Call, query: Paging) -> Response:
 
 @router.get("/{cluster}", response_model=Cluster, dependencies=NO_QUERY)
 async def show_cluster(call: Call, cluster: str) -> Response:
-    view = clusters.get_cluster(call.context, call.caller, cluster)
-    record = _record(call, view, whole=True)
-    if view.cluster.status.failed:
-        groups = view.cluster.nodegroups
-        record["faults"] = {group.name: group.status_reason or "" for group in groups if group.status.failed}
-    return _reply(record)
+    found, faults = clusters.get_cluster(call.context, call.caller, cluster)
+    return _reply(_record(call, found, whole=True) | ({} if faults is None else {"faults": faults}))
 
 
 @router.delete("/{cluster}", status_code=204, dependencies=NO_QUERY)
@@ -156,27 +152,25 @@ def check_zero(call: Call, count: int | None) -> None:
 
 
 def _page(call: Call, query: common.PageQuery, *, whole: bool) -> Response:
-    views = clusters.list_clusters(call.context, call.caller, query.page(), whole=whole)
+    found = clusters.list_clusters(call.context, call.caller, query.page(), whole=whole)
     # The Ansible module compares its options with the short list's records.
-    records = [_record(call, view, whole=whole or call.for_ansible) for view in views]
-    return _reply({"clusters": records, **call.next_page([view.cluster for view in views], query)})
+    records = [_record(call, cluster, whole=whole or call.for_ansible) for cluster in found]
+    return _reply({"clusters": records, **call.next_page(found, query)})
 
 
 def _reply(body: dict[str, Any]) -> Response:
     """Past the response model, whose check would double a page's cost. A test holds these to their models."""
-    return Response(to_json(body), media_type="application/json")
+    return Response(msgspec.json.encode(body), media_type="application/json")
 
 
-def _record(call: Call, view: clusters.ClusterView, *, whole: bool) -> dict[str, Any]:
-    cluster = view.cluster
-    masters, workers = cluster.masters, cluster.workers
+def _record(call: Call, cluster: ClusterOverview, *, whole: bool) -> dict[str, Any]:
     record: dict[str, Any] = {
         "uuid": cluster.uuid,
         "name": cluster.name,
         "cluster_template_id": cluster.cluster_template_id,
         "keypair": cluster.keypair,
-        "node_count": sum(group.node_count for group in workers),
-        "master_count": masters.node_count,
+        "node_count": cluster.node_count,
+        "master_count": cluster.master_count,
         "docker_volume_size": cluster.docker_volume_size,
         "labels": cluster.labels,
         "flavor_id": cluster.flavor_id,
@@ -191,7 +185,7 @@ def _record(call: Call, view: clusters.ClusterView, *, whole: bool) -> dict[str,
     }
     if whole:
         record |= {
-            **common.label_changes(view.template_labels, cluster.labels),
+            **common.label_changes(cluster.template_labels, cluster.labels),
             "status_reason": cluster.status_reason,
             "health_status_reason": cluster.health_status_reason,
             "discovery_url": cluster.discovery_url,
@@ -200,8 +194,8 @@ def _record(call: Call, view: clusters.ClusterView, *, whole: bool) -> dict[str,
             "container_version": cluster.container_version,
             "project_id": cluster.project_id,
             "user_id": cluster.user_id,
-            "node_addresses": [address for group in workers for address in group.node_addresses],
-            "master_addresses": masters.node_addresses,
+            "node_addresses": cluster.node_addresses,
+            "master_addresses": cluster.master_addresses,
             "fixed_network": cluster.fixed_network,
             "fixed_subnet": cluster.fixed_subnet,
             "master_lb_enabled": cluster.master_lb_enabled,

@@ -142,7 +142,8 @@ def links(base_url: str, path: str) -> list[dict[str, str]]:
 
 
 def label_changes(parent: labels.Labels, child: labels.Labels) -> dict[str, dict[str, str]]:
-    return {f"labels_{name}": change for name, change in labels.compare(parent, child)._asdict().items()}
+    overridden, added, skipped = labels.compare(parent, child)
+    return {"labels_overridden": overridden, "labels_added": added, "labels_skipped": skipped}
 
 
 async def _call_facts(request: Request) -> CallFacts:
