@@ -1,4 +1,4 @@
-"""Runs inside.py in a guest that has cgroup v2 alone. It takes about half an hour on two cores."""
+"""Runs inside.py in a guest that has cgroup v2 alone. It takes about 40 minutes on two cores."""
 
 import shutil
 

@@ -110,9 +110,8 @@ def test_any_microversion_header_parses_or_raises_value_error(header):
 def test_a_ready_node_that_is_still_tainted_cannot_take_pods():
     node = {"metadata": {}, "status": {"conditions": [{"type": "Ready", "status": "True"}]}}
     assert readiness.node_obstacle(node) is None
-    assert (
-        "not-ready"
-        in readiness.node_view(node | {"spec": {"taints": [{"key": "node.kubernetes.io/not-ready"}]}}).obstacle
+    assert "not-ready" in readiness.node_obstacle(
+        node | {"spec": {"taints": [{"key": "node.kubernetes.io/not-ready"}]}}
     )
 
 
