@@ -3,7 +3,7 @@ BIN := .venv/bin
 READY := .venv/.ready
 DEV_READY := .venv/.dev-ready
 
-.PHONY: up down test check format bench test-lifecycle test-clients test-install test-cgroup2 lock
+.PHONY: up down test check format bench test-lifecycle test-charts test-clients test-install test-cgroup2 lock
 
 up: $(READY) ## Set up, start the server, and make a cluster
 	@$(BIN)/moorage up $(ARGS)
@@ -27,9 +27,13 @@ format: $(DEV_READY)
 bench: $(DEV_READY) ## The figures of docs/performance.md
 	$(BIN)/python -m bench.clusters
 	$(BIN)/python -m bench.api
+	$(BIN)/python -m bench.charts
 
 test-lifecycle: $(DEV_READY) ## Real clusters against kills, reboots and bad input; up and down; image pulls
 	$(BIN)/pytest tests/lifecycle $(ARGS)
+
+test-charts: $(DEV_READY) ## Armada manifests on a real cluster, with Helm 3 and 4
+	$(BIN)/pytest tests/charts $(ARGS)
 
 test-clients: $(DEV_READY) ## Magnum's real clients, Keystone, our Ansible collection and schemathesis
 	$(BIN)/pytest tests/clients $(ARGS)

@@ -1,45 +1,25 @@
 """Pods pull from Debian's docker-registry, which listens on loopback. Nodes' egress is off."""
 
 import http.server
-import json
-import subprocess
 import threading
-from contextlib import suppress
 
 import httpx2
 import pytest
 
-from moorage.tools.catalog import DebianBundle
 from tests.support import archives, host
 from tests.support.kubectl import Kubectl, fetch_script, pod
-from tests.support.server import eventually, free_port
+from tests.support.registry import registry as running_registry
+from tests.support.server import eventually
 
 GREET = 'read -r greeting </greeting; echo "$greeting"'
 
 
 @pytest.fixture(scope="module")
 def registry(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("registry")
-    unpacked = host.toolbox().fetch_bundle(DebianBundle("docker-registry", ("docker-registry",)), lambda *_: None)
-    address = f"127.0.0.1:{free_port()}"
-    config = {"version": 0.1, "storage": {"filesystem": {"rootdirectory": str(folder)}}, "http": {"addr": address}}
-    (folder / "config.yml").write_text(json.dumps(config))
-    command = [unpacked / "usr/bin/docker-registry", "serve", folder / "config.yml"]
-    with (
-        subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process,
-        httpx2.Client(base_url=f"http://{address}/v2", trust_env=False) as web,
-    ):
-        try:
-
-            def answers():
-                with suppress(httpx2.TransportError):
-                    return web.get("/").is_success
-
-            eventually(answers, "the registry")
+    with running_registry(tmp_path_factory.mktemp("registry")) as port:
+        with httpx2.Client(base_url=f"http://127.0.0.1:{port}/v2", trust_env=False) as web:
             push(web, "app", archives.Image("hello from the registry", host.program("busybox").read_bytes()))
-            yield address
-        finally:
-            process.kill()
+        yield f"127.0.0.1:{port}"
 
 
 def push(web, name, image):

@@ -64,6 +64,11 @@ def power_off(cgroup):
     eventually(all_dead, "the cluster's processes to end")
 
 
+def kill_program(cgroup, name):
+    (pid,) = [pid for pid in cgroup.pids() if is_alive(pid) and Path(f"/proc/{pid}/comm").read_text().strip() == name]
+    os.kill(pid, signal.SIGKILL)
+
+
 def is_alive(pid):
     with suppress(FileNotFoundError, ProcessLookupError):
         return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"

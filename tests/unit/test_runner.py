@@ -48,7 +48,12 @@ def create(database, driver, tmp_path):
         for _ in range(20):
             if runner is None or new_server_each_step:
                 runner = Runner(
-                    database, SimpleNamespace(get=lambda _: driver), sealer, SimpleNamespace(bell=Bell()), tmp_path
+                    database,
+                    SimpleNamespace(get=lambda _: driver),
+                    sealer,
+                    SimpleNamespace(bell=Bell()),
+                    tmp_path,
+                    None,
                 )
             if runner.take_step(operation.uuid):
                 break

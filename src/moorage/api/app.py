@@ -1,9 +1,10 @@
 """Puts the routes, the error bodies and the front door together."""
 
+from functools import cache
 from typing import Any
 
 from fastapi import FastAPI
-from starlette.types import ASGIApp
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 import moorage
 from moorage.api import errors, front_door
@@ -39,7 +40,20 @@ def create_app(context: Context) -> ASGIApp:
     app.include_router(keystone.router, prefix="/identity", responses=keystone.RESPONSES)
     errors.install_handlers(app)
     _describe_authentication(app)
-    return front_door.FrontDoor(app, context)
+    magnum = front_door.FrontDoor(app, context)
+
+    @cache
+    def armada() -> ASGIApp:
+        """Built on its first request, to keep an idle server small."""
+        from moorage.api.armada.app import ArmadaApp
+
+        return ArmadaApp(context)
+
+    async def dispatch(scope: Scope, receive: Receive, send: Send) -> None:
+        is_armadas = f"{scope.get('path')}/".startswith(("/armada/", "/api/", "/versions/"))
+        await (armada() if is_armadas else magnum)(scope, receive, send)
+
+    return dispatch
 
 
 def _describe_authentication(app: FastAPI) -> None:

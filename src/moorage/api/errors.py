@@ -23,7 +23,7 @@ from moorage.model.errors import (
     UnavailableError,
 )
 
-_STATUSES = {
+STATUSES = {
     InvalidError: 400,
     UnauthenticatedError: 401,
     ForbiddenError: 403,
@@ -71,7 +71,7 @@ def error_reply(request: Request, status: int, message: str, headers: Mapping[st
 
 def refusal(request: Request, error: MoorageError) -> JSONResponse:
     headers = {"Retry-After": str(error.seconds)} if isinstance(error, ThrottledError) else None
-    return error_reply(request, _STATUSES.get(type(error), 500), str(error), headers)
+    return error_reply(request, STATUSES.get(type(error), 500), str(error), headers)
 
 
 def _keystone_reply(request: Request, status: int, message: str, headers: Mapping[str, str] | None) -> JSONResponse:

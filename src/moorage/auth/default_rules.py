@@ -55,7 +55,16 @@ DEFAULT_RULES = {
     **_each("quota", "get_all create update delete", _ADMIN),
     "stats:get_all": _READER,
     "magnum-service:get_all": _ADMIN,
-    # Moorage's own.
+    # Armada's, for the operator's kubeconfig.
+    "admin_required": "role:admin or role:admin_ucp",
+    "service_or_admin": "rule:admin_required or role:service",
+    "admin_viewer": "rule:service_or_admin or role:admin_ucp_viewer",
+    **_each("armada", "create_endpoints test_release test_manifest rollback_release", "rule:admin_required"),
+    **_each("armada", "validate_manifest get_release", "rule:admin_viewer"),
+    "tiller:get_status": "rule:admin_viewer",
+    # Moorage's own. Whoever may have a cluster's kubeconfig may as well apply to it.
+    "cluster:change_releases": "rule:certificate:create",
+    "cluster:get_releases": _READER,
     "cluster:load_image": _MEMBER,
     **_each("operation", "get get_all", _READER),
     **_each("user", "get get_all create update delete", _ADMIN),

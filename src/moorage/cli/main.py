@@ -7,12 +7,17 @@ import typer
 
 import moorage
 from moorage.cli import cluster, doctor, env, lifecycle, nodegroup, operation, site, template, user
+from moorage.cli.armada import commands as armada
+from moorage.cli.armada import options as armada_options
 from moorage.cli.options import group
 from moorage.model.errors import MoorageError
 
 app = group("Makes container clusters and keeps them running. Start with: moorage up", add_completion=True)
 for command in (lifecycle.up, lifecycle.down, env.env, lifecycle.serve, doctor.doctor, site.stats):
     app.command()(command)
+for work in (armada.apply, armada.plan, armada.validate, armada.rollback, armada.delete, armada.tiller):
+    app.command()(work)
+app.command("test")(armada.run_tests)
 app.add_typer(cluster.app, name="cluster")
 app.add_typer(template.app, name="template")
 app.add_typer(nodegroup.app, name="nodegroup")
@@ -30,11 +35,18 @@ def _show_version(asked: bool) -> None:
 
 @app.callback()
 def _options(
+    command: typer.Context,
     version: Annotated[
         bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Print the version.")
     ] = False,
+    api: armada_options.UseApi = False,
+    url: armada_options.Url = None,
+    token: armada_options.Token = None,
+    debug: armada_options.Debug = False,
 ) -> None:
-    pass
+    if url and not api:
+        raise typer.BadParameter("--url is for --api; other commands take their server from MOORAGE_URL")
+    command.obj = armada_options.Remote(api, url, token, debug)
 
 
 def main() -> None:

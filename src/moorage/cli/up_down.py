@@ -12,6 +12,7 @@ from moorage.cli.output import confirm, say
 from moorage.cli.progress import Progress
 from moorage.client import ApiError, Client, Cluster, OperationFailedError
 from moorage.model.errors import MoorageError
+from moorage.model.lifecycle import WITHOUT_STATUS
 from moorage.server import background
 from moorage.server import settings as settings_file
 from moorage.server.home import Home
@@ -138,7 +139,7 @@ def _wait_until_usable(client: Client, cluster: Cluster, progress: Progress) -> 
     deadline = time.monotonic() + _NOTICE_SECONDS
     while True:
         if cluster.status.endswith("_IN_PROGRESS"):
-            changes = (item for item in client.operations.list(cluster.uuid) if item.action != "load-image")
+            changes = (item for item in client.operations.list(cluster.uuid) if item.action not in WITHOUT_STATUS)
             client.operations.wait(next(changes).id, on_progress=progress.follow)
         elif cluster.status.endswith("_COMPLETE") and _api_may_answer(cluster):
             return cluster

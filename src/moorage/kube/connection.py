@@ -1,14 +1,14 @@
 """How to reach one cluster's API server."""
 
 import base64
-import os
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 
 import httpx2
 from lightkube import AsyncClient, KubeConfig
 from lightkube.config.models import Cluster, User
+
+from moorage.kube.memory_file import in_memory
 
 FIELD_MANAGER = "moorage"
 
@@ -23,7 +23,7 @@ class Access:
 
 def open_client(access: Access) -> AsyncClient:
     with ExitStack() as stack:
-        certificate, key = (stack.enter_context(_in_memory(text)) for text in (access.certificate, access.key))
+        certificate, key = (stack.enter_context(in_memory(text)) for text in (access.certificate, access.key))
         config = KubeConfig.from_one(
             cluster=Cluster(
                 server=access.server, certificate_auth_data=base64.b64encode(access.authority.encode()).decode()
@@ -31,12 +31,3 @@ def open_client(access: Access) -> AsyncClient:
             user=User(client_cert=certificate, client_key=key),
         )
         return AsyncClient(config, field_manager=FIELD_MANAGER, trust_env=False, timeout=httpx2.Timeout(60))
-
-
-@contextmanager
-def _in_memory(text: str) -> Iterator[str]:
-    """A path for `text`: OpenSSL reads keys only from files, and ours must not touch the disk."""
-    with os.fdopen(os.memfd_create("pem"), "w") as file:
-        file.write(text)
-        file.flush()
-        yield f"/proc/self/fd/{file.fileno()}"

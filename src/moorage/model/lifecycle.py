@@ -12,6 +12,7 @@ from moorage.model.operation import Action, Operation
 from moorage.model.status import Status
 
 Record = TypeVar("Record", Cluster, NodeGroup)
+WITHOUT_STATUS = (Action.LOAD_IMAGE, Action.APPLY)
 QUEUED = "Waiting for its turn"
 
 
@@ -35,7 +36,7 @@ _OF_GROUP = _OF_CLUSTER | {Action.CREATE_NODEGROUP: _CREATE, Action.DELETE_NODEG
 
 def sets_status(operation: Operation) -> bool:
     """Once a delete has asked for a cancel, the statuses are the delete's."""
-    return operation.action is not Action.LOAD_IMAGE and not operation.cancel_requested
+    return operation.action not in WITHOUT_STATUS and not operation.cancel_requested
 
 
 def accepted(cluster: Cluster, operation: Operation) -> Cluster:

@@ -18,6 +18,7 @@ class Action(StrEnum):
     ROTATE_CREDENTIAL = "rotate-credential"
     RESTART = "restart"
     LOAD_IMAGE = "load-image"
+    APPLY = "apply"
     DELETE = "delete"
 
 

@@ -11,7 +11,12 @@ from moorage.model.operation import Action, Operation
 from moorage.operations.queue import Queue
 from moorage.store.database import Transaction
 
-_OWN_MINUTES = {Action.RESTART: 10, Action.DELETE: DEFAULT_TIMEOUT_MINUTES, Action.LOAD_IMAGE: DEFAULT_TIMEOUT_MINUTES}
+_OWN_MINUTES = {
+    Action.APPLY: 7 * 24 * 60,  # Each chart has a limit of its own.
+    Action.RESTART: 10,
+    Action.DELETE: DEFAULT_TIMEOUT_MINUTES,
+    Action.LOAD_IMAGE: DEFAULT_TIMEOUT_MINUTES,
+}
 
 
 def submit(

@@ -59,6 +59,10 @@ class Journal:
                 tx.clusters.set_observed(cluster, seen)
             self._facts = facts
 
+    def keep(self, **results: object) -> None:
+        with self._database.write() as tx:
+            tx.operations.update(self._operation.uuid, parameters={**self._operation.parameters, **results})
+
     def finish(self, state: State, reason: str) -> None:
         with self._database.write() as tx:
             tx.operations.update(

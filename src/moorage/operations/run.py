@@ -68,7 +68,7 @@ class Run:
 
     def progress(self, doing: str, done: int, total: int) -> None:
         self._check_deadline(f"at the step: {doing}")
-        self._check_interrupted()
+        self.check_interrupted()
         self.journal.note(doing, done, total)
 
     def close(self) -> None:
@@ -136,7 +136,7 @@ class Run:
             self._check_deadline(f"waiting for {wait.subject}{log}")
             self._changed.wait(driver.observe_every_seconds)
             self._changed.clear()
-            self._check_interrupted()
+            self.check_interrupted()
             step = self._plan(driver, target)
             if not isinstance(step, steps.Wait) or step.subject != wait.subject:
                 return
@@ -147,7 +147,7 @@ class Run:
         if datetime.now(UTC) > self._deadline:
             raise MoorageError(f"Timed out after {self._operation.timeout_seconds // 60} min {where}")
 
-    def _check_interrupted(self) -> None:
+    def check_interrupted(self) -> None:
         if self._stopping.is_set():
             raise InterruptedRun
         if time.monotonic() >= self._cancel_check_due:

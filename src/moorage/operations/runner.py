@@ -8,8 +8,9 @@ from pathlib import Path
 from moorage.drivers.contract import Target
 from moorage.drivers.registry import Registry
 from moorage.model.errors import MoorageError
-from moorage.model.operation import Operation, State
+from moorage.model.operation import Action, Operation, State
 from moorage.model.status import Status
+from moorage.operations import applying
 from moorage.operations.journal import Journal
 from moorage.operations.queue import Queue
 from moorage.operations.run import InterruptedRun, Run
@@ -20,8 +21,16 @@ log = logging.getLogger(__name__)
 
 
 class Runner:
-    def __init__(self, database: Database, drivers: Registry, sealer: Sealer, queue: Queue, uploads: Path) -> None:
-        self._queue = queue
+    def __init__(
+        self,
+        database: Database,
+        drivers: Registry,
+        sealer: Sealer,
+        queue: Queue,
+        uploads: Path,
+        charts: applying.GetChartWork,
+    ) -> None:
+        self._queue, self._charts = queue, charts
         self._database, self._drivers, self._sealer, self._uploads = database, drivers, sealer, uploads
         self._runs: dict[str, Run] = {}
         self._in_hand: set[str] = set()
@@ -76,6 +85,10 @@ class Runner:
                 (template,) = tx.templates.find(cluster.cluster_template_id)
                 keys = tx.keys.get(cluster.uuid, self._sealer)
             target = Target(cluster=cluster, template=template, keys=keys, progress=run.progress)
+            if operation.action is Action.APPLY:
+                request = self._uploads / operation.parameters["upload"]
+                words = applying.run(self._charts(), target, request, self._sealer, run.journal, run.check_interrupted)
+                return State.SUCCEEDED, words
             closing_words = run.advance(self._drivers.get(cluster.driver), target)
         except InterruptedRun:
             return None

@@ -8,6 +8,7 @@ from itertools import takewhile
 from moorage.drivers.contract import Capability
 from moorage.drivers.registry import Registry
 from moorage.model.cluster import Cluster
+from moorage.model.lifecycle import WITHOUT_STATUS
 from moorage.model.operation import Action, State
 from moorage.model.status import Status
 from moorage.operations import intake
@@ -68,7 +69,7 @@ class Watcher:
         """When the latest unbroken run of them ended, newest first."""
         with self._database.read() as tx:
             newest = tx.operations.newest(cluster.uuid, 100)
-        changes = (item for item in newest if item.action is not Action.LOAD_IMAGE)
+        changes = (item for item in newest if item.action not in WITHOUT_STATUS)
         failures = takewhile(lambda item: (item.action, item.state) == (Action.RESTART, State.FAILED), changes)
         return [item.finished_at for item in failures if item.finished_at]
 

@@ -59,6 +59,7 @@ def serve(settings: Settings, *, background: bool) -> None:
             policy=policy,
             keystone=keystone,
             token_lifetime=timedelta(seconds=settings.token_seconds),
+            charts=wiring.lazy_chart_work(settings),
             default_quota=settings.max_clusters_per_project,
         )
         # Under Keystone nobody can log in as this admin, who only owns the built-in templates.
@@ -124,7 +125,7 @@ def _open_sealer(home: Home, database: Database) -> Sealer:
 
 
 def _start_operations(context: Context, stack: ExitStack) -> None:
-    runner = Runner(context.database, context.drivers, context.sealer, context.queue, context.uploads)
+    runner = Runner(context.database, context.drivers, context.sealer, context.queue, context.uploads, context.charts)
     runner.sweep_uploads()
     context.queue.start(runner.take_step)
     watcher = Watcher(context.database, context.drivers, context.queue)

@@ -13,6 +13,10 @@ from moorage.model.errors import MoorageError
 from moorage.tools.toolbox import Toolbox
 
 FILE_NAME = "moorage.toml"
+_PATHS = {
+    *("home", "cache", "programs_dir", "policy_file", "keystone_ca_file", "helm_program", "chart_ca_file"),
+    *("ssh_key_path", "armada_kubeconfig", "armada_allowed_folders"),
+}
 
 
 def _xdg(variable: str, fallback: str) -> Path:
@@ -55,6 +59,14 @@ class Settings(BaseSettings):
     keystone_url: str | None = Field(None, pattern=r"^https?://[^\s/]+\S*$")
     keystone_ca_file: FullPath | None = None
     keystone_cache_seconds: int = Field(60, ge=0)
+    helm_program: FullPath | None = None
+    helm_processes: int = Field(8, ge=1, le=1000)
+    lock_acquire_timeout: int = Field(60, ge=0)
+    chart_ca_file: FullPath | None = None
+    ssh_key_path: FullPath | None = None
+    armada_kubeconfig: FullPath | None = None
+    armada_allowed_hosts: Annotated[list[str], NoDecode, BeforeValidator(_split)] = []
+    armada_allowed_folders: Annotated[list[FullPath], NoDecode, BeforeValidator(_split)] = []
     url: str | None = None
     token: str | None = Field(None, repr=False)
 
@@ -108,8 +120,11 @@ def _read(path: Path) -> dict[str, Any]:
         raise MoorageError(f"{path} is not UTF-8 text; save it as that") from None
     except (OSError, tomllib.TOMLDecodeError) as error:
         raise MoorageError(f"Cannot read the settings in {path}: {error}") from None
+
     # A relative path is beside the file, whichever folder a command runs in.
-    for key in ("home", "cache", "programs_dir", "policy_file", "keystone_ca_file"):
-        if isinstance(values.get(key), str):
-            values[key] = path.parent / Path(values[key]).expanduser()
+    def beside(value: object) -> object:
+        return path.parent / Path(value).expanduser() if isinstance(value, str) else value
+
+    for key in values.keys() & _PATHS:
+        values[key] = [*map(beside, values[key])] if isinstance(values[key], list) else beside(values[key])
     return values

@@ -1,11 +1,18 @@
 """Builds the parts from the settings."""
 
+from functools import cache
+from typing import TYPE_CHECKING
+
 from moorage.auth import policy
 from moorage.auth.keystone import Keystone
 from moorage.drivers.contract import DriverContext
 from moorage.drivers.registry import Registry
+from moorage.operations.applying import GetChartWork
 from moorage.server.home import Home
 from moorage.server.settings import Settings
+
+if TYPE_CHECKING:
+    from moorage.operations.chart_work import ChartWork
 
 
 def load_drivers(settings: Settings) -> Registry:
@@ -28,3 +35,14 @@ def load_keystone(settings: Settings) -> Keystone | None:
     if settings.keystone_url is None:
         return None
     return Keystone(settings.keystone_url, settings.keystone_ca_file, settings.keystone_cache_seconds)
+
+
+def lazy_chart_work(settings: Settings) -> GetChartWork:
+    @cache
+    def chart_work() -> "ChartWork":
+        from moorage.operations.chart_work import ChartWork
+        from moorage.server.chart_setup import chart_setup
+
+        return ChartWork(chart_setup(settings, lambda *_: None, for_others=True), settings.armada_kubeconfig)
+
+    return chart_work

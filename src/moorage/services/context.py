@@ -15,6 +15,7 @@ from moorage.model.cluster import Cluster, ClusterOverview
 from moorage.model.errors import ConflictError, NotFoundError
 from moorage.model.identity import Caller
 from moorage.model.template import Template
+from moorage.operations.applying import GetChartWork
 from moorage.operations.queue import Queue
 from moorage.pki.sealing import Sealer
 from moorage.store.database import Database, Transaction
@@ -35,6 +36,7 @@ class Context:
     """None where identity is built in."""
     token_lifetime: timedelta
     default_quota: int
+    charts: GetChartWork
 
     def driver_for(self, caller: Caller, name: str) -> Driver:
         """The driver, for a use that gives the caller power over its machines."""

@@ -1,0 +1,1 @@
+"""Armada's REST API. It is an application of its own, built on its first request."""

@@ -1,0 +1,90 @@
+"""Armada's three forms of error body."""
+
+from collections.abc import Sequence
+from http import HTTPStatus
+
+from fastapi import FastAPI, Request
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse
+from starlette.exceptions import HTTPException
+
+from moorage.api.errors import STATUSES
+from moorage.api.problems import explain
+from moorage.charts.documents.problems import Problem
+from moorage.model.errors import MoorageError
+
+_MESSAGE_NAMES = {"reference": "ARM001"}
+
+
+def short(status: int, message: str) -> JSONResponse:
+    return JSONResponse({"type": "error", "message": _printable(message), "retry": False}, status)
+
+
+def long(status: int, message: str, kind: str) -> JSONResponse:
+    message, phrase = _printable(message), HTTPStatus(status).phrase
+    body = {
+        "kind": "status",
+        "apiVersion": "v1.0",
+        "metadata": {},
+        "status": "Failure",
+        "message": message,
+        "reason": phrase,
+        "details": {"errorType": kind, "errorCount": 1, "messageList": [{"message": message, "error": True}]},
+        "code": f"{status} {phrase}",
+        "retry": status >= 500,
+    }
+    return JSONResponse(body, status)
+
+
+def validation(problems: Sequence[Problem]) -> JSONResponse:
+    messages = [
+        {
+            "kind": "ValidationMessage",
+            "name": _MESSAGE_NAMES.get(problem.kind, "ARM100"),
+            "message": _printable(str(problem)),
+            "error": problem.kind != "warning",
+            "level": "Warning" if problem.kind == "warning" else "Error",
+            "documents": [{"schema": problem.document[0], "name": problem.document[1]}] if problem.document else [],
+            "diagnostic": f"{problem.place} {problem.path}".strip(),
+        }
+        for problem in problems
+    ]
+    errors = sum(problem.kind != "warning" for problem in problems)
+    body = {
+        "kind": "Status",
+        "apiVersion": "v1.0",
+        "metadata": {},
+        "status": "Failure" if errors else "Success",
+        "reason": "Validation",
+        "message": f"The documents are {'not ' * bool(errors)}valid",
+        "code": 400 if errors else 200,
+        "details": {"errorCount": errors, "messageList": messages},
+    }
+    return JSONResponse(body, 400 if errors else 200)
+
+
+def refusal(error: MoorageError) -> JSONResponse:
+    status = next((STATUSES[kind] for kind in type(error).__mro__ if kind in STATUSES), 500)
+    return long(403, str(error), "Forbidden") if status in (401, 403) else short(status, str(error))
+
+
+def install_handlers(app: FastAPI) -> None:
+    @app.exception_handler(MoorageError)
+    async def refused(request: Request, error: MoorageError) -> JSONResponse:
+        return refusal(error)
+
+    @app.exception_handler(RequestValidationError)
+    async def malformed(request: Request, error: RequestValidationError) -> JSONResponse:
+        return short(400, explain(error.errors()))
+
+    @app.exception_handler(HTTPException)
+    async def unrouted(request: Request, error: HTTPException) -> JSONResponse:
+        return short(error.status_code, error.detail)
+
+    @app.exception_handler(Exception)
+    async def fault(request: Request, error: Exception) -> JSONResponse:
+        return long(500, "The server met a fault; its log has the details", type(error).__name__)
+
+
+def _printable(message: str) -> str:
+    return message.encode(errors="replace").decode()

@@ -1,0 +1,214 @@
+import asyncio
+from collections import defaultdict
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from typing import Annotated, Any, TypeVar
+
+from anyio import CapacityLimiter, to_thread
+from fastapi import APIRouter, Depends, HTTPException, Query, Request, Response
+from fastapi.responses import JSONResponse
+from pydantic import BaseModel, Field, ValidationError
+
+from moorage.api.armada import replies
+from moorage.api.magnum.common import OPERATION_HEADER
+from moorage.charts.deploy import Options
+from moorage.charts.documents.document import Text
+from moorage.charts.documents.load import Input
+from moorage.charts.documents.problems import ManifestError
+from moorage.charts.documents.reader import MOST_BYTES
+from moorage.charts.maintenance import Rollback
+from moorage.model.errors import InvalidError, MoorageError
+from moorage.model.operation import Operation
+from moorage.services import armada, operations
+from moorage.services.armada import Armada
+
+Result = TypeVar("Result")
+Model = TypeVar("Model", bound=BaseModel)
+router = APIRouter(prefix="/api/v1.0")
+_YAML = ("application/x-yaml", "application/yaml", "text/yaml")
+# These calls may take an hour, so they do not share the threads of Magnum's.
+_THREADS = CapacityLimiter(32)
+_LOOK_SECONDS = 2
+Seconds = Annotated[int | None, Field(ge=0, le=10**8)]
+
+
+class ApplyQuery(BaseModel):
+    disable_update_pre: bool = False
+    disable_update_post: bool = False
+    enable_chart_cleanup: bool = False
+    wait: bool = False
+    dry_run: bool = False
+    timeout: Seconds = None
+    target_manifest: str | None = None
+    set: list[str] = Field([], description="Overrides for a YAML body; Moorage's own addition")
+
+
+class RollbackQuery(BaseModel):
+    version: int = Field(0, ge=0)
+    timeout: Seconds = None
+    wait: bool = False
+    force: bool = False
+    recreate_pods: bool = False
+    dry_run: bool = False
+    namespace: str | None = None
+
+
+class References(BaseModel):
+    hrefs: list[str]
+    overrides: list[str] | None = None
+
+
+class Reference(BaseModel):
+    href: str
+
+
+def _allowed(rule: str) -> Any:
+    def open_service(request: Request) -> Armada:
+        state = request.state
+        return Armada(state.context, state.caller, state.cluster, rule)
+
+    return Depends(open_service)
+
+
+@router.post("/apply")
+async def apply(
+    request: Request,
+    service: Annotated[Armada, _allowed("armada:create_endpoints")],
+    query: Annotated[ApplyQuery, Query()],
+) -> Response:
+    body, settings = await _body(request), query.set
+    if _media(request) == "application/json":
+        references = _parse(References, body, '{"hrefs": [...], "overrides": [...]}')
+        documents, settings = await _slowly(service.read, references.hrefs), [*settings, *(references.overrides or ())]
+    elif _media(request) in _YAML:
+        documents = [Text("body", body)]
+    else:
+        raise HTTPException(415, "The body must be application/x-yaml, or application/json with hrefs")
+    given = Input(documents=documents, settings=settings, target_manifest=query.target_manifest, timeout=query.timeout)
+    options = Options(
+        sequence_all=query.wait,
+        cleanup=query.enable_chart_cleanup,
+        skip_pre_actions=query.disable_update_pre,
+        skip_post_actions=query.disable_update_post,
+    )
+    answer = await _slowly(partial(service.apply, given, options, dry_run=query.dry_run))
+    if not isinstance(answer, Operation):
+        return JSONResponse({"message": answer})
+    try:
+        reply = JSONResponse({"message": await _ending(request, service, answer.uuid)})
+    except MoorageError as error:
+        reply = replies.refusal(error)
+    reply.headers[OPERATION_HEADER] = answer.uuid
+    return reply
+
+
+@router.post("/validatedesign")
+async def validate(request: Request, service: Annotated[Armada, _allowed("armada:validate_manifest")]) -> Response:
+    documents = [Text("body", body := await _body(request))]
+    if _media(request) == "application/json":
+        documents = await _slowly(service.read, [_parse(Reference, body, '{"href": ...}').href])
+    try:
+        return replies.validation(await _slowly(service.validate, Input(documents=documents)))
+    except ManifestError as error:
+        if any(problem.kind == "syntax" for problem in error.problems):
+            raise
+        return replies.validation(error.problems)
+
+
+@router.get("/releases")
+async def list_releases(service: Annotated[Armada, _allowed("armada:get_release")]) -> dict[str, Any]:
+    names = defaultdict(list)
+    for release in await _slowly(service.releases):
+        names[release.namespace].append(release.name)
+    return {"releases": names}
+
+
+@router.get("/status")
+async def show_status(service: Annotated[Armada, _allowed("tiller:get_status")]) -> dict[str, Any]:
+    return {"tiller": {"state": True, "version": await _slowly(service.helm_version)}}
+
+
+@router.get("/test/{release}")
+@router.get("/test/{namespace}/{release}")
+async def run_release_tests(
+    request: Request, service: Annotated[Armada, _allowed("armada:test_release")], release: str, cleanup: bool = False
+) -> dict[str, str]:
+    tests = await _slowly(partial(service.test_release, release, request.path_params.get("namespace"), cleanup=cleanup))
+    if tests.failed:
+        return {
+            "result": f"FAILED: {release}",
+            "message": "MESSAGE: Test Fail",
+            "reason": next(iter(tests.failed.values())),
+        }
+    return {"result": f"PASSED: {release}", "message": "MESSAGE: Test Pass"}
+
+
+@router.post("/tests")
+async def run_manifest_tests(
+    request: Request,
+    service: Annotated[Armada, _allowed("armada:test_manifest")],
+    target_manifest: str | None = None,
+    enable_all: bool = False,
+    cleanup: bool = False,
+) -> dict[str, Any]:
+    given = Input(documents=[Text("body", await _body(request))], target_manifest=target_manifest)
+    tests = await _slowly(partial(service.test_manifest, given, enable_all=enable_all, cleanup=cleanup))
+    return {"tests": {name: [release.name for release in found] for name, found in tests._asdict().items()}}
+
+
+@router.post("/rollback/{release}")
+async def roll_back(
+    service: Annotated[Armada, _allowed("armada:rollback_release")],
+    release: str,
+    query: Annotated[RollbackQuery, Query()],
+) -> dict[str, str]:
+    how = Rollback(query.version, query.timeout or 300, query.wait, query.force, query.recreate_pods, query.dry_run)
+    await _slowly(service.roll_back, release, query.namespace, how)
+    return {"message": f"{'(dry run) ' * query.dry_run}Rollback of {release} complete."}
+
+
+@router.get("/health", status_code=204)
+async def check_health() -> None:
+    pass
+
+
+@router.get("/metrics")
+def show_metrics(request: Request) -> Response:
+    text = armada.metrics(request.state.context, request.state.caller, request.state.cluster)
+    return Response(text, media_type="text/plain; version=0.0.4")
+
+
+async def _slowly(function: Callable[..., Result], *arguments: object) -> Result:
+    return await to_thread.run_sync(function, *arguments, limiter=_THREADS)
+
+
+async def _ending(request: Request, service: Armada, operation_id: str) -> dict[str, Any]:
+    changed = asyncio.Event()
+    ring = partial(asyncio.get_running_loop().call_soon_threadsafe, changed.set)
+    with operations.listening(request.state.context, operation_id, ring):
+        while (message := service.message_of(operation_id)) is None:
+            with suppress(TimeoutError):
+                await asyncio.wait_for(changed.wait(), _LOOK_SECONDS)
+            changed.clear()
+    return message
+
+
+def _media(request: Request) -> str:
+    return request.headers.get("Content-Type", "").partition(";")[0].strip().lower()
+
+
+async def _body(request: Request) -> bytes:
+    body = bytearray()
+    async for chunk in request.stream():
+        body += chunk
+        if len(body) > MOST_BYTES:
+            raise InvalidError(f"The body is larger than the limit of {MOST_BYTES >> 20} MiB")
+    return bytes(body)
+
+
+def _parse(model: type[Model], body: bytes, form: str) -> Model:
+    try:
+        return model.model_validate_json(body)
+    except ValidationError:
+        raise InvalidError(f"A JSON body must be of the form {form}") from None

@@ -1,0 +1,1 @@
+"""Armada's manifests, from their documents to Helm releases that are ready."""

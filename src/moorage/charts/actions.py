@@ -1,0 +1,87 @@
+"""Deletes and makes single objects around an upgrade."""
+
+import time
+from collections.abc import Iterable, Sequence
+
+from moorage.charts import drift, ownership
+from moorage.charts.manifest import ReleaseId, Selection
+from moorage.charts.ownership import CONTROLLERS, WORKLOADS, Own
+from moorage.charts.releases import Revision
+from moorage.charts.waits import KINDS, Waiter
+from moorage.charts.workspace import Workspace
+from moorage.kube import objects
+from moorage.kube.api import KNOWN, KubeError
+from moorage.kube.objects import Object, Ref
+from moorage.model.errors import MoorageError
+
+
+async def delete_selected(
+    work: Workspace,
+    revision: Revision,
+    selections: Sequence[Selection],
+    deadline: float,
+    *,
+    replaceable_only: bool = False,
+) -> None:
+    """Labels reach the whole namespace, as in Armada. With none, only the release's own objects are reached."""
+    release = revision.release
+    own = Own(work.mirror, release.namespace, revision.objects, (item for _, item in revision.hooks))
+    for selection in selections:
+        kind = KINDS[selection.type]
+        await work.mirror.follow((other, release.namespace) for other in {kind, *WORKLOADS})
+        live, _ = await work.api.listing(KNOWN[kind], release.namespace)
+        chosen = [item for item in live if is_selected(item, selection) and (selection.labels or own.has(item))]
+        if replaceable_only:
+            chosen = [item for item in chosen if any(ref.kind in CONTROLLERS for ref in own.lineage(item))]
+        await delete(work, release, chosen, deadline)
+
+
+async def delete(work: Workspace, release: ReleaseId, items: Sequence[Object], deadline: float) -> None:
+    """Returns once they, and what they had made, have gone."""
+    for item in items:
+        work.say(release, f"Deleting {objects.ref(item)}")
+        await work.api.delete(KNOWN[item["kind"]], item)
+    for item in items:
+        ref = objects.ref(item)
+        await work.mirror.follow([ref[:2]])
+        while (found := await work.api.get(KNOWN[ref.kind], *ref[1:])) and found["metadata"]["uid"] == item["metadata"][
+            "uid"
+        ]:
+            if time.monotonic() >= deadline:
+                raise MoorageError(
+                    f"Timed out waiting for {ref} to go; its finalizers are {found['metadata'].get('finalizers')}"
+                )
+            await work.mirror.next_change(min(1, deadline - time.monotonic()))
+
+
+async def delete_named(work: Workspace, release: ReleaseId, refs: Iterable[Ref], deadline: float) -> None:
+    live = [await work.api.get(KNOWN[ref.kind], *ref[1:]) for ref in refs]
+    await delete(work, release, [item for item in live if item], deadline)
+
+
+async def make(work: Workspace, release: ReleaseId, items: Sequence[Object], deadline: float) -> None:
+    """Makes Jobs or definitions of the chart, so that Helm takes them as its own, and waits for them."""
+    waiter, refs = Waiter(work, release), [ownership.placed(item, release.namespace) for item in items]
+    await waiter.watch_jobs()
+    for ref, item in zip(refs, items, strict=True):
+        work.say(release, f"Making {ref}")
+        try:
+            await work.api.send(
+                "POST", KNOWN[ref.kind].path(ref.namespace), drift.as_owned(item, release), fieldManager="helm"
+            )
+        except KubeError as error:
+            if error.status != 409:
+                raise
+    await waiter.until_done(refs, deadline)
+
+
+def selected_jobs(manifest: Iterable[Object], selections: Sequence[Selection]) -> list[Object]:
+    jobs = [item for item in manifest if item["kind"] == "Job" and ownership.is_built_in(item)]
+    return [job for job in jobs if any(is_selected(job, selection) for selection in selections)]
+
+
+def is_selected(item: Object, selection: Selection) -> bool:
+    """Labels come first: in real manifests, a name beside them is only a note."""
+    if selection.labels:
+        return objects.has_labels(item, selection.labels)
+    return selection.name in (None, item["metadata"].get("name"))

@@ -1,0 +1,104 @@
+"""Applies a manifest: fetch every chart, take the lock, then one group after another."""
+
+import asyncio
+from collections.abc import Iterable
+
+from moorage.charts import releases
+from moorage.charts.deploy import Deployment, Options, Outcome
+from moorage.charts.manifest import Chart, Manifest, ReleaseId
+from moorage.charts.releases import Revision
+from moorage.charts.sources.bundle import Bundle
+from moorage.charts.sources.library import Library
+from moorage.charts.workspace import Workspace
+from moorage.model.errors import InvalidError, MoorageError
+
+_DELETE_SECONDS = 300
+
+
+class ApplyError(MoorageError):
+    def __init__(self, outcome: Outcome) -> None:
+        super().__init__("\n".join(f"{release}: {reason}" for release, reason in outcome.failed.items()))
+        self.outcome = outcome
+
+
+async def apply(work: Workspace, manifest: Manifest, options: Options) -> Outcome:
+    outcome = Outcome()
+    with work.meter.measuring("apply", manifest.name):
+        bundles = await fetch(work, manifest)
+        async with work.locked():
+            known, seen = await known_releases(work, manifest), set()
+
+            async def handle(chart: Chart) -> None:
+                try:
+                    with work.meter.measuring("chart_handle", manifest.name, chart.name):
+                        # A later group may apply a release again.
+                        is_stale = chart.release in seen
+                        seen.add(chart.release)
+                        revisions = (
+                            await releases.history(work.api, chart.release)
+                            if is_stale
+                            else known.get(chart.release, [])
+                        )
+                        await Deployment(work, manifest.name, chart, bundles[chart.name], options, outcome).run(
+                            revisions
+                        )
+                except MoorageError as error:
+                    outcome.failed[chart.release] = str(error)
+                    work.say(chart.release, "Failed", "failed")
+
+            for group in manifest.groups:
+                is_sequenced = group.sequenced or options.sequence_all
+                for batch in [[chart] for chart in group.charts] if is_sequenced else [list(group.charts)]:
+                    await asyncio.gather(*map(handle, batch))
+                    if outcome.failed:
+                        raise ApplyError(outcome)
+            for revision in await leftovers(work, manifest) if options.cleanup else ():
+                work.say(revision.release, "Uninstalling, as the manifest no longer has it")
+                await work.helm.uninstall(revision.release, _DELETE_SECONDS)
+                outcome.cleanup.append(revision.release)
+                work.say(revision.release, "Uninstalled", "done")
+    return outcome
+
+
+async def fetch(work: Workspace, manifest: Manifest) -> dict[str, Bundle]:
+    """By chart. It raises for all that cannot be had, together."""
+    library = Library(work.setup.cache, work.setup.reach, lambda place: work.say(None, f"Fetching {place}"))
+    recipes = {chart.name: chart.recipe for chart in manifest.charts}
+    bundles, errors = {}, []
+
+    async def get(name: str) -> None:
+        try:
+            with work.meter.measuring("chart_download", manifest.name, name):
+                bundles[name] = await library.bundle(recipes[name])
+        except InvalidError as error:
+            errors.append(str(error))
+
+    await asyncio.gather(*map(get, recipes))
+    if errors:
+        raise InvalidError("\n".join(sorted(set(errors))))
+    return bundles
+
+
+async def known_releases(work: Workspace, manifest: Manifest) -> dict[ReleaseId, list[Revision]]:
+    namespaces: Iterable[str] = {chart.release.namespace for chart in manifest.charts}
+    lists = await asyncio.gather(*(releases.find(work.api, namespace) for namespace in namespaces))
+    return {release: revisions for found in lists for release, revisions in found.items()}
+
+
+async def leftovers(work: Workspace, manifest: Manifest) -> list[Revision]:
+    """Releases that this manifest once applied and no longer has. Manifests share prefixes, so a label decides."""
+    wanted, found = {chart.release for chart in manifest.charts}, []
+    for release, (*_, latest) in (await releases.find(work.api)).items():
+        if (
+            release in wanted
+            or not release.name.startswith(f"{manifest.release_prefix}-")
+            or latest.status == "uninstalled"
+        ):
+            continue
+        mark = latest.labels.get(releases.MANIFEST_LABEL)
+        if mark == releases.manifest_mark(manifest.name):
+            found.append(latest)
+        elif mark is None:
+            message = "it has the prefix, but this manifest never applied it, so it is kept; see: moorage delete"
+            work.say(release, message, "warning")
+    return found

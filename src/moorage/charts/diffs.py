@@ -1,0 +1,87 @@
+"""Unified diffs of objects, in which no Secret's content appears."""
+
+import base64
+import difflib
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from typing import Any
+
+import yaml
+
+from moorage.charts.ownership import placed
+from moorage.kube.objects import Object, Ref, dig
+
+_SECRET_PARTS = ("data", "stringData")
+_LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
+# A shorter text could not be told from any other word.
+_SHORTEST_MASKED_ELSEWHERE = 8
+
+
+def between(old: Iterable[Object], new: Iterable[Object], namespace: str) -> str:
+    before, after = ({placed(item, namespace): item for item in items} for items in (old, new))
+    return of([(ref, before.get(ref), after.get(ref)) for ref in {**after, **before}])
+
+
+def of(changes: list[tuple[Ref, Object | None, Object | None]]) -> str:
+    """A Secret's text is masked wherever else it turns up, too."""
+    secrets = sorted(
+        {text for _, *pair in changes for item in pair for text in _secret_texts(item)}, key=len, reverse=True
+    )
+    lines: list[str] = []
+    for ref, old, new in changes:
+        if old != new:
+            before, after = _lines(_masked(old, new, "before"), secrets), _lines(_masked(new, old, "after"), secrets)
+            lines += difflib.unified_diff(
+                before, after, str(ref) if old else "(absent)", str(ref) if new else "(absent)"
+            )
+    return "".join(lines)
+
+
+def _masked(item: Object | None, other: Object | None, when: str) -> Object | None:
+    if item is None or item["kind"] != "Secret":
+        return item
+    result = dict(item)
+    for part in _SECRET_PARTS:
+        if isinstance(values := item.get(part), dict):
+            changed = {key for key in values if dig(other, part, key, default=values[key]) != values[key]}
+            result[part] = {key: f"(masked, {when})" if key in changed else "(masked)" for key in values}
+        elif values:
+            result[part] = "(masked)"
+    if annotations := dig(item, "metadata", "annotations"):
+        kept = {key: value for key, value in annotations.items() if key != _LAST_APPLIED}
+        result["metadata"] = {**item["metadata"], "annotations": kept}
+    return result
+
+
+def _secret_texts(item: Object | None) -> Iterator[str]:
+    for part in _SECRET_PARTS if item and item["kind"] == "Secret" else ():
+        values = dig(item, part)
+        for text in map(str, values.values() if isinstance(values, dict) else ()):
+            forms = [text]
+            with suppress(ValueError):
+                forms.append(base64.b64decode(text, validate=True).decode())
+            yield from (form for form in forms if len(form) >= _SHORTEST_MASKED_ELSEWHERE)
+
+
+def _lines(item: Object | None, secrets: list[str]) -> list[str]:
+    return (
+        yaml.dump(_without(item, secrets), Dumper=_Dumper, allow_unicode=True, width=1000).splitlines(True)
+        if item
+        else []
+    )
+
+
+def _without(value: Any, secrets: list[str]) -> Any:
+    if isinstance(value, dict):
+        return {key: _without(inner, secrets) for key, inner in value.items()}
+    if isinstance(value, list):
+        return [_without(inner, secrets) for inner in value]
+    for secret in secrets if isinstance(value, str) else ():
+        value = value.replace(secret, "(masked)")
+    return value
+
+
+class _Dumper(yaml.SafeDumper):
+    def represent_scalar(self, tag: str, value: Any, style: str | None = None) -> yaml.ScalarNode:
+        """A file inside a ConfigMap is shown line by line."""
+        return super().represent_scalar(tag, value, "|" if "\n" in value else style)

@@ -1,0 +1,1 @@
+"""Reads, overrides, checks and resolves Armada's documents. Nothing here touches a cluster."""

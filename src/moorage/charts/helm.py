@@ -1,0 +1,156 @@
+"""The helm program, version 3.13 or later. No text of a manifest reaches it except as a value or after `--`.
+
+Helm is never asked to wait: its wait polls, gives no reason, and holds back the hooks that pods may need.
+"""
+
+import asyncio
+import json
+import os
+import re
+import tempfile
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+from moorage.charts.manifest import ReleaseId
+from moorage.charts.sources.bundle import Bundle
+from moorage.kube.kubeconfig import Kubeconfig
+from moorage.model.errors import MoorageError
+from moorage.tools import processes
+
+_OLDEST = (3, 13)
+# Helm's own limit is for each hook, so ours is the one that ends it.
+_MARGIN_SECONDS = 5
+_EXACT_AS_FLOAT = 2**53
+
+
+class HelmError(MoorageError):
+    @property
+    def lacks_a_kind(self) -> bool:
+        return "ensure CRDs are installed first" in str(self)
+
+
+class Helm:
+    def __init__(self, find_program: Callable[[], Path], kubeconfig: Kubeconfig, cache: Path, at_once: int) -> None:
+        """`find_program` may download, so it is called only once helm is needed."""
+        self._find_program, self.turns = find_program, asyncio.Semaphore(at_once)
+        self._found: asyncio.Task[tuple[str, int]] | None = None
+        self._env = {name: value for name, value in os.environ.items() if not name.startswith("HELM_")} | {
+            "KUBECONFIG": os.pathsep.join(map(str, kubeconfig.paths)),
+            "HELM_KUBECONTEXT": kubeconfig.context,
+            "HELM_KUBETOKEN": kubeconfig.token or "",
+            "HELM_PLUGINS": str(cache / "no-plugins"),
+            "KUBECACHEDIR": str(cache / "kube"),
+            # It lives for a moment, so collecting garbage is wasted on it.
+            "GOGC": "400",
+        }
+
+    async def deploy(
+        self,
+        verb: str,
+        release: ReleaseId,
+        bundle: Bundle,
+        values: Mapping[str, object],
+        flags: Sequence[str],
+        seconds: float,
+    ) -> None:
+        """`verb` is install or upgrade."""
+        flags = [*flags, "--disable-openapi-validation", *await self._write_flags(seconds)]
+        async with _staged(bundle) as chart:
+            await self._run(verb, release, [*flags, *_value_flags(values)], seconds, chart, stdin=_as_json(values))
+
+    async def render(
+        self, release: ReleaseId, bundle: Bundle, values: Mapping[str, object], flags: Sequence[str]
+    ) -> str:
+        async with self.turns, _staged(bundle) as chart:
+            flags, stdin = [*flags, *_value_flags(values)], _as_json(values)
+            try:
+                return await self._run("template", release, ["--dry-run=server", *flags], 300, chart, stdin=stdin)
+            except HelmError as error:
+                if not error.lacks_a_kind:
+                    raise
+            # Helm 4 lets a template look into the cluster only if the cluster knows every kind.
+            return await self._run("template", release, flags, 300, chart, stdin=stdin)
+
+    async def roll_back(self, release: ReleaseId, revision: int, seconds: float, *, force: bool) -> None:
+        flags = [*await self._write_flags(seconds), *await self.force_flags(force)]
+        await self._run("rollback", release, flags, seconds, str(revision))
+
+    async def test(self, release: ReleaseId, seconds: float) -> None:
+        await self._run("test", release, [f"--timeout={seconds:.0f}s"], seconds + _MARGIN_SECONDS)
+
+    async def uninstall(self, release: ReleaseId, seconds: float, *, keep_history: bool = False) -> None:
+        flags = [f"--timeout={seconds:.0f}s", f"--keep-history={keep_history}".lower()]
+        await self._run("uninstall", release, flags, seconds + _MARGIN_SECONDS)
+
+    async def force_flags(self, force: bool) -> list[str]:
+        return ["--force" if (await self.found())[1] == 3 else "--force-replace"] if force else []
+
+    async def found(self) -> tuple[str, int]:
+        """Its path, and its major version."""
+        self._found = self._found or asyncio.create_task(self._find())
+        return await asyncio.shield(self._found)
+
+    async def version(self) -> str:
+        return await self._version((await self.found())[0])
+
+    async def _write_flags(self, seconds: float) -> list[str]:
+        # Helm 4 then patches as Helm 3 and Armada did, so a field that another has touched is no conflict.
+        side = ["--server-side=false"] if (await self.found())[1] > 3 else []
+        return [f"--timeout={seconds + _MARGIN_SECONDS:.0f}s", *side]
+
+    async def _find(self) -> tuple[str, int]:
+        program = str(await asyncio.to_thread(self._find_program))
+        fetched = re.search(r"/kubernetes-helm-([0-9.]+)/bin/helm$", program)
+        version = fetched[1] if fetched else await self._version(program)
+        numbers = tuple(map(int, re.findall(r"[0-9]+", version)[:2]))
+        if numbers < _OLDEST:
+            raise MoorageError(f"{program} is version {version or 'unknown'}; Moorage needs Helm 3.13 or later")
+        return program, numbers[0]
+
+    async def _version(self, program: str) -> str:
+        return (
+            await processes.run([program, "version", "--template={{.Version}}"], self._env, seconds=60)
+        ).output.strip()
+
+    async def _run(
+        self, verb: str, release: ReleaseId, flags: Sequence[str], seconds: float, *more: str, stdin: bytes = b""
+    ) -> str:
+        command = [(await self.found())[0], verb, f"--namespace={release.namespace}", *flags, "--", release.name, *more]
+        try:
+            result = await processes.run(command, self._env, seconds=seconds, stdin=stdin)
+        except TimeoutError:
+            raise HelmError(f"Timed out: helm {verb} did not end in {seconds:.0f} s") from None
+        if result.status:
+            cause = result.errors[max(0, result.errors.rfind("\nError: ")) :].strip().removeprefix("Error: ")
+            raise HelmError(f"helm {verb} failed: {cause[:2000] or f'exit status {result.status}'}")
+        return result.output
+
+
+@asynccontextmanager
+async def _staged(bundle: Bundle) -> AsyncIterator[str]:
+    with tempfile.TemporaryDirectory(prefix="moorage-chart-") as folder:
+        bundle.write(Path(folder))
+        yield folder
+
+
+def _as_json(values: Mapping[str, object]) -> bytes:
+    """Helm reads it as YAML, which knows no escaped surrogates, and forbids or folds some raw characters."""
+    text = json.dumps(values, ensure_ascii=False)
+    return re.sub("[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]", lambda match: f"\\u{ord(match[0]):04x}", text).encode()
+
+
+def _value_flags(values: Mapping[str, object]) -> list[str]:
+    """Helm reads every number of a file as a float. Only --set keeps a large one exact."""
+    return ["--values=-", *(f"--set={path}={number}" for path, number in _large_numbers(values, ""))]
+
+
+def _large_numbers(value: object, path: str) -> Iterator[tuple[str, int]]:
+    if isinstance(value, Mapping):
+        for key, inner in value.items():
+            yield from _large_numbers(inner, f"{path}{'.' * bool(path)}" + re.sub(r"(\W)", r"\\\1", key))
+    elif isinstance(value, list):
+        for index, inner in enumerate(value):
+            yield from _large_numbers(inner, f"{path}[{index}]")
+    elif isinstance(value, int) and abs(value) > _EXACT_AS_FLOAT:
+        yield path, value

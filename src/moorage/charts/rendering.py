@@ -1,0 +1,35 @@
+"""What a chart would put in the cluster, without asking the cluster to know its kinds yet."""
+
+import asyncio
+from typing import Any, NamedTuple
+
+from moorage.charts import releases
+from moorage.charts.manifest import Chart
+from moorage.charts.sources.bundle import Bundle
+from moorage.charts.workspace import Workspace
+from moorage.kube.objects import dig
+
+
+class Rendered(NamedTuple):
+    objects: list[dict[str, Any]]
+    hooks: list[dict[str, Any]]
+
+
+async def render(work: Workspace, chart: Chart, bundle: Bundle, *, is_upgrade: bool) -> Rendered:
+    work.capabilities = work.capabilities or asyncio.create_task(_capabilities(work))
+    flags = [*await asyncio.shield(work.capabilities), "--is-upgrade" if is_upgrade else "--include-crds"]
+    found = releases.parse_objects(await work.helm.render(chart.release, bundle, chart.values, flags))
+    hooks = [item for item in found if dig(item, "metadata", "annotations", "helm.sh/hook")]
+    return Rendered([item for item in found if item not in hooks], hooks)
+
+
+async def _capabilities(work: Workspace) -> list[str]:
+    """`helm template` would otherwise make up a version, and a list of APIs."""
+    version, groups = await asyncio.gather(work.api.send("GET", "/version"), work.api.send("GET", "/apis"))
+    names = ["v1", *(entry["groupVersion"] for group in groups["groups"] for entry in group["versions"])]
+    kinds = [
+        f"{item.api_version}/{item.kind}"
+        for found in await asyncio.gather(*map(work.api.resources, names))
+        for item in found
+    ]
+    return [f"--kube-version={version['gitVersion']}", *(f"--api-versions={name}" for name in (*names, *kinds))]

@@ -1,0 +1,1 @@
+"""Fetches charts into the cache, and reads them without changing them."""

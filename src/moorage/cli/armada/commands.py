@@ -1,0 +1,243 @@
+"""Each command only reads its flags here, so that `moorage --help` imports nothing heavy."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from moorage.cli.armada import options
+from moorage.cli.armada.options import (
+    BearerToken,
+    Cleanup,
+    Cluster,
+    Debug,
+    DryRun,
+    KubeconfigFile,
+    KubeContext,
+    Locations,
+    Namespace,
+    Release,
+    Settings,
+    TargetManifest,
+    TillerHost,
+    TillerNamespace,
+    TillerPort,
+    Timeout,
+    Values,
+)
+from moorage.cli.options import Format, Output, Yes
+from moorage.cli.output import say
+
+
+def apply(
+    command: typer.Context,
+    locations: Locations,
+    cluster: Cluster = None,
+    kubeconfig: KubeconfigFile = None,
+    context: KubeContext = None,
+    settings: Settings = None,
+    values: Values = None,
+    target_manifest: TargetManifest = None,
+    timeout: Timeout = None,
+    wait: Annotated[bool, typer.Option("--wait", help="Apply one chart at a time, in every group.")] = False,
+    cleanup: Cleanup = False,
+    skip_pre: Annotated[bool, typer.Option("--disable-update-pre", help="Skip the actions before upgrades.")] = False,
+    skip_post: Annotated[bool, typer.Option("--disable-update-post", help="Skip the actions after them.")] = False,
+    dry_run: DryRun = False,
+    metrics_output: Annotated[Path | None, typer.Option(dir_okay=False, help="A file for Prometheus' text.")] = None,
+    use_doc_ref: Annotated[bool, typer.Option("--use-doc-ref", help="With --api, let the server read them.")] = False,
+    bearer_token: BearerToken = None,
+    output: Output = Format.TABLE,
+    debug: Debug = False,
+    api: Annotated[bool, typer.Option("--api", hidden=True)] = False,
+    enable_operator: Annotated[bool, typer.Option("--enable-operator", hidden=True)] = False,
+    go_wait: Annotated[bool, typer.Option("--go-wait", hidden=True)] = False,
+    tiller_host: TillerHost = None,
+    tiller_port: TillerPort = None,
+    tiller_namespace: TillerNamespace = None,
+) -> None:
+    """Install or upgrade an Armada manifest's charts, and wait until they are ready."""
+    tiller = (tiller_host, tiller_port, tiller_namespace)
+    target = options.target(
+        command, cluster, kubeconfig, context, debug=debug, bearer_token=bearer_token, tiller=tiller
+    )
+    if enable_operator or go_wait:
+        say("Notice: Moorage applies and waits by itself, so --enable-operator and --go-wait are ignored")
+    if api and not target.remote.api:
+        say("Notice: as in Armada, --api has an effect only before the command: moorage --api apply")
+    from moorage.charts.deploy import Options
+    from moorage.cli.armada import documents
+
+    wanted = documents.Wanted(locations, values or [], settings or [], target_manifest, timeout)
+    how = Options(sequence_all=wait, cleanup=cleanup, skip_pre_actions=skip_pre, skip_post_actions=skip_post)
+    if target.remote.api:
+        from moorage.cli.armada import remote
+
+        remote.apply(target, wanted, how, dry_run=dry_run, send_hrefs=use_doc_ref)
+        return
+    from moorage.cli.armada import local
+
+    if dry_run:
+        local.dry_run(target, wanted, output, cleanup=cleanup)
+    else:
+        local.apply(target, wanted, how, metrics_output, output)
+
+
+def plan(
+    command: typer.Context,
+    locations: Locations,
+    cluster: Cluster = None,
+    kubeconfig: KubeconfigFile = None,
+    context: KubeContext = None,
+    settings: Settings = None,
+    values: Values = None,
+    target_manifest: TargetManifest = None,
+    timeout: Timeout = None,
+    cleanup: Cleanup = False,
+    offline: Annotated[bool, typer.Option("--offline", help="Only order and waits: no cluster, and no chart.")] = False,
+    bearer_token: BearerToken = None,
+    output: Output = Format.TABLE,
+    debug: Debug = False,
+) -> None:
+    """Show what an apply would install, change, repair or remove."""
+    target = options.target(command, cluster, kubeconfig, context, debug=debug, bearer_token=bearer_token)
+    from moorage.cli.armada import documents, local
+
+    wanted = documents.Wanted(locations, values or [], settings or [], target_manifest, timeout)
+    if offline:
+        local.outline(target, wanted, output)
+    else:
+        local.plan(target, wanted, output, cleanup=cleanup)
+
+
+def validate(
+    command: typer.Context,
+    locations: Locations,
+    settings: Settings = None,
+    values: Values = None,
+    target_manifest: TargetManifest = None,
+    debug: Debug = False,
+) -> None:
+    """Check an Armada manifest's documents."""
+    target = options.target(command, None, None, None, debug=debug)
+    from moorage.cli.armada import documents
+
+    wanted = documents.Wanted(locations, values or [], settings or [], target_manifest, None)
+    documents.manifest(wanted, target, any_manifest=True)
+    print(f"Valid: {', '.join(map(documents.public, locations))}")
+
+
+def run_tests(
+    command: typer.Context,
+    file: Annotated[str | None, typer.Option(help="A manifest, whose releases are tested.")] = None,
+    release: Release = None,
+    namespace: Namespace = None,
+    cluster: Cluster = None,
+    kubeconfig: KubeconfigFile = None,
+    context: KubeContext = None,
+    target_manifest: TargetManifest = None,
+    enable_all: Annotated[bool, typer.Option("--enable-all", help="Also the charts whose tests are off.")] = False,
+    cleanup: Annotated[bool, typer.Option("--cleanup", help="Delete the test pods afterwards.")] = False,
+    debug: Debug = False,
+    tiller_host: TillerHost = None,
+    tiller_port: TillerPort = None,
+    tiller_namespace: TillerNamespace = None,
+) -> None:
+    """Run the Helm tests of a manifest's releases, or of one."""
+    if (file is None) == (release is None):
+        raise typer.BadParameter("give either --file or --release")
+    target = options.target(
+        command, cluster, kubeconfig, context, debug=debug, tiller=(tiller_host, tiller_port, tiller_namespace)
+    )
+    from moorage.cli.armada import documents, local, remote
+
+    worker = remote if target.remote.api else local
+    if release is None:
+        wanted = documents.Wanted([str(file)], [], [], target_manifest, None)
+        worker.test_manifest(target, wanted, enable_all=enable_all, cleanup=cleanup)
+    else:
+        worker.test_release(target, release, namespace, cleanup=cleanup)
+
+
+def rollback(
+    command: typer.Context,
+    release: Annotated[str, typer.Option(help="The release's full name.")],
+    version: Annotated[int, typer.Option(min=0, help="The revision; 0 is the last earlier one that worked.")] = 0,
+    namespace: Namespace = None,
+    cluster: Cluster = None,
+    kubeconfig: KubeconfigFile = None,
+    context: KubeContext = None,
+    wait: Annotated[bool, typer.Option("--wait", help="Wait until its objects are ready.")] = False,
+    timeout: Annotated[int, typer.Option(min=0, max=10**8, help="Seconds.")] = 300,
+    force: Annotated[bool, typer.Option("--force", help="Replace its objects instead of patching them.")] = False,
+    recreate_pods: Annotated[bool, typer.Option("--recreate-pods", help="Have its pods made anew.")] = False,
+    dry_run: DryRun = False,
+    debug: Debug = False,
+    tiller_host: TillerHost = None,
+    tiller_port: TillerPort = None,
+    tiller_namespace: TillerNamespace = None,
+) -> None:
+    """Take a release back to an earlier revision."""
+    target = options.target(
+        command, cluster, kubeconfig, context, debug=debug, tiller=(tiller_host, tiller_port, tiller_namespace)
+    )
+    from moorage.charts.maintenance import Rollback
+    from moorage.cli.armada import local, remote
+
+    how = Rollback(version, timeout or 300, wait, force, recreate_pods, dry_run)
+    (remote if target.remote.api else local).roll_back(target, release, namespace, how)
+
+
+def delete(
+    command: typer.Context,
+    manifest: Annotated[str | None, typer.Option(help="A manifest, whose releases are uninstalled.")] = None,
+    releases: Annotated[str | None, typer.Option(help="Releases, as NAME or NAMESPACE/NAME, with commas.")] = None,
+    no_purge: Annotated[bool, typer.Option("--no-purge", help="Keep their history.")] = False,
+    cluster: Cluster = None,
+    kubeconfig: KubeconfigFile = None,
+    context: KubeContext = None,
+    target_manifest: TargetManifest = None,
+    yes: Yes = False,
+    debug: Debug = False,
+    tiller_host: TillerHost = None,
+    tiller_port: TillerPort = None,
+    tiller_namespace: TillerNamespace = None,
+) -> None:
+    """Uninstall a manifest's releases, or named ones. For a cluster, see `cluster delete`."""
+    if not (manifest or releases):
+        raise typer.BadParameter("give --manifest or --releases")
+    target = options.target(
+        command, cluster, kubeconfig, context, debug=debug, tiller=(tiller_host, tiller_port, tiller_namespace)
+    )
+    if target.remote.api:
+        raise typer.BadParameter("Armada's API has no route for deleting; leave out --api")
+    from moorage.cli.armada import documents, local
+
+    names = [name.strip() for name in (releases or "").split(",") if name.strip()]
+    if manifest:
+        found = documents.manifest(documents.Wanted([manifest], [], [], target_manifest, None), target)
+        names += [str(chart.release) for chart in found.charts]
+    local.delete(target, names, purge=not no_purge, yes=yes)
+
+
+def tiller(
+    command: typer.Context,
+    status: Annotated[bool, typer.Option("--status", help="Say whether the cluster and helm answer.")] = False,
+    releases: Annotated[bool, typer.Option("--releases", help="List the releases.")] = False,
+    cluster: Cluster = None,
+    kubeconfig: KubeconfigFile = None,
+    context: KubeContext = None,
+    debug: Debug = False,
+    tiller_host: TillerHost = None,
+    tiller_port: TillerPort = None,
+    tiller_namespace: TillerNamespace = None,
+) -> None:
+    """List Helm's releases, or check that Helm can work. The name is Armada's."""
+    if not (status or releases):
+        raise typer.BadParameter("give --status or --releases")
+    target = options.target(
+        command, cluster, kubeconfig, context, debug=debug, tiller=(tiller_host, tiller_port, tiller_namespace)
+    )
+    from moorage.cli.armada import local, remote
+
+    (remote if target.remote.api else local).describe(target, status=status, listing=releases)

@@ -1,0 +1,173 @@
+"""The commands' work, done in this process."""
+
+import asyncio
+import os
+import signal
+import sys
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+from typing import TypeVar
+
+from moorage.charts import apply as applying
+from moorage.charts import maintenance, releases, results, workspace
+from moorage.charts import plan as planning
+from moorage.charts.deploy import Options
+from moorage.charts.meter import Meter
+from moorage.charts.workspace import Note, Workspace
+from moorage.cli.armada import documents
+from moorage.cli.armada.board import Board
+from moorage.cli.armada.documents import Wanted
+from moorage.cli.armada.options import Target
+from moorage.cli.options import Format
+from moorage.cli.output import confirm, print_json, print_table
+from moorage.kube.kubeconfig import Kubeconfig
+from moorage.model.errors import MoorageError
+from moorage.server.chart_setup import chart_setup
+
+Result = TypeVar("Result")
+_COLOURS = {"+": "\x1b[32m", "-": "\x1b[31m", "@": "\x1b[36m"}
+
+
+def apply(target: Target, wanted: Wanted, how: Options, metrics_file: Path | None, output: Format) -> None:
+    manifest, meter = documents.manifest(wanted, target), None
+    if metrics_file:
+        from moorage.charts.prometheus import PrometheusMeter
+
+        meter = PrometheusMeter()
+        metrics_file.touch()  # A path that cannot be written is refused before anything changes.
+    try:
+        outcome = _run(target, lambda work: applying.apply(work, manifest, how), meter)
+    finally:
+        if metrics_file and meter:
+            metrics_file.write_bytes(meter.text())
+    if output is Format.JSON:
+        print_json(results.message(outcome))
+    else:
+        print(f"Applied {manifest.name}: {results.summary(outcome)}")
+
+
+def dry_run(target: Target, wanted: Wanted, output: Format, *, cleanup: bool) -> None:
+    if output is Format.TABLE:
+        plan(target, wanted, output, cleanup=cleanup)
+        return
+    manifest = documents.manifest(wanted, target)
+    changes = _run(target, lambda work: planning.plan(work, manifest, cleanup=cleanup))
+    print_json(results.message(planning.as_outcome(changes), changes))
+    _raise_failures(changes)
+
+
+def plan(target: Target, wanted: Wanted, output: Format, *, cleanup: bool) -> None:
+    manifest = documents.manifest(wanted, target)
+    changes = _run(target, lambda work: planning.plan(work, manifest, cleanup=cleanup))
+    if output is Format.JSON:
+        print_json(planning.outline(manifest, changes))
+    else:
+        is_coloured = sys.stdout.isatty() and not os.environ.get("NO_COLOR")
+        for change in (change for change in changes if change.diff):
+            print(f"# {change.action} {change.release}")
+            for line in change.diff.splitlines():
+                print(f"{_COLOURS[line[0]]}{line}\x1b[0m" if is_coloured and line[:1] in _COLOURS else line)
+            print()
+        rows = [[str(change.release), change.action, change.reason.partition("\n")[0]] for change in changes]
+        print_table([["RELEASE", "ACTION", "REASON"], *rows])
+    _raise_failures(changes)
+
+
+def outline(target: Target, wanted: Wanted, output: Format) -> None:
+    found = planning.outline(documents.manifest(wanted, target))
+    if output is Format.JSON:
+        print_json(found)
+        return
+    rows = [["GROUP", "ORDER", "RELEASE", "TIMEOUT", "TESTS", "WAITS"]]
+    for group in found["groups"]:
+        for item in group["releases"]:
+            waits = [f"{wait['type']}[{wait['selector']}]".removesuffix("[]") for wait in item["waits"]]
+            order = "in turn" if group["sequenced"] else "at once"
+            rows.append(
+                [
+                    *(group["group"], order, f"{item['namespace']}/{item['release']}", f"{item['timeout']} s"),
+                    *("yes" if item["test"] else "no", " ".join([*waits, *["native"] * item["native_wait"]]) or "none"),
+                ]
+            )
+    print_table(rows)
+
+
+def test_manifest(target: Target, wanted: Wanted, *, enable_all: bool, cleanup: bool) -> None:
+    manifest = documents.manifest(wanted, target)
+    _report(
+        _run(target, lambda work: maintenance.test_manifest(work, manifest, enable_all=enable_all, cleanup=cleanup))
+    )
+
+
+def test_release(target: Target, name: str, namespace: str | None, *, cleanup: bool) -> None:
+    _report(_run(target, lambda work: maintenance.test_release(work, name, namespace, cleanup=cleanup)))
+
+
+def roll_back(target: Target, name: str, namespace: str | None, how: maintenance.Rollback) -> None:
+    revision = _run(target, lambda work: maintenance.roll_back(work, name, namespace, how))
+    print(f"{'Would roll' if how.dry_run else 'Rolled'} {revision.release} back to revision {revision.number}")
+
+
+def delete(target: Target, names: list[str], *, purge: bool, yes: bool) -> None:
+    confirm(f"Uninstall {', '.join(names)}?", yes=yes)
+    deleted = _run(target, lambda work: maintenance.delete(work, names, purge=purge))
+    print(f"Uninstalled: {', '.join(map(str, deleted)) or 'nothing'}")
+
+
+def describe(target: Target, *, status: bool, listing: bool) -> None:
+    async def look(work: Workspace) -> None:
+        found = await releases.find(work.api)
+        if status:
+            print(f"The cluster answers, and helm is {await work.helm.version()}")
+        if listing:
+            rows = [[*release, str(latest.number), latest.status] for release, (*_, latest) in found.items()]
+            print_table([["NAMESPACE", "RELEASE", "REVISION", "STATUS"], *rows])
+
+    _run(target, look)
+
+
+def _report(tests: maintenance.Tests) -> None:
+    print(f"{len(tests.passed)} passed, {len(tests.failed)} failed, {len(tests.skipped)} skipped")
+    if tests.failed:
+        raise MoorageError("\n".join(f"{release}: {reason}" for release, reason in tests.failed.items()))
+
+
+def _raise_failures(changes: list[planning.Change]) -> None:
+    if (outcome := planning.as_outcome(changes)).failed:
+        raise applying.ApplyError(outcome)
+
+
+def _run(target: Target, task: Callable[[Workspace], Awaitable[Result]], meter: Meter | None = None) -> Result:
+    kubeconfig = Kubeconfig(_kubeconfig_paths(target), context=target.context, token=target.bearer_token)
+    with Board() as board:
+
+        def downloading(doing: str, done: int, _total: int) -> None:
+            if not done:
+                board.show(Note(None, "working", doing))
+
+        async def run() -> Result:
+            # So that helm is stopped, and the lock given back, as after Ctrl-C.
+            asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, signal.raise_signal, signal.SIGINT)
+            setup = chart_setup(documents.settings(), downloading, for_others=False)
+            async with workspace.opened(kubeconfig, setup, board.show, meter) as work:
+                return await task(work)
+
+        return asyncio.run(run())
+
+
+def _kubeconfig_paths(target: Target) -> list[Path]:
+    if target.cluster:
+        from moorage.cli import connect, shell
+        from moorage.server.home import Home
+
+        settings = documents.settings()
+        with connect.connect(settings) as client:
+            return [
+                shell.ensure_kubeconfig(
+                    client, Home(settings.home), client.clusters.get(target.cluster), target.cluster
+                )
+            ]
+    if target.kubeconfig:
+        return [target.kubeconfig]
+    named = [Path(item) for item in os.environ.get("KUBECONFIG", "").split(os.pathsep) if item]
+    return named or [Path.home() / ".kube/config"]

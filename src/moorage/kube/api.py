@@ -1,0 +1,202 @@
+"""Any kind of object, as plain JSON. Charts hold kinds that no typed client knows, and cannot spare its import."""
+
+import asyncio
+import ipaddress
+import json
+import logging
+from collections.abc import AsyncIterator, Mapping
+from contextlib import suppress
+from typing import Any, NamedTuple
+from urllib.parse import quote
+
+import httpx2
+
+from moorage.kube.kubeconfig import Kubeconfig
+from moorage.kube.objects import Object
+from moorage.model.errors import MoorageError, UnavailableError
+
+log = logging.getLogger(__name__)
+_AT_ONCE = 8
+_TRIES = 4
+_PAGE = 500
+
+
+class KubeError(MoorageError):
+    def __init__(self, status: int, message: str) -> None:
+        super().__init__(f"Kubernetes answered {status}: {message}")
+        self.status = status
+
+
+class Resource(NamedTuple):
+    api_version: str
+    kind: str
+    plural: str
+    namespaced: bool = True
+
+    def path(self, namespace: str = "", name: str = "") -> str:
+        place = f"/namespaces/{quote(namespace, safe='')}" if namespace and self.namespaced else ""
+        return f"{_root(self.api_version)}{place}/{self.plural}" + (f"/{quote(name, safe='')}" if name else "")
+
+
+KNOWN = {
+    item.kind: item
+    for item in (
+        Resource("v1", "Namespace", "namespaces", namespaced=False),
+        Resource("v1", "Secret", "secrets"),
+        Resource("v1", "ConfigMap", "configmaps"),
+        Resource("v1", "Service", "services"),
+        Resource("v1", "PersistentVolumeClaim", "persistentvolumeclaims"),
+        Resource("v1", "Event", "events"),
+        Resource("v1", "Pod", "pods"),
+        Resource("batch/v1", "Job", "jobs"),
+        Resource("batch/v1", "CronJob", "cronjobs"),
+        Resource("apps/v1", "Deployment", "deployments"),
+        Resource("apps/v1", "DaemonSet", "daemonsets"),
+        Resource("apps/v1", "StatefulSet", "statefulsets"),
+        Resource("coordination.k8s.io/v1", "Lease", "leases"),
+        Resource("apiextensions.k8s.io/v1", "CustomResourceDefinition", "customresourcedefinitions", namespaced=False),
+    )
+}
+
+
+class Api:
+    def __init__(self, kubeconfig: Kubeconfig) -> None:
+        self._kubeconfig = kubeconfig
+        self._clients: list[httpx2.AsyncClient] = []
+        self._turns = asyncio.Semaphore(_AT_ONCE)
+        self._discovered = {(item.api_version, item.kind): item for item in KNOWN.values()}
+        self._extensions = {"sni_hostname": kubeconfig.server_name} if kubeconfig.server_name else {}
+        self._log_in()
+
+    async def close(self) -> None:
+        for client in self._clients:
+            await client.aclose()
+
+    async def send(
+        self, method: str, path: str, body: object = None, *, media: str = "application/json", **query: str
+    ) -> Any:
+        """Tries again where that may help. Any request here is safe to repeat, or is refused the second time."""
+        log.debug("%s %s", method, path)
+        content = None if body is None else json.dumps(body)
+        for tries_left in reversed(range(_TRIES)):
+            try:
+                async with self._turns:
+                    reply = await self._clients[-1].request(
+                        method,
+                        path,
+                        content=content,
+                        params=query,
+                        headers={"Content-Type": media},
+                        extensions=self._extensions,
+                    )
+            except (httpx2.TransportError, OSError) as error:
+                if not tries_left or "CERTIFICATE" in str(error):
+                    cause = str(error) or type(error).__name__
+                    raise UnavailableError(
+                        f"The Kubernetes API at {self._kubeconfig.server} does not answer ({cause})"
+                    ) from None
+            else:
+                if reply.is_success:
+                    return reply.json() if "json" in reply.headers.get("Content-Type", "") else reply.text
+                if not tries_left or reply.status_code not in (401, 429, 502, 503, 504):
+                    raise _refusal(reply)
+                if reply.status_code == 401:
+                    self._log_in()
+            await asyncio.sleep(0.2 * (_TRIES - tries_left))
+        raise AssertionError("the last try returns or raises")
+
+    async def get(self, resource: Resource, namespace: str, name: str) -> Object | None:
+        try:
+            return dict(await self.send("GET", resource.path(namespace, name)))
+        except KubeError as error:
+            if error.status != 404:
+                raise
+            return None
+
+    async def listing(self, resource: Resource, namespace: str = "", **query: str) -> tuple[list[Object], str]:
+        """With the list's resource version."""
+        items: list[Object] = []
+        while True:
+            page = await self.send("GET", resource.path(namespace), limit=str(_PAGE), **query)
+            items += [{"kind": resource.kind, **item} for item in page["items"] or ()]
+            if not page["metadata"].get("continue"):
+                return items, page["metadata"].get("resourceVersion", "")
+            query["continue"] = page["metadata"]["continue"]
+
+    async def watch(self, resource: Resource, namespace: str, version: str) -> AsyncIterator[tuple[str, Object]]:
+        """It ends after a minute at most, so that a connection that has silently died is not waited on."""
+        query = {"watch": "1", "resourceVersion": version, "allowWatchBookmarks": "true", "timeoutSeconds": "60"}
+        client = self._clients[-1]
+        async with client.stream(
+            "GET", resource.path(namespace), params=query, timeout=70, extensions=self._extensions
+        ) as reply:
+            if not reply.is_success:
+                await reply.aread()
+                raise _refusal(reply)
+            rest = b""
+            async for chunk in reply.aiter_bytes():
+                *lines, rest = (rest + chunk).split(b"\n")
+                for event in map(json.loads, lines):
+                    if event["type"] == "ERROR":
+                        raise KubeError(event["object"]["code"], event["object"]["message"])
+                    yield event["type"], event["object"]
+
+    async def delete(self, resource: Resource, item: Object) -> None:
+        """With its dependants first, and never a later object of the same name."""
+        options = {"propagationPolicy": "Foreground", "preconditions": {"uid": item["metadata"]["uid"]}}
+        try:
+            await self.send(
+                "DELETE", resource.path(item["metadata"].get("namespace", ""), item["metadata"]["name"]), options
+            )
+        except KubeError as error:
+            if error.status not in (404, 409):
+                raise
+
+    async def resource_of(self, item: Object) -> Resource | None:
+        """None for a kind that the cluster does not have."""
+        key = (item.get("apiVersion", ""), item["kind"])
+        if key not in self._discovered:
+            self._discovered |= {(found.api_version, found.kind): found for found in await self.resources(key[0])}
+        return self._discovered.get(key)
+
+    async def resources(self, api_version: str) -> list[Resource]:
+        try:
+            entries: list[Mapping[str, Any]] = (await self.send("GET", _root(api_version))).get("resources", [])
+        except KubeError as error:
+            if error.status not in (404, 503):
+                raise
+            return []
+        return [
+            Resource(api_version, item["kind"], item["name"], item["namespaced"])
+            for item in entries
+            if "/" not in item["name"]
+        ]
+
+    def _log_in(self) -> None:
+        login, kubeconfig = self._kubeconfig.log_in(), self._kubeconfig
+        host = httpx2.URL(kubeconfig.server).host
+        is_local = host == "localhost"
+        with suppress(ValueError):
+            is_local = ipaddress.ip_address(host).is_loopback
+        self._clients.append(
+            httpx2.AsyncClient(
+                base_url=kubeconfig.server,
+                verify=login.tls,
+                headers=login.headers,
+                proxy=kubeconfig.proxy,
+                trust_env=not is_local,
+                timeout=httpx2.Timeout(60, connect=10),
+                limits=httpx2.Limits(max_connections=None, max_keepalive_connections=None),
+            )
+        )
+
+
+def _root(api_version: str) -> str:
+    return f"/{'apis' if '/' in api_version else 'api'}/{quote(api_version)}"
+
+
+def _refusal(reply: httpx2.Response) -> KubeError:
+    try:
+        return KubeError(reply.status_code, reply.json()["message"])
+    except (ValueError, LookupError, TypeError):
+        return KubeError(reply.status_code, reply.reason_phrase)

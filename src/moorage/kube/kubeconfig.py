@@ -1,0 +1,112 @@
+"""Reads a kubeconfig as kubectl does. lightkube's reader merges no files, and knows no current exec plug-in."""
+
+import base64
+import json
+import os
+import ssl
+import subprocess
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from moorage.kube.memory_file import in_memory
+from moorage.model.errors import MoorageError
+
+_MALFORMED = (LookupError, TypeError, ValueError, AttributeError)
+
+
+@dataclass(frozen=True)
+class Login:
+    tls: ssl.SSLContext
+    headers: dict[str, str] = field(repr=False)
+
+
+class Kubeconfig:
+    def __init__(self, paths: Sequence[Path], *, context: str | None = None, token: str | None = None) -> None:
+        """`token` replaces the user's own credential."""
+        self.paths, self.token = paths, token
+        names = os.pathsep.join(map(str, paths))
+        entries: dict[tuple[str, str], tuple[dict[str, Any], Path]] = {}
+        if not any(path.exists() for path in paths):
+            raise MoorageError(f"There is no kubeconfig at {names}; give --cluster or --kubeconfig, or set KUBECONFIG")
+        try:
+            for path in filter(Path.exists, paths):
+                document = yaml.load(path.read_bytes(), getattr(yaml, "CSafeLoader", yaml.SafeLoader)) or {}
+                context = context or document.get("current-context")
+                for kind in ("context", "cluster", "user"):
+                    for entry in document.get(f"{kind}s") or ():
+                        entries.setdefault((kind, entry["name"]), (entry[kind] or {}, path.parent))
+            if ("context", context) not in entries:
+                raise MoorageError(
+                    f"{names} has no context {context!r}" if context else f"{names} has no current-context"
+                )
+            self.context = str(context)
+            chosen, _ = entries["context", self.context]
+            self._cluster, self._cluster_folder = entries["cluster", chosen["cluster"]]
+            self._user, self._user_folder = entries.get(("user", chosen.get("user", "")), ({}, Path()))
+            self.server: str = self._cluster["server"].rstrip("/")
+        except (yaml.YAMLError, *_MALFORMED):
+            # The parser's own message quotes the line, which may hold a key.
+            raise MoorageError(f"{names} is not a kubeconfig whose context names a cluster with a server") from None
+        self.proxy: str | None = self._cluster.get("proxy-url")
+        self.server_name: str | None = self._cluster.get("tls-server-name")
+
+    def log_in(self) -> Login:
+        """Called again after a 401, since a plug-in's or a file's token runs out."""
+        try:
+            user = {"token": self.token} if self.token else {**self._user, **self._from_plugin()}
+            return Login(self._tls(user), self._headers(user))
+        except (OSError, *_MALFORMED) as error:
+            raise MoorageError(f"Cannot use the credentials of the context {self.context}: {error}") from None
+
+    def _tls(self, user: dict[str, Any]) -> ssl.SSLContext:
+        tls = ssl.create_default_context(cadata=_pem(self._cluster, "certificate-authority", self._cluster_folder))
+        tls.verify_flags &= ~ssl.VERIFY_X509_STRICT  # Go accepts authorities that OpenSSL's strict mode does not.
+        if self._cluster.get("insecure-skip-tls-verify"):
+            tls.check_hostname, tls.verify_mode = False, ssl.CERT_NONE
+        if certificate := _pem(user, "client-certificate", self._user_folder):
+            with ExitStack() as stack:
+                texts = (certificate, _pem(user, "client-key", self._user_folder) or "")
+                tls.load_cert_chain(*(stack.enter_context(in_memory(text)) for text in texts))
+        return tls
+
+    def _headers(self, user: dict[str, Any]) -> dict[str, str]:
+        token = (
+            (self._user_folder / user["tokenFile"]).read_text().strip() if "tokenFile" in user else user.get("token")
+        )
+        token = token or user.get("auth-provider", {}).get("config", {}).get("id-token")
+        headers = {"Impersonate-User": user["as"]} if user.get("as") else {}
+        if token:
+            headers["Authorization"] = f"Bearer {token}"
+        elif user.get("username"):
+            headers["Authorization"] = (
+                "Basic " + base64.b64encode(f"{user['username']}:{user['password']}".encode()).decode()
+            )
+        return headers
+
+    def _from_plugin(self) -> dict[str, Any]:
+        if not (plugin := self._user.get("exec")):
+            return {}
+        info = {"apiVersion": plugin["apiVersion"], "kind": "ExecCredential", "spec": {"interactive": False}}
+        env = {item["name"]: item["value"] for item in plugin.get("env") or ()} | {
+            "KUBERNETES_EXEC_INFO": json.dumps(info)
+        }
+        program = self._user_folder / plugin["command"] if "/" in plugin["command"] else plugin["command"]
+        command = [program, *(plugin.get("args") or ())]
+        result = subprocess.run(command, env=os.environ | env, stdin=subprocess.DEVNULL, capture_output=True, text=True)
+        if result.returncode:
+            raise ValueError(f"{plugin['command']} failed: {result.stderr.strip()}")
+        status = json.loads(result.stdout)["status"]
+        pems = {"client-certificate-data": "clientCertificateData", "client-key-data": "clientKeyData"}
+        found = {name: base64.b64encode(status[key].encode()) for name, key in pems.items() if key in status}
+        return {**found, "token": status.get("token")}
+
+
+def _pem(entry: dict[str, Any], name: str, folder: Path) -> str | None:
+    if data := entry.get(f"{name}-data"):
+        return base64.b64decode(data).decode()
+    return (folder / entry[name]).read_text() if entry.get(name) else None

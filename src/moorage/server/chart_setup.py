@@ -1,0 +1,32 @@
+"""What work on charts takes from the settings."""
+
+from pathlib import Path
+
+from moorage.charts.sources.reach import Reach
+from moorage.charts.workspace import Setup
+from moorage.server.settings import Settings
+from moorage.tools.catalog import DEFAULT_KUBERNETES
+from moorage.tools.toolbox import Progress
+
+
+def chart_setup(settings: Settings, progress: Progress, *, for_others: bool) -> Setup:
+    """The server acts `for_others`, and so reaches only what the operator allows."""
+
+    def find_helm() -> Path:
+        return settings.helm_program or settings.toolbox().fetch(["helm"], DEFAULT_KUBERNETES, progress)["helm"].path
+
+    reach = Reach(
+        is_limited=for_others,
+        hosts=tuple(settings.armada_allowed_hosts),
+        folders=tuple(settings.armada_allowed_folders),
+        ca_file=settings.chart_ca_file,
+        ssh_key=settings.ssh_key_path,
+    )
+    return Setup(
+        # What a user has fetched with their own logins must not be served to the server's callers.
+        cache=settings.cache / ("server-charts" if for_others else "charts"),
+        find_helm=find_helm,
+        reach=reach,
+        lock_seconds=settings.lock_acquire_timeout,
+        at_once=settings.helm_processes,
+    )

@@ -1,0 +1,33 @@
+"""Debian's docker-registry, on loopback."""
+
+import json
+import subprocess
+from contextlib import contextmanager, suppress
+
+import httpx2
+
+from moorage.tools.catalog import DebianBundle
+from tests.support import host
+from tests.support.server import eventually, free_port
+
+
+@contextmanager
+def registry(folder):
+    """Yields its port."""
+    unpacked = host.toolbox().fetch_bundle(DebianBundle("docker-registry", ("docker-registry",)), lambda *_: None)
+    port, storage = free_port(), {"filesystem": {"rootdirectory": str(folder / "registry")}}
+    (folder / "config.yml").write_text(
+        json.dumps({"version": 0.1, "storage": storage, "http": {"addr": f"127.0.0.1:{port}"}})
+    )
+
+    def answers():
+        with suppress(httpx2.TransportError):
+            return httpx2.get(f"http://127.0.0.1:{port}/v2/", trust_env=False).is_success
+
+    command = [unpacked / "usr/bin/docker-registry", "serve", folder / "config.yml"]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
+        try:
+            eventually(answers, "the registry")
+            yield port
+        finally:
+            process.kill()

@@ -1,0 +1,220 @@
+"""Charts from folders, archives, real git repositories and HTTP servers on loopback."""
+
+import asyncio
+import hashlib
+import io
+import json
+import ssl
+import subprocess
+import tarfile
+import threading
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+
+from moorage.charts.documents import load
+from moorage.charts.documents.document import Text
+from moorage.charts.sources.library import Library
+from moorage.charts.sources.reach import Reach
+from moorage.model.credentials import Authority
+from moorage.model.errors import InvalidError
+from moorage.pki import certificates
+from tests.support import manifests
+from tests.support.manifests import chart, write_chart
+
+
+@pytest.fixture
+def fetch(tmp_path):
+    def run(reach=None, unlisted=(), dependencies=None, **source):
+        more = {} if dependencies is None else {"dependencies": dependencies}
+        text = manifests.text(chart("a", source=source, **more), unlisted=unlisted)
+        manifest, _ = load.load(load.Input(documents=[Text(str(tmp_path / "m.yaml"), text.encode())]))
+        return asyncio.run(
+            Library(tmp_path / "cache", reach or Reach(), lambda _: None).bundle(manifest.charts[0].recipe)
+        )
+
+    return run
+
+
+def archive(version="1.0.0", *extra):
+    buffer = io.BytesIO()
+    with tarfile.open(fileobj=buffer, mode="w:gz") as packed:
+        for name, content in (("web/Chart.yaml", f"name: web\nversion: {version}\n".encode()), *extra):
+            member = tarfile.TarInfo(name)
+            if isinstance(content, str):
+                member.type, member.linkname = tarfile.SYMTYPE, content
+            member.size = len(content) if isinstance(content, bytes) else 0
+            packed.addfile(member, io.BytesIO(content) if member.size else None)
+    return buffer.getvalue()
+
+
+@contextmanager
+def serving(pages, tls=None):
+    """A page is its bytes, or the URL that it redirects to. Yields the server's URL, and the statuses it gives."""
+    answered = []
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            page = pages.get(self.path)
+            tag = hashlib.sha256(page).hexdigest() if isinstance(page, bytes) else None
+            status = (
+                404 if page is None else 302 if tag is None else 304 if self.headers["If-None-Match"] == tag else 200
+            )
+            answered.append(status)
+            self.send_response(status)
+            self.send_header(*(("ETag", tag) if tag else ("Location", str(page))))
+            self.end_headers()
+            self.wfile.write(page if status == 200 else b"")
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        if tls:
+            server.socket = tls.wrap_socket(server.socket, server_side=True)
+        threading.Thread(target=server.serve_forever, args=(0.02,)).start()
+        try:
+            yield f"http{'s' * bool(tls)}://127.0.0.1:{server.server_port}", answered
+        finally:
+            server.shutdown()
+
+
+def test_dependencies_replace_the_charts_folder_in_a_copy_alone(fetch, tmp_path):
+    write_chart(tmp_path / "app/charts/old", "old")
+    (write_chart(tmp_path / "app", "app") / ".helmignore").write_text("*.swp\n")
+    write_chart(tmp_path / "lib", "toolkit")
+    before = sorted(tmp_path.rglob("*"))
+    plain = fetch(type="local", location="app")
+    joined = fetch(type="local", location="app", dependencies=["lib"], unlisted=[chart("lib", "lib")])
+    assert "charts/old/Chart.yaml" in plain.files
+    assert [name for name in joined.files if name.endswith("/Chart.yaml")] == ["charts/toolkit/Chart.yaml"]
+    assert sorted(tmp_path.rglob("*")) == before
+
+    (tmp_path / "app/values.swp").touch()
+    assert fetch(type="local", location="app").digest == plain.digest
+    (tmp_path / "lib/values.yaml").write_text("changed: true")
+    assert (
+        fetch(type="local", location="app", dependencies=["lib"], unlisted=[chart("lib", "lib")]).digest
+        != joined.digest
+    )
+
+
+def test_an_archive_is_cached_until_it_changes(fetch):
+    pages = {"/web.tgz": archive(), "/page": b"<html>"}
+    with serving(pages) as (url, answered):
+        versions = [fetch(type="tar", location=f"{url}/web.tgz", subpath="web").metadata["version"] for _ in range(2)]
+        pages["/web.tgz"] = archive("2.0.0")
+        versions.append(fetch(type="tar", location=f"{url}/web.tgz").metadata["version"])
+        assert (versions, answered) == (["1.0.0", "1.0.0", "2.0.0"], [200, 304, 200])
+        for path, cause in (("missing", "answered 404"), ("page", "not a tar archive")):
+            with pytest.raises(InvalidError, match=cause) as refusal:
+                fetch(type="tar", location=f"{url.replace('//', '//me:secret@')}/{path}")
+            assert "secret" not in str(refusal.value)
+
+
+def test_tls_is_checked(fetch, tmp_path):
+    authority = certificates.new_cluster_keys("test").authorities[Authority.KUBERNETES]
+    pair = certificates.issue(authority, "charts", serves=["127.0.0.1"])
+    (tmp_path / "server.pem").write_text(pair.certificate + pair.key)
+    (tmp_path / "ca.pem").write_text(authority.certificate)
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(tmp_path / "server.pem")
+    with serving({"/web.tgz": archive()}, tls) as (url, _):
+        with pytest.raises(InvalidError, match="chart_ca_file"):
+            fetch(type="tar", location=f"{url}/web.tgz")
+        assert (
+            fetch(Reach(ca_file=tmp_path / "ca.pem"), type="tar", location=f"{url}/web.tgz").metadata["name"] == "web"
+        )
+
+
+def test_an_archive_neither_writes_nor_reads_outside_its_folder(fetch, tmp_path):
+    outside = tmp_path / "outside"
+    outside.mkdir()
+    (outside / "private").write_text("x")
+    for members in (
+        [("../../outside/new", b"x")],
+        [(str(outside / "new"), b"x")],
+        [("web/door", str(outside)), ("web/door/new", b"x")],
+        [("web/stolen", str(outside / "private"))],
+    ):
+        (tmp_path / "web.tgz").write_bytes(archive("1.0.0", *members))
+        with pytest.raises(InvalidError, match=r"outside|Cannot unpack"):
+            fetch(type="tar", location=str(tmp_path / "web.tgz"), subpath="web")
+        assert [path.name for path in outside.iterdir()] == ["private"]
+
+
+def test_a_limited_reach_holds_across_redirects_and_links(fetch, tmp_path):
+    (write_chart(tmp_path / "open/linked") / "stolen").symlink_to(write_chart(tmp_path / "closed") / "Chart.yaml")
+    write_chart(tmp_path / "open/fine")
+    with (
+        serving({"/web.tgz": archive()}) as (other, untouched),
+        serving({"/away": f"{other}/web.tgz", "/near": "/web.tgz", "/web.tgz": archive()}) as (url, _),
+    ):
+        reach = Reach(is_limited=True, hosts=(url.removeprefix("http://"),), folders=(tmp_path / "open",))
+        assert fetch(reach, type="tar", location=f"{url}/near").files
+        assert fetch(reach, type="local", location=str(tmp_path / "open/fine")).files
+        for source in (
+            {"type": "tar", "location": f"{url}/away"},
+            {"type": "tar", "location": f"{url}/web.tgz", "proxy_server": other},
+            {"type": "git", "location": f"{other}/repository"},
+            {"type": "git", "location": str(tmp_path / "closed")},
+            {"type": "helm", "location": other, "chart": "web"},
+            {"type": "oci", "location": f"{other.replace('http', 'oci')}/web"},
+            {"type": "local", "location": str(tmp_path / "open"), "subpath": "../closed"},
+            {"type": "local", "location": str(tmp_path / "open/linked")},
+        ):
+            with pytest.raises(InvalidError, match="The server may not"):
+                fetch(reach, **source)
+        assert untouched == []
+
+
+def test_git_by_branch_tag_commit_and_ref(fetch, tmp_path):
+    def git(*arguments):
+        identity = ("-c", "user.name=Test", "-c", "user.email=test@localhost")
+        return subprocess.check_output(["git", *identity, "-C", tmp_path / "repo", *arguments], text=True).strip()
+
+    def commit(version):
+        write_chart(tmp_path / "repo/web", version=version)
+        git("add", ".")
+        git("commit", "-qm", version)
+        return git("rev-parse", "HEAD")
+
+    def version(**reference):
+        return fetch(type="git", location=str(tmp_path / "repo"), subpath="web", **reference).metadata["version"]
+
+    (tmp_path / "repo").mkdir()
+    git("init", "-qb", "main")
+    first = commit("1.0.0")
+    git("tag", "-am", "one", "v1")
+    git("update-ref", "refs/changes/1", commit("2.0.0"))
+    assert version() == version(reference="main") == "2.0.0"
+    commit("3.0.0")
+    references = {"main": "3.0.0", first[:8]: "1.0.0", "v1": "1.0.0", first: "1.0.0", "refs/changes/1": "2.0.0"}
+    assert {reference: version(reference=reference) for reference in references} == references
+    with pytest.raises(InvalidError, match="no branch, tag or commit nothing"):
+        version(reference="nothing")
+    with pytest.raises(InvalidError, match="not a git location"):
+        fetch(type="git", location="ext::touch x")
+
+
+def test_a_helm_repository(fetch):
+    packed = {version: archive(version) for version in ("1.9.0", "1.10.0", "2.0.0-rc1")}
+    entries = [
+        {"version": version, "urls": [f"web-{version}.tgz"], "digest": hashlib.sha256(content).hexdigest()}
+        for version, content in packed.items()
+    ]
+    pages = {f"/charts/web-{version}.tgz": content for version, content in packed.items()}
+    pages["/charts/index.yaml"] = json.dumps({"entries": {"other": [{"version": "9"}], "web": entries}}).encode()
+    pages["/charts/web-2.0.0-rc1.tgz"] = archive("6.6.6")
+    with serving(pages) as (url, _):
+        source = {"type": "helm", "location": f"{url}/charts", "chart": "web"}
+        assert [fetch(**source | more).metadata["version"] for more in ({}, {"version": "1.9.0"})] == [
+            "1.10.0",
+            "1.9.0",
+        ]
+        for more, cause in (
+            ({"version": "3"}, "such as 1.10.0"),
+            ({"chart": "x"}, "no chart x"),
+            ({"version": "2.0.0-rc1"}, "digest"),
+        ):
+            with pytest.raises(InvalidError, match=cause):
+                fetch(**source | more)
+    assert fetch(**source, version="1.9.0").files
