@@ -1,8 +1,10 @@
 """What happens to releases."""
 
+import base64
 import json
 
 import pytest
+import yaml
 
 from tests.support import manifests
 from tests.support.manifests import controller, helm_test, job, settings, thing, write_chart
@@ -222,6 +224,22 @@ def test_cleanup_removes_this_manifests_releases_alone(site):
     site.run("delete", "--releases", "pro-kept,absent", "--no-purge")
     assert site.history("pro-kept") == ["uninstalled"]
     assert site.apply(kept, prefix="pro") == {"install": ["pro-kept"]}
+
+
+def test_kubeconfigs_as_kubectl_takes_them(site):
+    config = yaml.safe_load(site.server.kubeconfig.read_text())
+    (user,) = config.pop("users")
+    names = {"clientCertificateData": "client-certificate-data", "clientKeyData": "client-key-data"}
+    version = "client.authentication.k8s.io/v1"
+    status = {name: base64.b64decode(user["user"][key]).decode() for name, key in names.items()}
+    (site.folder / "answer").write_text(json.dumps({"apiVersion": version, "kind": "ExecCredential", "status": status}))
+    plugin = {"apiVersion": version, "command": "cat", "args": [f"{site.folder}/answer"], "interactiveMode": "Never"}
+    (site.folder / "users").write_text(json.dumps({"users": [{"name": user["name"], "user": {"exec": plugin}}]}))
+    (site.folder / "rest").write_text(json.dumps(config))
+    site.env["KUBECONFIG"] = f"{site.folder}/absent:{site.folder}/users:{site.folder}/rest"
+    assert site.apply(site.chart("a", settings())) == {"install": ["t-a"]}
+    assert "has no context 'other'" in site.failure(site.chart("a"), flags=["--context", "other"])
+    assert "answered 401" in site.failure(site.chart("a"), flags=["--bearer-token", "wrong"])
 
 
 def test_a_source_that_cannot_be_had_stops_everything(site):

@@ -166,6 +166,17 @@ def test_a_limited_reach_holds_across_redirects_and_links(fetch, tmp_path):
         assert untouched == []
 
 
+def test_a_limited_reach_lets_helm_fetch_no_schema(fetch, tmp_path):
+    reach, folder = Reach(is_limited=True, folders=(tmp_path,)), write_chart(tmp_path / "app")
+    (folder / "values.schema.json").write_text('{"$schema": "http://json-schema.org/draft-07/schema#", "$ref": "#/a"}')
+    assert fetch(reach, type="local", location=str(folder)).files
+    (folder / "charts").mkdir()
+    (folder / "charts/web.tgz").write_bytes(archive("1.0.0", ("web/values.schema.json", b'{"$ref": "other.json"}')))
+    assert fetch(type="local", location=str(folder)).files
+    with pytest.raises(InvalidError, match="may not fetch schemas"):
+        fetch(reach, type="local", location=str(folder))
+
+
 def test_git_by_branch_tag_commit_and_ref(fetch, tmp_path):
     def git(*arguments):
         identity = ("-c", "user.name=Test", "-c", "user.email=test@localhost")

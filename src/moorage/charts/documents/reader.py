@@ -20,6 +20,11 @@ _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _TAG = "tag:yaml.org,2002:"
 _PLAIN_AS_IT_LOOKS = re.compile(r"(?i:true|false)|[-+]?(0|[1-9][0-9]*)(\.[0-9]*([eE][-+][0-9]+)?)?|\.[0-9]+")
 _TOO_DEEP = f"this is nested deeper than the limit of {MOST_DEPTH} levels"
+_HINTS = {
+    b"\t": "; indent with spaces, not tabs",
+    b"\xc2\xa0": "; the line holds a no-break space",
+    b"```": "; remove the Markdown fence",
+}
 _MERGE = object()
 
 
@@ -68,11 +73,8 @@ def read(content: bytes, file: str, problems: list[Problem]) -> list[Any]:
         return [document for document in reader.documents() if document is not None]
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else None
-        hint = (
-            "; indent with spaces, not tabs"
-            if line and b"\t" in b"".join(content.splitlines()[line - 1 : line])
-            else ""
-        )
+        written = b"".join(content.splitlines()[line - 1 : line]) if line else b""
+        hint = "".join(advice for sign, advice in _HINTS.items() if sign in written)
         # libyaml reads ahead, and may meet a limit of its own before we meet ours.
         cause = _TOO_DEEP if "nesting depth" in str(error.problem) else f"this is not valid YAML: {error.problem}{hint}"
         problems.append(Problem(Place(file, line), cause, kind="syntax"))

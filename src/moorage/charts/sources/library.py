@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from moorage.charts.manifest import Recipe, Source
-from moorage.charts.sources import archives, bundle, git, repositories
+from moorage.charts.sources import archives, bundle, git, repositories, schema_links
 from moorage.charts.sources.bundle import Bundle
 from moorage.charts.sources.reach import Reach, public
 from moorage.model.errors import InvalidError
@@ -29,6 +29,8 @@ class Library:
     async def bundle(self, recipe: Recipe) -> Bundle:
         try:
             own = self._read(recipe.source, await self._root(recipe.source))
+            if self._reach.is_limited:
+                schema_links.refuse_outside_links(own.files.items())
             own.metadata  # noqa: B018 (it raises for a broken Chart.yaml)
         except (InvalidError, OSError, ValueError, RuntimeError) as error:
             source = recipe.source
