@@ -9,6 +9,8 @@ from collections import defaultdict
 from pathlib import Path
 from statistics import median
 
+import yaml
+
 from moorage.tools.catalog import CondaBundle
 from tests.support import host, manifests
 from tests.support.kubectl import Kubectl
@@ -36,7 +38,7 @@ def commands(
     releases = [
         {"name": name, "namespace": namespace, "chart": f"./{name}", "values": [{"text": name}]} for name in names
     ]
-    (folder / "helmfile.yaml").write_text(json.dumps({"releases": releases}, indent=1))
+    (folder / "helmfile.yaml").write_text(yaml.safe_dump({"releases": releases}))
     upgrade = [helm, "upgrade", "--install", "--create-namespace", f"--namespace={namespace}"]
     return {
         "moorage apply": [[moorage, "apply", folder / "manifest.yaml"]],
