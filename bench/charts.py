@@ -55,7 +55,7 @@ def fetched(package: str, program: str) -> Path:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--sizes", nargs="+", default=["20x5", "200x1"], metavar="CHARTSxROUNDS")
+    parser.add_argument("--sizes", nargs="+", default=["20x3", "200x1"], metavar="CHARTSxROUNDS")
     parser.add_argument("--helm", default="4.2.0", help="Its version on conda-forge")
     arguments = parser.parse_args()
     helm, helmfile = fetched(f"kubernetes-helm={arguments.helm}", "helm"), fetched("helmfile=1.5.2", "helmfile")

@@ -159,7 +159,7 @@ class Waiter:
     def _judge(self, ref: Ref, demand: Demand) -> Iterator[Blocker]:
         item = self._mirror.get(ref)
         if item is None and ref.kind == "Job":
-            item = next((job for job in reversed(self._deleted_jobs()) if objects.ref(job) == ref), None)
+            item = next((job for job in self._deleted_jobs() if objects.ref(job) == ref), None)
             if item is None and dig(self._own.declared.get(ref), "spec", "ttlSecondsAfterFinished") is not None:
                 return
         if obstacle := workloads.obstacle(item, demand) if item else Obstacle("it does not exist"):
@@ -167,9 +167,10 @@ class Waiter:
 
     def _deleted_jobs(self) -> list[Object]:
         """Those that have come and gone during this chart's turn, or that its manifest still holds."""
+        last_of_each_name = {objects.ref(job): job for job in self._mirror.deleted_jobs[self._deletions_before :]}
         return [
             job
-            for job in self._mirror.deleted_jobs[self._deletions_before :]
+            for job in last_of_each_name.values()
             if (job["metadata"]["uid"] not in self._old_jobs or objects.ref(job) in self._own.declared)
             and self._mirror.get(objects.ref(job)) is None
         ]
