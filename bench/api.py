@@ -9,6 +9,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
+from operator import truediv
 from pathlib import Path
 from statistics import median
 from typing import NamedTuple
@@ -79,8 +80,8 @@ def moorage(folder: Path, clusters: int) -> Iterator[Peer]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=7)
-    parser.add_argument("--seconds", type=float, default=1.5)
+    parser.add_argument("--rounds", type=int, default=15)
+    parser.add_argument("--seconds", type=float, default=0.6)
     arguments = parser.parse_args()
     rates: dict[tuple[str, str], list[float]] = defaultdict(list)
     with tempfile.TemporaryDirectory() as name, ExitStack() as stack:
@@ -96,12 +97,15 @@ def main() -> None:
             for call in paths["Moorage"]:
                 for name, peer in peers.items():
                     rates[call, name].append(peer.rate(paths[name][call], arguments.seconds))
-    print(f"Requests per second, with 1,000 clusters unless said; medians of {arguments.rounds} rounds")
+    print(f"Requests per second, with 1,000 clusters; medians of {arguments.rounds} rounds")
     for call in paths["Moorage"]:
-        theirs, ours, large = (median(rates[call, name]) for name in peers)
+        theirs, ours, large = (rates[call, name] for name in peers)
+        # Within a round, so that both sides of a ratio have met the machine in the same state.
+        times, growth = (sorted(map(truediv, ours, other)) for other in (theirs, large))
         target = f" (target: at least {LEAST_TIMES_MAGNUM[call]})" if call in LEAST_TIMES_MAGNUM else ""
-        print(f"{call:12} Magnum {theirs:6.1f}  Moorage {ours:6.1f}  {ours / theirs:5.1f} times{target}")
-        print(f"{'':12} at 10,000 clusters {large:6.1f}: {ours / large:4.2f} times as long (at most {MOST_GROWTH})")
+        print(f"{call}: Magnum {median(theirs):.1f}, Moorage {median(ours):.0f}")
+        print(f"  {median(times):.1f} times Magnum's{target}; rounds from {times[0]:.1f} to {times[-1]:.1f}")
+        print(f"  at 10,000 clusters it takes {median(growth):.2f} times as long (target: at most {MOST_GROWTH})")
 
 
 if __name__ == "__main__":

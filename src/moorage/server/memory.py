@@ -25,6 +25,13 @@ def share_one_heap() -> None:
 
 def settle() -> None:
     """All that was imported stays for good, so later collections need not walk it."""
-    gc.collect()
+    give_back()
     gc.freeze()
     gc.set_threshold(10_000)  # Or one page of clusters would start several collections.
+
+
+def give_back() -> None:
+    """Starting up leaves cycles and holes behind, and so do an operation's connections and watches."""
+    gc.collect()
+    with suppress(AttributeError):
+        ctypes.CDLL(None).malloc_trim(0)

@@ -127,7 +127,13 @@ def _open_sealer(home: Home, database: Database) -> Sealer:
 def _start_operations(context: Context, stack: ExitStack) -> None:
     runner = Runner(context.database, context.drivers, context.sealer, context.queue, context.uploads, context.charts)
     runner.sweep_uploads()
-    context.queue.start(runner.take_step)
+
+    def take_step(operation_id: str) -> bool:
+        if has_ended := runner.take_step(operation_id):
+            memory.give_back()
+        return has_ended
+
+    context.queue.start(take_step)
     watcher = Watcher(context.database, context.drivers, context.queue)
     watcher.start()
     heart = Heart(context.database)
