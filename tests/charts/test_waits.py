@@ -4,6 +4,7 @@ from tests.support import host
 from tests.support.manifests import controller, job, pod_spec, settings, thing
 from tests.support.server import eventually
 
+# Also for a container that exits at once: without a probe, it counts as ready for the moment that it runs.
 NEVER_READY = {"readinessProbe": {"exec": {"command": ["false"]}, "periodSeconds": 1}}
 # Long enough for a pod to be made and to show its fault. A test that ends sooner than LONG has failed early.
 SHORT, LONG = {"timeout": 20}, {"timeout": 500}
@@ -22,7 +23,7 @@ def test_a_timeout_names_the_object_and_why(site):
     cases = {
         "rolling": (controller("Deployment", "rolling", missing), "localhost/missing:1"),
         "edited": (thing("Pod", "edited", spec=missing), "localhost/missing:1"),
-        "crash": (controller("DaemonSet", "crash", pod_spec("exit 7")), "exit code 7"),
+        "crash": (controller("DaemonSet", "crash", pod_spec("exit 7", container=NEVER_READY)), "exit code 7"),
         "full": (controller("StatefulSet", "full", pod_spec(nodeSelector={"no": "where"})), "cannot be scheduled"),
         "probe": (controller("Deployment", "probe", pod_spec(container=NEVER_READY)), "Readiness probe failed"),
         "hang": (job("hang", "sleep 3600"), "0 of 1 pods have succeeded"),
@@ -40,7 +41,7 @@ def test_what_cannot_recover_fails_at_once(site):
     cases = {
         "job": (job("job", "exit 1"), "BackoffLimitExceeded"),
         "ttl": (job("ttl", "exit 1", ttlSecondsAfterFinished=0), f"Job {site.namespace}/ttl: it has failed"),
-        "pod": (thing("Pod", "pod", spec=pod_spec("exit 4", restart="Never")), "exit code 4"),
+        "pod": (thing("Pod", "pod", spec=pod_spec("exit 4", restart="Never", container=NEVER_READY)), "exit code 4"),
         "name": (controller("Deployment", "name", pod_spec(image="Not:a:name")), "InvalidImageName"),
         "late": (
             controller("Deployment", "late", pod_spec(container=NEVER_READY), progressDeadlineSeconds=2),
