@@ -242,6 +242,15 @@ def test_kubeconfigs_as_kubectl_takes_them(site):
     assert "answered 401" in site.failure(site.chart("a"), flags=["--bearer-token", "wrong"])
 
 
+def test_recreate_pods_takes_only_those_that_a_controller_makes_again(site):
+    objects = (controller("StatefulSet", "kept"), thing("Pod", "bare", spec=manifests.pod_spec()))
+    options = {"version": "v1", "upgrade": {"options": {"recreate_pods": True}}}
+    site.apply(site.chart("a", *objects, **options))
+    before = {name: site.uid("pod", name) for name in ("kept-0", "bare")}
+    site.apply(site.chart("a", *objects, settings(), **options))
+    assert [name for name in before if site.uid("pod", name) != before[name]] == ["kept-0"]
+
+
 def test_a_source_that_cannot_be_had_stops_everything(site):
     failure = site.failure(
         site.chart("a", settings()), *(site.chart(name, location=site.folder / name) for name in "bc"), sequenced=True

@@ -16,24 +16,27 @@ from moorage.model.errors import MoorageError
 
 
 async def delete_selected(
-    work: Workspace,
-    revision: Revision,
-    selections: Sequence[Selection],
-    deadline: float,
-    *,
-    replaceable_only: bool = False,
+    work: Workspace, revision: Revision, selections: Sequence[Selection], deadline: float
 ) -> None:
     """Labels reach the whole namespace, as in Armada. With none, only the release's own objects are reached."""
-    release = revision.release
-    own = Own(work.mirror, release.namespace, revision.objects, (item for _, item in revision.hooks))
     for selection in selections:
-        kind = KINDS[selection.type]
-        await work.mirror.follow((other, release.namespace) for other in {kind, *WORKLOADS})
-        live, _ = await work.api.listing(KNOWN[kind], release.namespace)
+        own, live = await _look(work, revision, KINDS[selection.type])
         chosen = [item for item in live if is_selected(item, selection) and (selection.labels or own.has(item))]
-        if replaceable_only:
-            chosen = [item for item in chosen if any(ref.kind in CONTROLLERS for ref in own.lineage(item))]
-        await delete(work, release, chosen, deadline)
+        await delete(work, revision.release, chosen, deadline)
+
+
+async def recreate_pods(work: Workspace, revision: Revision, deadline: float) -> None:
+    """Only those of the release that a controller will make again."""
+    own, live = await _look(work, revision, "Pod")
+    chosen = [pod for pod in live if own.has(pod) and any(ref.kind in CONTROLLERS for ref in own.lineage(pod))]
+    await delete(work, revision.release, chosen, deadline)
+
+
+async def _look(work: Workspace, revision: Revision, kind: str) -> tuple[Own, list[Object]]:
+    namespace = revision.release.namespace
+    await work.mirror.follow((other, namespace) for other in {kind, *WORKLOADS})
+    live, _ = await work.api.listing(KNOWN[kind], namespace)
+    return Own(work.mirror, namespace, revision.objects, (item for _, item in revision.hooks)), live
 
 
 async def delete(work: Workspace, release: ReleaseId, items: Sequence[Object], deadline: float) -> None:

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 from moorage.charts import releases
 from moorage.charts.deploy import Deployment, Options, Outcome
+from moorage.charts.documents.resolve import DEFAULT_DELETE_TIMEOUT
 from moorage.charts.manifest import Chart, Manifest, ReleaseId
 from moorage.charts.releases import Revision
 from moorage.charts.sources.bundle import Bundle
@@ -12,13 +13,10 @@ from moorage.charts.sources.library import Library
 from moorage.charts.workspace import Workspace
 from moorage.model.errors import InvalidError, MoorageError
 
-_DELETE_SECONDS = 300
-
 
 class ApplyError(MoorageError):
     def __init__(self, outcome: Outcome) -> None:
         super().__init__("\n".join(f"{release}: {reason}" for release, reason in outcome.failed.items()))
-        self.outcome = outcome
 
 
 async def apply(work: Workspace, manifest: Manifest, options: Options) -> Outcome:
@@ -54,7 +52,7 @@ async def apply(work: Workspace, manifest: Manifest, options: Options) -> Outcom
                         raise ApplyError(outcome)
             for revision in await leftovers(work, manifest) if options.cleanup else ():
                 work.say(revision.release, "Uninstalling, as the manifest no longer has it")
-                await work.helm.uninstall(revision.release, _DELETE_SECONDS)
+                await work.helm.uninstall(revision.release, DEFAULT_DELETE_TIMEOUT)
                 outcome.cleanup.append(revision.release)
                 work.say(revision.release, "Uninstalled", "done")
     return outcome

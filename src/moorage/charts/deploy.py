@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from moorage.charts import actions, decision, drift, ownership, releases, rendering, testing
 from moorage.charts.decision import Decision
 from moorage.charts.helm import HelmError
-from moorage.charts.manifest import Chart, ReleaseId, Selection
+from moorage.charts.manifest import Chart, ReleaseId
 from moorage.charts.releases import Revision
 from moorage.charts.sources.bundle import Bundle
 from moorage.charts.waits import Waiter
@@ -59,9 +59,10 @@ class Deployment:
         action = {"keep": "noop", "reinstall": "install"}.get(decided.action, decided.action)
         with meter.measuring("chart_deploy", self._manifest, chart.name, action, timeout=chart.timeout):
             if decided.action == "keep" and decided.latest:
-                revision, summary = decided.latest, await self._keep(decided.latest)
+                revision, repaired = decided.latest, await self._keep(decided.latest)
+                summary, written = f"Repaired: {', '.join(repaired)}" if repaired else "Unchanged", bool(repaired)
             else:
-                revision = await self._write(decided, action)
+                revision, written = await self._write(decided, action), True
                 summary = f"{'Installed' if action == 'install' else 'Upgraded'}, as revision {revision.number}"
             await self._waiter.until_ready(
                 revision,
@@ -69,7 +70,7 @@ class Deployment:
                 self._deadline,
                 native=chart.native_wait,
                 is_v1=chart.is_v1,
-                written=summary != "Unchanged",
+                written=written,
             )
         if chart.test and not testing.have_passed(revision):
             with meter.measuring("chart_test", self._manifest, chart.name, timeout=chart.test_timeout):
@@ -94,12 +95,13 @@ class Deployment:
         self._outcome.purge.append(self._release)
         return True
 
-    async def _keep(self, revision: Revision) -> str:
+    async def _keep(self, revision: Revision) -> list[str]:
+        """Returns what it has repaired."""
         if not (marks := self._marks(revision.number)).items() <= revision.labels.items():
             await releases.relabel(self._work.api, revision, marks)
         repaired = await self._repair(revision)
         (self._outcome.repair if repaired else self._outcome.unchanged).append(self._release)
-        return f"Repaired: {', '.join(repaired)}" if repaired else "Unchanged"
+        return repaired
 
     async def _repair(self, revision: Revision) -> list[str]:
         drifts = await drift.find(self._work, revision)
@@ -123,8 +125,7 @@ class Deployment:
             flags += ["--reset-values", *["--no-hooks"] * chart.no_hooks, *await work.helm.force_flags(chart.force)]
             if not self._options.skip_pre_actions and decided.latest:
                 await self._before_upgrade(decided.working or decided.latest)
-        await self._waiter.watch_jobs()
-        earlier_jobs = {item["metadata"]["uid"] for item in work.mirror.all("Job", self._release.namespace)}
+        earlier_jobs = await self._waiter.watch_jobs()
         await self._run_helm(verb, flags, decided.next_number)
         (self._outcome.install if verb == "install" else self._outcome.upgrade).append(self._release)
         revision = await releases.get(work.api, self._release, decided.next_number)
@@ -194,9 +195,7 @@ class Deployment:
             if found.live and not ownership.is_built_in(found.wanted):
                 await drift.repair(work, found)
         if chart.recreate_pods:
-            await actions.delete_selected(
-                work, revision, [Selection("pod", {}, None)], self._deadline, replaceable_only=True
-            )
+            await actions.recreate_pods(work, revision, self._deadline)
         for job in (
             () if self._options.skip_post_actions else actions.selected_jobs(revision.objects, chart.post_create)
         ):

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from moorage.charts import actions, releases, testing
 from moorage.charts.documents.resolve import DEFAULT_DELETE_TIMEOUT, DEFAULT_TEST_TIMEOUT
 from moorage.charts.helm import HelmError
-from moorage.charts.manifest import Manifest, ReleaseId, Selection
+from moorage.charts.manifest import Manifest, ReleaseId
 from moorage.charts.releases import Revision
 from moorage.charts.waits import Waiter
 from moorage.charts.workspace import Workspace
@@ -76,7 +76,7 @@ async def roll_back(work: Workspace, name: str, namespace: str | None, how: Roll
         work.say(release, f"Rolling back to revision {target.number}")
         await work.helm.roll_back(release, target.number, how.seconds, force=how.force)
         if how.recreate_pods:
-            await actions.delete_selected(work, target, [Selection("pod", {}, None)], deadline, replaceable_only=True)
+            await actions.recreate_pods(work, target, deadline)
         if how.wait:
             await Waiter(work, release).until_ready(target, (), deadline, native=True, is_v1=False, written=True)
         work.say(release, f"Rolled back to revision {target.number}", "done")

@@ -38,9 +38,11 @@ class Waiter:
         self._old_jobs: set[str] = set()
         self._deletions_before = len(work.mirror.deleted_jobs)
 
-    async def watch_jobs(self) -> None:
+    async def watch_jobs(self) -> set[str]:
+        """Returns the UIDs of the Jobs that are there already."""
         await self._mirror.follow([("Job", self._release.namespace)])
         self._old_jobs = {job["metadata"]["uid"] for job in self._mirror.all("Job", self._release.namespace)}
+        return self._old_jobs
 
     async def until_ready(
         self, revision: Revision, waits: Sequence[Wait], deadline: float, *, native: bool, is_v1: bool, written: bool
@@ -202,7 +204,7 @@ class Waiter:
             with suppress(MoorageError):
                 about = f"type=Warning,involvedObject.kind={subject.kind},involvedObject.name={subject.name}"
                 events, _ = await self._work.api.listing(KNOWN["Event"], subject.namespace, fieldSelector=about)
-                events.sort(key=lambda item: int(item["metadata"]["resourceVersion"]))
+                events.sort(key=objects.revision)
                 if events and events[-1].get("message", "") not in words:
                     return f"{words} (last event: {events[-1].get('reason')}: {events[-1]['message']})"
         return words

@@ -1,6 +1,5 @@
 """HTTP to one server: headers, errors and paging."""
 
-import ipaddress
 from collections.abc import Iterator
 from typing import Any
 from urllib.parse import quote
@@ -9,6 +8,7 @@ import httpx2
 
 from moorage.client.errors import ApiError, UnreachableError
 from moorage.model.errors import MoorageError
+from moorage.model.hosts import is_loopback
 
 _PAGE_SIZE = 1000
 
@@ -29,7 +29,7 @@ class Connection:
             headers={"X-Auth-Token": token.strip(), "OpenStack-API-Version": "container-infra 1.14"},
             timeout=timeout,
             # A proxy cannot reach our loopback, and must not be shown the token for trying.
-            trust_env=not _is_loopback(address.host),
+            trust_env=not is_loopback(address.host),
         )
 
     def send(self, method: str, *path: str, root: str = "v1", **options: Any) -> httpx2.Response:
@@ -71,10 +71,3 @@ class Connection:
             return str(body["errors"][0]["title"] if "errors" in body else body["error"]["message"])
         except (ValueError, LookupError, TypeError):
             return f"{self.url} answered {reply.status_code} {reply.reason_phrase}; is it Moorage?"
-
-
-def _is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"

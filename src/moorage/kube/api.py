@@ -1,11 +1,9 @@
 """Any kind of object, as plain JSON. Charts hold kinds that no typed client knows, and cannot spare its import."""
 
 import asyncio
-import ipaddress
 import json
 import logging
 from collections.abc import AsyncIterator, Mapping
-from contextlib import suppress
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
@@ -14,6 +12,7 @@ import httpx2
 from moorage.kube.kubeconfig import Kubeconfig
 from moorage.kube.objects import Object
 from moorage.model.errors import MoorageError, UnavailableError
+from moorage.model.hosts import is_loopback
 
 log = logging.getLogger(__name__)
 _AT_ONCE = 8
@@ -174,17 +173,13 @@ class Api:
 
     def _log_in(self) -> None:
         login, kubeconfig = self._kubeconfig.log_in(), self._kubeconfig
-        host = httpx2.URL(kubeconfig.server).host
-        is_local = host == "localhost"
-        with suppress(ValueError):
-            is_local = ipaddress.ip_address(host).is_loopback
         self._clients.append(
             httpx2.AsyncClient(
                 base_url=kubeconfig.server,
                 verify=login.tls,
                 headers=login.headers,
                 proxy=kubeconfig.proxy,
-                trust_env=not is_local,
+                trust_env=not is_loopback(httpx2.URL(kubeconfig.server).host),
                 timeout=httpx2.Timeout(60, connect=10),
                 limits=httpx2.Limits(max_connections=None, max_keepalive_connections=None),
             )

@@ -7,7 +7,8 @@ from contextlib import suppress
 import httpx2
 
 from moorage.kube.api import KNOWN, Api
-from moorage.kube.objects import Object, Ref
+from moorage.kube.objects import Object, Ref, revision
+from moorage.kube.tasks import cancel_all
 from moorage.model.errors import MoorageError
 
 _RETRY_SECONDS = 0.5
@@ -50,10 +51,7 @@ class Mirror:
 
     async def close(self) -> None:
         tasks = [*self._first_lists.values(), *self._watches]
-        while not all(task.done() for task in tasks):
-            for task in tasks:  # An HTTP library can swallow a cancellation as it connects.
-                task.cancel()
-            await asyncio.wait(tasks, timeout=0.1)
+        await cancel_all(tasks)
         await asyncio.gather(*tasks, return_exceptions=True)
 
     async def _begin(self, key: tuple[str, str]) -> None:
@@ -63,7 +61,7 @@ class Mirror:
         items, version = await self._api.listing(KNOWN[key[0]], key[1])
         names = {item["metadata"]["name"] for item in items}
         for name, old in list(self._objects.setdefault(key, {}).items()):
-            if name not in names and _revision(old) <= int(version):
+            if name not in names and revision(old) <= int(version):
                 self._record(key, old, gone=True)
         for item in items:
             self._record(key, item, gone=False)
@@ -84,7 +82,7 @@ class Mirror:
 
     def _record(self, key: tuple[str, str], item: Object, *, gone: bool) -> None:
         objects, name = self._objects.setdefault(key, {}), item["metadata"]["name"]
-        if name in objects and _revision(objects[name]) > _revision(item):
+        if name in objects and revision(objects[name]) > revision(item):
             return
         if gone:
             objects.pop(name, None)
@@ -93,7 +91,3 @@ class Mirror:
             objects[name] = item
         self._changed.set()
         self._changed = asyncio.Event()
-
-
-def _revision(item: Object) -> int:
-    return int(item["metadata"]["resourceVersion"])

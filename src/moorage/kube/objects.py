@@ -73,3 +73,7 @@ def has_labels(item: Object, labels: Mapping[str, str]) -> bool:
 def condition(item: Object, kind: str) -> Object:
     """Empty if it has none of this type."""
     return next((entry for entry in dig(item, "status", "conditions", default=()) if entry["type"] == kind), {})
+
+
+def revision(item: Object) -> int:
+    return int(item["metadata"]["resourceVersion"])

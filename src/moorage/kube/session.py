@@ -20,7 +20,8 @@ from lightkube.types import PatchType
 
 from moorage.kube import drain, nodes, readiness
 from moorage.kube.connection import Access, open_client
-from moorage.kube.readiness import Object
+from moorage.kube.objects import Object, revision
+from moorage.kube.tasks import cancel_all
 from moorage.model.errors import MoorageError
 from moorage.model.node_settings import Taint
 from moorage.model.observation import KubeView
@@ -172,11 +173,7 @@ class Session:
         async def watch_until_closed() -> None:
             self._tasks |= {kind: asyncio.create_task(self._follow(kind, scope)) for kind, scope in _WATCHES.items()}
             await self._closing.wait()
-            tasks = list(self._tasks.values())
-            while not all(task.done() for task in tasks):
-                for task in tasks:  # An HTTP library can swallow a cancellation as it connects.
-                    task.cancel()
-                await asyncio.wait(tasks, timeout=0.1)
+            await cancel_all(list(self._tasks.values()))
             with suppress(httpx2.HTTPError, OSError):
                 await self._client.close()
 
@@ -199,15 +196,11 @@ class Session:
 
     def _record(self, kind: Any, item: Object, *, gone: bool) -> None:
         objects, name = self._seen[kind], item["metadata"]["name"]
-        if isinstance(objects, str) or (name in objects and _revision(objects[name]) > _revision(item)):
+        if isinstance(objects, str) or (name in objects and revision(objects[name]) > revision(item)):
             return
         others = {key: value for key, value in objects.items() if key != name}
         self._seen[kind] = others if gone else {**others, name: item}
         self._on_change()
-
-
-def _revision(item: Object) -> int:
-    return int(item["metadata"]["resourceVersion"])
 
 
 def _explain(error: Exception) -> str:
