@@ -1,0 +1,86 @@
+"""What the drivers for OpenStack share."""
+
+from dataclasses import replace
+
+import pytest
+
+from moorage.drivers.cloud.connections import Cloud, CloudError, public_identity
+from moorage.drivers.cloud.lookups import Lookups, check_fit
+from moorage.model.errors import ForbiddenError, InvalidError, MoorageError, UnavailableError
+from tests.support.cloud import PUBLIC_KEY, id_of
+from tests.support.server import free_port
+
+
+@pytest.fixture
+def find(cloud, caller):
+    with Cloud(cloud.settings).as_caller(caller) as connection:
+        yield Lookups(connection)
+
+
+def test_things_are_found_by_name_and_by_id(find):
+    image = find.image("flatcar-1.34")
+    assert find.image(image.id) == image
+    assert (image.system(), image.version({"kube_tag": "v1.20.0"})) == ("flatcar", "v1.34.3")
+    assert find.image("ubuntu").version({"kube_tag": "1.33.4"}) == "v1.33.4"
+    assert find.flavor("m1.large") == find.flavor("4") == ("4", "m1.large", 4, 8192, 80)
+    assert find.keypair("default") == PUBLIC_KEY
+    assert find.external_network(None) == find.external_network("public") == find.network(id_of("public"))
+    assert find.subnet("private-subnet", find.network("private")).cidr == "192.168.7.0/24"
+
+
+def test_refusals_name_the_value_and_the_way_out(cloud, find):
+    cloud.add_image("twin"), cloud.add_image("twin"), cloud.add_image("unfinished", status="queued")
+    for message, look_up in {
+        "no image '../flavors'": lambda: find.image("../flavors"),
+        f"no image '{id_of('x')}'": lambda: find.image(id_of("x")),
+        "2 images named 'twin'": lambda: find.image("twin"),
+        "is queued": lambda: find.image("unfinished"),
+        "os_distro=NAME": lambda: find.image("cirros").system(),
+        "kube_tag must be a version": lambda: find.image("ubuntu").version({"kube_tag": "latest"}),
+        "no flavor 'huge'": lambda: find.flavor("huge"),
+        "no keypair 'lost'": lambda: find.keypair("lost"),
+        "private is not external": lambda: find.external_network("private"),
+        "not part of the network private": lambda: find.subnet("public-subnet", find.network("private")),
+        "m1.tiny has 1 GB": lambda: check_fit(find.image("ubuntu"), find.flavor("m1.tiny")),
+    }.items():
+        with pytest.raises(InvalidError, match=message):
+            look_up()
+
+
+@pytest.mark.parametrize(("status", "kind"), [(429, UnavailableError), (503, UnavailableError), (403, CloudError)])
+def test_an_outage_is_not_a_missing_image(cloud, caller, monkeypatch, status, kind):
+    monkeypatch.setattr(cloud, "failure", status)
+    with pytest.raises(kind, match=str(status)), Cloud(cloud.settings).as_caller(caller) as connection:
+        Lookups(connection).image("ubuntu")
+
+
+def test_what_is_wrong_with_the_set_up_is_named(cloud, caller):
+    for kind, message, changes in (
+        (UnavailableError, "does not answer", {"keystone_url": f"http://127.0.0.1:{free_port()}"}),
+        (InvalidError, "keystone_url", {"keystone_url": None}),
+        (InvalidError, "openstack_cloud", {"openstack_cloud": None}),
+        (MoorageError, "openstack_region", {"openstack_region": "Elsewhere"}),
+    ):
+        with pytest.raises(kind, match=message), Cloud(cloud.settings | changes).as_caller(caller) as connection:
+            Lookups(connection).image("ubuntu")
+    with pytest.raises(ForbiddenError, match="new one"), Cloud(cloud.settings).as_caller(replace(caller, token="old")):
+        pass
+    with pytest.raises(MoorageError, match="other"), Cloud(cloud.settings | {"openstack_cloud": "other"}).as_service():
+        pass
+
+
+def test_moorage_acts_as_itself_or_through_a_trust(cloud, caller):
+    ours = Cloud(cloud.settings)
+    with ours.as_service() as connection:
+        assert (connection.current_project_id, public_identity(connection)) == (cloud.project_id, cloud.keystone.url)
+        trustee = connection.current_user_id
+    with ours.as_caller(caller) as connection:
+        trust = connection.identity.create_trust(
+            trustor_user_id=caller.user_id,
+            trustee_user_id=trustee,
+            project_id=caller.project_id,
+            roles=[{"name": "member"}],
+            is_impersonation=True,
+        )
+    with ours.as_service(trust.id) as connection:
+        assert (connection.current_user_id, connection.current_project_id) == (caller.user_id, caller.project_id)
