@@ -3,6 +3,7 @@ BIN := .venv/bin
 READY := .venv/.ready
 DEV_READY := .venv/.dev-ready
 
+.PHONY: test-upgrades test-capi test-heat
 .PHONY: up down test check format bench test-lifecycle test-charts test-clients test-install test-cgroup2 lock
 
 up: $(READY) ## Set up, start the server, and make a cluster
@@ -32,6 +33,15 @@ bench: $(DEV_READY) ## The figures of docs/performance.md
 test-lifecycle: $(DEV_READY) ## Real clusters against kills, reboots and bad input; up and down; image pulls
 	$(BIN)/pytest tests/lifecycle $(ARGS)
 
+test-upgrades: $(DEV_READY) ## Upgrades, CA rotation and healing of real clusters, under load
+	$(BIN)/pytest tests/upgrades $(ARGS)
+
+test-capi: $(DEV_READY) ## The Cluster API driver: a real API server with the real CRDs, and a stand-in controller
+	$(BIN)/pytest tests/capi $(ARGS)
+
+test-heat: $(DEV_READY) ## The Heat driver: real Keystone and Heat, with stand-ins for the rest of the cloud
+	$(BIN)/pytest tests/heat $(ARGS)
+
 test-charts: $(DEV_READY) ## Armada manifests on a real cluster, with Helm 3 and 4
 	$(BIN)/pytest tests/charts $(ARGS)
 
@@ -46,7 +56,7 @@ test-cgroup2: $(DEV_READY) ## Clusters on cgroup v2 under QEMU, with and without
 
 lock: $(DEV_READY) ## Pin the dependencies of pyproject.toml; ARGS=--upgrade moves the pins
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate \
-		pyproject.toml --group dev --output-file requirements.txt $(ARGS)
+		pyproject.toml --all-extras --group dev --output-file requirements.txt $(ARGS)
 	for pins in tests/support/pins/*.txt; do \
 		$(BIN)/uv pip compile --quiet --python-version 3.11 --no-header --no-annotate \
 			--group $$(basename $$pins .txt) --output-file $$pins $(ARGS) || exit; \

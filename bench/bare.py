@@ -19,7 +19,7 @@ from tests.support.server import free_port
 def seconds_until_ready(toolbox: Toolbox) -> float:
     """Default flags and plain HTTP to etcd. The keys are P-256, and are made before the clock starts."""
     programs = toolbox.fetch(["etcd", "kube-apiserver"], DEFAULT_KUBERNETES, lambda *_: None)
-    keys = certificates.new_cluster_keys("bare")
+    keys = certificates.new_keyring("bare").at(0)
     authority = keys.authorities[Authority.KUBERNETES]
     serving = certificates.issue(authority, "bare", serves=["127.0.0.1"])
     etcd_url, peer_url, port = f"http://127.0.0.1:{free_port()}", f"http://127.0.0.1:{free_port()}", free_port()

@@ -9,7 +9,8 @@ from tests.support.server import Server
 
 @pytest.fixture(scope="session")
 def server(tmp_path_factory):
-    with Server(tmp_path_factory.mktemp("api"), enabled_drivers="local,fake") as server:
+    # No health check comes between a test's report of health and its reading of that.
+    with Server(tmp_path_factory.mktemp("api"), enabled_drivers="local,fake", health_seconds=3600) as server:
         yield server.start()
 
 

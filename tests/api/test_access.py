@@ -16,6 +16,7 @@ from tests.support.server import Server
 CSR = certificates.new_request("admin", "system:masters")[0]
 LABEL = [{"op": "add", "path": "/labels/x", "value": "y"}]
 TAGS = [{"op": "replace", "path": "/tags", "value": "y"}]
+MANIFEST = "{schema: armada/Manifest/v2, metadata: {name: m}, data: {release_prefix: m, chart_groups: []}}"
 CALLERS = ("nobody", "reader", "member", "admin", "foreign member", "foreign admin")
 # Every route, with its body and the status that each caller gets. The member did not make the cluster.
 # `ok` is any success. A foreign caller belongs to another project.
@@ -37,6 +38,17 @@ ROUTES = {
     "GET /v1/clustertemplates/{template}": (None, "401 ok ok ok 404 ok"),
     "PATCH /v1/clustertemplates/{template}": (TAGS, "401 403 ok ok 404 404"),
     "DELETE /v1/clustertemplates/{template}": (None, "401 403 ok ok 404 ok"),
+    "PUT /v1/clustertemplates/{template}/addons": ({"manifest": MANIFEST}, "401 403 ok ok 404 404"),
+    "GET /v1/clustertemplates/{template}/addons": (None, "401 404 404 404 404 404"),
+    "DELETE /v1/clustertemplates/{template}/addons": (None, "401 403 ok ok 404 404"),
+    # Those who may get as far as the driver, which has nothing to render.
+    "POST /v1/clusters/actions/render": ({"cluster_template_id": "{template}"}, "401 403 400 400 404 400"),
+    "GET /v1/clusters/{cluster}/nodes": (None, "401 ok ok ok 404 ok"),
+    "POST /v1/clusters/{cluster}/actions/upgrade": ({"cluster_template": "{template}"}, "401 403 ok ok 404 ok"),
+    "POST /v1/clusters/{cluster}/actions/plan-upgrade": ({"cluster_template": "{template}"}, "401 403 ok ok 404 ok"),
+    "PATCH /v1/certificates/{cluster}": (None, "401 403 ok ok 404 404"),
+    # Those who may get as far as hearing that it has ended.
+    "POST /v1/operations/{operation}/actions/{verb}": (None, "401 403 409 409 404 409"),
     "POST /v1/clusters": ({"cluster_template_id": "{template}"}, "401 403 ok ok 404 ok"),
     "GET /v1/clusters": (None, "401 ok ok ok ok ok"),
     "GET /v1/clusters/detail": (None, "401 ok ok ok ok ok"),
@@ -79,12 +91,12 @@ class Things(dict):
     """What a route's placeholders stand for. Each is made when first named, so that no call spoils another's."""
 
     def __init__(self, owner, admin, project):
-        super().__init__(resource="Cluster", fresh=f"new-{uuid.uuid4()}")
+        super().__init__(resource="Cluster", verb="cancel", fresh=f"new-{uuid.uuid4()}")
         self.makers = {
             "template": lambda: owner.templates.create("t", image_id="ubuntu").uuid,
             "cluster": lambda: owner.clusters.create("c", template=self["template"], wait=False).uuid,
             "nodegroup": lambda: owner.nodegroups.create(self["cluster"], "g", wait=False).uuid,
-            "operation": lambda: owner.operations.list(self["cluster"])[0].id,
+            "operation": lambda: owner.clusters.wait(self["cluster"]).id,
             "project": lambda: admin.quotas.set(project, 500).project_id,
             "user": lambda: admin.users.add(self["fresh"], project=self["fresh"]).name,
             "subject": lambda: admin.users.issue_token(self["user"]).token,

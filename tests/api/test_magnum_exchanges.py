@@ -9,8 +9,8 @@ from tests.support.host import skip_or_fail
 from tests.support.server import REPOSITORY, Server
 
 RECORDING = REPOSITORY.parent / "shared/data/magnum-exchanges.jsonl"
-# Upgrades, CA rotation and federations, which Moorage does not serve, and what they left behind.
-NOT_SERVED = {165, 167, 169, *range(207, 213), *range(231, 235), *range(256, 260)}
+# Federations, which Moorage does not serve.
+NOT_SERVED = {*range(256, 260)}
 # These read what a defect of Magnum's made, or what was seeded in its database, or race with a delete.
 NOT_COMPARABLE = {129, 260, 135, 136, 137, 146, 215, 262}
 # Where Moorage answers otherwise on purpose. docs/api.md gives the reasons.
@@ -19,9 +19,11 @@ DIFFERENT = {
     **dict.fromkeys([63, 64, 68, 71, 73, 85, 204], "ok"),  # More forms of patch.
     **dict.fromkeys([98, 102], "ok"),  # Magnum loses sight of clusters that exist.
     **dict.fromkeys([153, 154, 199, 201], "ok"),  # More can be changed in place.
-    **dict.fromkeys([166, 168], "ok"),  # A busy cluster queues them.
+    **dict.fromkeys([165, 166, 167, 168], "ok"),  # A busy cluster queues them.
+    210: "ok",  # The batch size has a default.
+    231: "ok",  # The stand-in driver can rotate a CA.
     117: "ok",  # The stand-in driver has no keypairs to check.
-    **dict.fromkeys([120, 121, 194], 400),  # Magnum crashes, or never finishes.
+    **dict.fromkeys([120, 121, 194, 211], 400),  # Magnum crashes, or never finishes.
     **dict.fromkeys([170, 195], 400),  # Magnum checks neither the node to remove nor the image.
 }
 USERS = {"alice": ("p1", "member"), "bob": ("p1", "member"), "rita": ("p1", "reader"), "eve": ("p2", "member")}

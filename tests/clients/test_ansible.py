@@ -102,7 +102,7 @@ def test_our_collection(server, client, play):
         "flavor_id of ours is 'm1.small', and cannot be changed": ours(
             "cluster", **cluster, flavor_id="m1.large", node_count=5
         ),
-        "/actions/upgrade": ours("cluster", name="ours", cluster_template_id="k8s-1.33", node_count=5),
+        "is never downgraded": ours("cluster", name="ours", cluster_template_id="k8s-1.33", node_count=5),
         "no cluster template 'nothing'": ours("cluster", name="new", cluster_template_id="nothing"),
         "k:v,k:v": ours("cluster", **cluster, labels="a=1"),
         "outside the min_node_count and max_node_count": ours("nodegroup", **group, node_count=9, labels={}),

@@ -14,7 +14,7 @@ from moorage.drivers.local import capacity, layout, privileges, programs, ways_o
 from moorage.drivers.local.driver import LocalDriver
 from moorage.model.errors import InvalidError, MoorageError
 from moorage.tools.toolbox import Program, Toolbox
-from tests.support.records import a_cluster, a_template
+from tests.support.records import ADMIN, a_target, a_template
 
 
 @pytest.fixture
@@ -32,14 +32,14 @@ def test_the_operator_can_allow_others(driver):
 def test_too_little_memory(driver, monkeypatch):
     monkeypatch.setattr(capacity, "free_memory", lambda: 500 * capacity.MIB)
     with pytest.raises(InvalidError, match=r"Too little memory: these nodes need \d+ MiB and the host has 500 MiB"):
-        driver.check_cluster(a_cluster(), a_template())
+        driver.check_cluster(a_target(), ADMIN)
 
 
 def test_too_little_disk(driver, monkeypatch):
     usage = shutil.disk_usage("/")._replace(free=100 * capacity.MIB)
     monkeypatch.setattr(shutil, "disk_usage", lambda _: usage)
     with pytest.raises(InvalidError, match=r"Too little disk: .* has 100 MiB free"):
-        driver.check_cluster(a_cluster(), a_template())
+        driver.check_cluster(a_target(), ADMIN)
 
 
 def test_a_stopped_clusters_port_is_not_given_away():

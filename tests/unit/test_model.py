@@ -39,7 +39,7 @@ def test_a_status_is_busy_exactly_while_work_is_queued(happenings):
             continue
         if isinstance(happening, Action):
             scope = [group.uuid for group in groups.get(happening, cluster.workers)]
-            queue.append(SimpleNamespace(action=happening, nodegroups=scope, cancel_requested=False))
+            queue.append(SimpleNamespace(action=happening, nodegroups=scope, superseded=False))
             after = lifecycle.accepted(cluster, queue[-1])
         elif queue:
             after = lifecycle.ended(cluster, queue.pop(0), "why", succeeded=happening, later=queue)

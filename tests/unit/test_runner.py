@@ -9,6 +9,7 @@ import pytest
 from moorage.drivers.contract import DriverContext
 from moorage.model.operation import Action, Operation, State
 from moorage.operations.bell import Bell
+from moorage.operations.parts import Parts
 from moorage.operations.runner import Runner
 from moorage.pki import certificates
 from moorage.pki.sealing import Sealer
@@ -42,18 +43,14 @@ def create(database, driver, tmp_path):
         with database.write() as tx:
             tx.templates.add(template)
             tx.clusters.add(cluster)
-            tx.keys.add(cluster.uuid, certificates.new_cluster_keys(cluster.uuid), sealer)
+            tx.keys.add(cluster.uuid, certificates.new_keyring(cluster.uuid), sealer)
             tx.operations.add(replace(operation, **fields))
         runner = None
         for _ in range(20):
             if runner is None or new_server_each_step:
+                drivers, queue = SimpleNamespace(get=lambda _: driver), SimpleNamespace(bell=Bell())
                 runner = Runner(
-                    database,
-                    SimpleNamespace(get=lambda _: driver),
-                    sealer,
-                    SimpleNamespace(bell=Bell()),
-                    tmp_path,
-                    None,
+                    Parts(database=database, drivers=drivers, queue=queue, sealer=sealer, uploads=tmp_path, charts=None)
                 )
             if runner.take_step(operation.uuid):
                 break

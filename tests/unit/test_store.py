@@ -51,7 +51,7 @@ def test_a_failed_transaction_stores_and_announces_nothing(database):
 def test_keys_are_stored_encrypted(database, tmp_path):
     template, sealer = a_template(), Sealer(Sealer.new_key())
     cluster = a_cluster(template)
-    keys = certificates.new_cluster_keys(cluster.uuid)
+    keys = certificates.new_keyring(cluster.uuid)
     with database.write() as tx:
         tx.templates.add(template)
         tx.clusters.add(cluster)

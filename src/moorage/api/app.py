@@ -10,6 +10,7 @@ import moorage
 from moorage.api import errors, front_door
 from moorage.api.identity import keystone, users
 from moorage.api.magnum import (
+    addons,
     certificates,
     cluster_changes,
     clusters,
@@ -19,8 +20,14 @@ from moorage.api.magnum import (
     quotas,
     site,
     templates,
+    upgrades,
 )
 from moorage.services.context import Context
+
+_UNDER_V1 = (
+    *(clusters, templates, addons, cluster_changes, upgrades, nodegroups, certificates),
+    *(operations, quotas, site, users),
+)
 
 
 def create_app(context: Context) -> ASGIApp:
@@ -35,7 +42,7 @@ def create_app(context: Context) -> ASGIApp:
         redirect_slashes=False,
     )
     app.include_router(discovery.router)
-    for module in (clusters, templates, cluster_changes, nodegroups, certificates, operations, quotas, site, users):
+    for module in _UNDER_V1:
         app.include_router(module.router, prefix="/v1", responses=errors.RESPONSES)
     app.include_router(keystone.router, prefix="/identity", responses=keystone.RESPONSES)
     errors.install_handlers(app)

@@ -61,8 +61,8 @@ async def apply(work: Workspace, manifest: Manifest, options: Options) -> Outcom
 async def fetch(work: Workspace, manifest: Manifest) -> dict[str, Bundle]:
     """By chart. It raises for all that cannot be had, together."""
     library = Library(work.setup.cache, work.setup.reach, lambda place: work.say(None, f"Fetching {place}"))
-    recipes = {chart.name: chart.recipe for chart in manifest.charts}
-    bundles, errors = {}, []
+    bundles, errors = {name: Bundle(files) for name, files in (manifest.carried or {}).items()}, []
+    recipes = {chart.name: chart.recipe for chart in manifest.charts if chart.name not in bundles}
 
     async def get(name: str) -> None:
         try:

@@ -92,9 +92,7 @@ class Waiter:
             if time.monotonic() >= deadline:
                 named = [await self._explain(item) for item in found[:_MOST_NAMED]]
                 more = [f"and {len(found) - _MOST_NAMED} more"] if len(found) > _MOST_NAMED else []
-                raise MoorageError(
-                    f"Timed out waiting for {'; '.join([*named, *more, *self._mirror.trouble.values()])}"
-                )
+                raise MoorageError(f"Timed out waiting for {'; '.join([*named, *more, *self._mirror.troubles()])}")
             self._work.say(self._release, f"Waiting for {self._words(found[0])}")
             await self._mirror.next_change(deadline - time.monotonic())
             await asyncio.sleep(_GATHER_SECONDS)

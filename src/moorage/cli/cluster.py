@@ -8,6 +8,10 @@ from moorage.cli.options import ClusterName, Flavor, Format, Labels, MasterFlavo
 from moorage.cli.output import confirm, print_record, print_records, print_result, say
 
 app = options.group("Make, inspect, change and delete clusters.")
+MergeLabels = Annotated[
+    bool, typer.Option("--merge-labels", help="Lay the labels over the template's, instead of replacing them.")
+]
+Keypair = Annotated[str | None, typer.Option(help="The SSH keypair, for drivers that use one.")]
 _COLUMNS = {
     "NAME": "name",
     "UUID": "uuid",
@@ -15,6 +19,7 @@ _COLUMNS = {
     "WORKERS": "node_count",
     "VERSION": "coe_version",
     "STATUS": "status",
+    "HEALTH": "health_status",
     "REASON": "status_reason",
 }
 
@@ -30,10 +35,8 @@ def create(
     flavor: Flavor = None,
     master_flavor: MasterFlavor = None,
     label: Labels = None,
-    merge_labels: Annotated[
-        bool, typer.Option("--merge-labels", help="Lay the labels over the template's, instead of replacing them.")
-    ] = False,
-    keypair: Annotated[str | None, typer.Option(help="The SSH keypair, for drivers that use one.")] = None,
+    merge_labels: MergeLabels = False,
+    keypair: Keypair = None,
     timeout: Annotated[int | None, typer.Option(min=1, help="Minutes until the create fails.  [default: 60]")] = None,
     wait: Wait = True,
     output: Output = Format.TABLE,
@@ -59,6 +62,31 @@ def create(
             on_progress=progress.follow,
         )
     print_result(cluster, _COLUMNS, output)
+
+
+@app.command()
+def render(
+    name: Annotated[str, typer.Argument(help="The cluster's name.")],
+    template: Annotated[str, typer.Option(help="Its template.", autocompletion=options.complete_template)],
+    masters: Annotated[int, typer.Option(min=1, help="How many masters: an odd number.")] = 1,
+    nodes: Annotated[int, typer.Option(min=0, help="How many workers.")] = 1,
+    flavor: Flavor = None,
+    master_flavor: MasterFlavor = None,
+    label: Labels = None,
+    merge_labels: MergeLabels = False,
+    keypair: Keypair = None,
+) -> None:
+    """Print what a create would send to its cloud, with secrets masked."""
+    fields = {"master_count": masters, "node_count": nodes, "flavor_id": flavor, "master_flavor_id": master_flavor}
+    fields |= {"merge_labels": merge_labels, "keypair": keypair}
+    labels = options.pairs(label, "--label")
+    import yaml
+
+    from moorage.cli.connect import connect
+
+    with connect() as client:
+        documents = client.clusters.render(name, template=template, labels=labels, **fields)
+    print(yaml.safe_dump_all(documents, sort_keys=False), end="")
 
 
 @app.command()
@@ -142,6 +170,16 @@ def show(name: ClusterName, output: Output = Format.TABLE) -> None:
 
     with connect() as client:
         print_record(client.clusters.get(name), output, omit=("faults",))
+
+
+@app.command()
+def nodes(name: ClusterName, output: Output = Format.TABLE) -> None:
+    """List a cluster's nodes, and where each stands in a rollout."""
+    from moorage.cli.connect import connect
+
+    columns = {"NAME": "name", "GROUP": "nodegroup", "VERSION": "version", "ADDRESS": "address", "STATE": "state"}
+    with connect() as client:
+        print_records(client.clusters.nodes(name), columns, output)
 
 
 @app.command()

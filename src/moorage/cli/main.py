@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 import moorage
-from moorage.cli import cluster, doctor, env, lifecycle, nodegroup, operation, site, template, user
+from moorage.cli import cluster, doctor, env, lifecycle, nodegroup, operation, rollouts, site, template, user
 from moorage.cli.armada import commands as armada
 from moorage.cli.armada import options as armada_options
 from moorage.cli.options import group
@@ -18,6 +18,8 @@ for command in (lifecycle.up, lifecycle.down, env.env, lifecycle.serve, doctor.d
 for work in (armada.apply, armada.plan, armada.validate, armada.rollback, armada.delete, armada.tiller):
     app.command()(work)
 app.command("test")(armada.run_tests)
+for change in (rollouts.upgrade, rollouts.rotate_ca):
+    cluster.app.command()(change)
 app.add_typer(cluster.app, name="cluster")
 app.add_typer(template.app, name="template")
 app.add_typer(nodegroup.app, name="nodegroup")

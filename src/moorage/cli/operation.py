@@ -4,7 +4,7 @@ import typer
 
 from moorage.cli import options
 from moorage.cli.options import Format, Output
-from moorage.cli.output import print_record, print_records, print_table
+from moorage.cli.output import print_record, print_records, print_table, say
 
 app = options.group("See what was done to clusters, and what is being waited for.")
 OperationId = Annotated[str, typer.Argument(metavar="ID", help="The operation's id.")]
@@ -51,3 +51,33 @@ def wait(operation_id: OperationId) -> None:
 
     with connect() as client, Progress() as progress:
         client.operations.wait(operation_id, on_progress=progress.follow)
+
+
+@app.command()
+def pause(operation_id: OperationId) -> None:
+    """Stop a rollout from taking more nodes out."""
+    from moorage.cli.connect import connect
+
+    with connect() as client:
+        client.operations.pause(operation_id)
+    say(f"It pauses after the step in hand; go on with: moorage operation resume {operation_id}")
+
+
+@app.command()
+def resume(operation_id: OperationId) -> None:
+    """Let a paused rollout go on."""
+    from moorage.cli.connect import connect
+
+    with connect() as client:
+        client.operations.resume(operation_id)
+    say(f"It goes on; follow it with: moorage operation wait {operation_id}")
+
+
+@app.command()
+def cancel(operation_id: OperationId) -> None:
+    """End an operation after the step in hand. Nothing is undone."""
+    from moorage.cli.connect import connect
+
+    with connect() as client:
+        client.operations.cancel(operation_id)
+    say("It ends after the step in hand")

@@ -1,14 +1,21 @@
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from moorage.cli import options
 from moorage.cli.options import Flavor, Format, Labels, MasterFlavor, Output
 from moorage.cli.output import print_record, print_records, print_result, say
+from moorage.model.errors import MoorageError
+
+if TYPE_CHECKING:
+    from moorage.client.templates import Charts
 
 app = options.group("Make, inspect, change and delete cluster templates.")
 TemplateName = Annotated[
     str, typer.Argument(help="The template's name or UUID.", autocompletion=options.complete_template)
+]
+AddonsFile = Annotated[
+    str | None, typer.Option("--addons", metavar="FILE", help="An Armada manifest to apply at create and at upgrade.")
 ]
 _COLUMNS = {
     "NAME": "name",
@@ -38,12 +45,14 @@ def create(
     master_lb: Annotated[bool, typer.Option(help="Balance the API, as several masters need.")] = True,
     label: Labels = None,
     public: Annotated[bool, typer.Option("--public", help="Offer it to every project.")] = False,
+    addons: AddonsFile = None,
     output: Output = Format.TABLE,
 ) -> None:
     """Make a template."""
     labels = options.pairs(label, "--label")
     from moorage.cli.connect import connect
 
+    manifest, charts = _read_addons(addons) if addons else ("", {})
     with connect() as client:
         template = client.templates.create(
             name,
@@ -63,6 +72,12 @@ def create(
             labels=labels,
             public=public,
         )
+        try:
+            if manifest:
+                client.templates.set_addons(template.uuid, manifest, charts=charts)
+        except MoorageError:
+            client.templates.delete(template.uuid)
+            raise
     print_result(template, _COLUMNS, output)
 
 
@@ -109,6 +124,28 @@ def show(name: TemplateName, output: Output = Format.TABLE) -> None:
         print_record(client.templates.get(name), output)
 
 
+@app.command("addons")
+def addons_of(
+    name: TemplateName,
+    file: Annotated[str | None, typer.Option("--set", metavar="FILE", help="Replace them with this manifest.")] = None,
+    remove: Annotated[bool, typer.Option("--remove", help="Remove them from the template.")] = False,
+    output: Output = Format.TABLE,
+) -> None:
+    """Show a template's add-ons, or change those of one that is not in use."""
+    if file and remove:
+        raise typer.BadParameter("give --set or --remove, not both")
+    from moorage.cli.connect import connect
+
+    with connect() as client:
+        if remove:
+            client.templates.remove_addons(name)
+        elif file:
+            manifest, charts = _read_addons(file)
+            print_record(client.templates.set_addons(name, manifest, charts=charts), output, omit=("manifest",))
+        else:
+            print_record(client.templates.addons(name), output)
+
+
 @app.command()
 def delete(name: TemplateName) -> None:
     """Delete a template that no cluster uses."""
@@ -117,3 +154,9 @@ def delete(name: TemplateName) -> None:
     with connect() as client:
         client.templates.delete(name)
     say(f"Deleted the template {name}")
+
+
+def _read_addons(location: str) -> "tuple[str, Charts]":
+    from moorage.cli.armada import carrying
+
+    return carrying.read(location)

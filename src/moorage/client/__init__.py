@@ -9,8 +9,10 @@ from moorage.client.client import Client, log_in
 from moorage.client.errors import ApiError, OperationFailedError, UnreachableError, WaitTimeoutError
 from moorage.client.records import (
     AddedUser,
+    Addons,
     Cluster,
     Event,
+    Node,
     NodeGroup,
     Operation,
     Quota,
@@ -18,17 +20,20 @@ from moorage.client.records import (
     Stats,
     Template,
     Token,
+    UpgradePlan,
     User,
 )
 from moorage.model.errors import MoorageError
 
 __all__ = [
     "AddedUser",
+    "Addons",
     "ApiError",
     "Client",
     "Cluster",
     "Event",
     "MoorageError",
+    "Node",
     "NodeGroup",
     "Operation",
     "OperationFailedError",
@@ -38,6 +43,7 @@ __all__ = [
     "Template",
     "Token",
     "UnreachableError",
+    "UpgradePlan",
     "User",
     "WaitTimeoutError",
     "log_in",

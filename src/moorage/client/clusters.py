@@ -2,12 +2,12 @@ from collections.abc import Mapping, Sequence
 from datetime import timedelta
 from os import PathLike
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from moorage.client import patches
 from moorage.client.connection import Connection
 from moorage.client.operations import OnProgress, Operations
-from moorage.client.records import Cluster, Operation, parse
+from moorage.client.records import Cluster, Node, Operation, UpgradePlan, parse
 from moorage.model.errors import MoorageError
 from moorage.pki import certificates, kubeconfig
 
@@ -94,6 +94,49 @@ class Clusters:
         body = {"node_count": node_count, "nodegroup": nodegroup, "nodes_to_remove": list(nodes_to_remove)}
         reply = self._connection.send("POST", "clusters", cluster, "actions", "resize", json=body)
         return self._operations._follow(reply, wait, timeout, on_progress)
+
+    def upgrade(
+        self,
+        cluster: str,
+        template: str,
+        *,
+        max_batch_size: int = 1,
+        nodegroup: str | None = None,
+        force: bool = False,
+        rollback: bool = False,
+        batch_minutes: int | None = None,
+        wait: bool = True,
+        timeout: float | None = None,
+        on_progress: OnProgress | None = None,
+    ) -> Operation:
+        """With `rollback`, an upgrade that fails is undone by a second operation, and still raises here."""
+        body = {"cluster_template": template, "max_batch_size": max_batch_size, "nodegroup": nodegroup}
+        body |= {"force": force, "rollback": rollback, "timeout": batch_minutes}
+        reply = self._connection.send("POST", "clusters", cluster, "actions", "upgrade", json=body)
+        return self._operations._follow(reply, wait, timeout, on_progress)
+
+    def plan_upgrade(
+        self, cluster: str, template: str, *, max_batch_size: int = 1, nodegroup: str | None = None
+    ) -> UpgradePlan:
+        """The pre-flight alone."""
+        body = {"cluster_template": template, "max_batch_size": max_batch_size, "nodegroup": nodegroup}
+        reply = self._connection.send("POST", "clusters", cluster, "actions", "plan-upgrade", json=body)
+        return parse(UpgradePlan, reply.json())
+
+    def rotate_ca(
+        self, cluster: str, *, wait: bool = True, timeout: float | None = None, on_progress: OnProgress | None = None
+    ) -> Operation:
+        """Replace the cluster's three authorities. Afterwards every earlier kubeconfig is refused."""
+        reply = self._connection.send("PATCH", "certificates", cluster)
+        return self._operations._follow(reply, wait, timeout, on_progress)
+
+    def nodes(self, cluster: str) -> Sequence[Node]:
+        return [parse(Node, item) for item in self._connection.get("clusters", cluster, "nodes")["nodes"]]
+
+    def render(self, name: str, *, template: str, **fields: object) -> Sequence[Mapping[str, Any]]:
+        """What `create` would send to the driver's cloud, with secrets masked."""
+        body = {"name": name, "cluster_template_id": template, **fields}
+        return list(self._connection.send("POST", "clusters", "actions", "render", json=body).json()["documents"])
 
     def rotate_credential(
         self, cluster: str, *, wait: bool = True, timeout: float | None = None, on_progress: OnProgress | None = None

@@ -47,6 +47,17 @@ class Operations:
                 raise WaitTimeoutError(operation)
             previous = operation
 
+    def pause(self, operation_id: str) -> None:
+        """A rollout takes no more nodes out, and lifts its cordons, until it is resumed."""
+        self._connection.send("POST", "operations", operation_id, "actions", "pause")
+
+    def resume(self, operation_id: str) -> None:
+        self._connection.send("POST", "operations", operation_id, "actions", "resume")
+
+    def cancel(self, operation_id: str) -> None:
+        """It ends after the step in hand, and undoes nothing."""
+        self._connection.send("POST", "operations", operation_id, "actions", "cancel")
+
     def _follow(
         self, reply: httpx2.Response, wait: bool, timeout: float | None, on_progress: OnProgress | None
     ) -> Operation:

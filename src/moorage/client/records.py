@@ -33,6 +33,8 @@ class Cluster(_Record):
     cluster_template_id: str
     status: str
     status_reason: str | None
+    health_status: str | None
+    health_status_reason: Mapping[str, str]
     master_count: int
     node_count: int
     flavor_id: str | None
@@ -60,6 +62,32 @@ class NodeGroup(_Record):
     max_node_count: int | None
     node_labels: Mapping[str, str]
     node_taints: list[Mapping[str, str]]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Node(_Record):
+    name: str
+    nodegroup: str
+    state: str
+    """ready, unhealthy, joining, draining or old."""
+    version: str | None
+    address: str | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Addons(_Record):
+    name: str
+    releases: list[str]
+    manifest: str | None = field(repr=False)
+    """None for a caller who may not change the template."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class UpgradePlan(_Record):
+    steps: list[str]
+    obstacles: list[str]
+    """These stop the upgrade, unless it is forced."""
+    warnings: list[str]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -116,6 +144,7 @@ class Operation(_Record):
     action: str
     state: str
     """queued, running, succeeded, failed or cancelled."""
+    paused: bool
     reason: str | None
     bytes_done: int | None
     bytes_total: int | None

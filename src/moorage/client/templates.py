@@ -1,8 +1,19 @@
+import base64
 from collections.abc import Mapping, Sequence
 
 from moorage.client import patches
 from moorage.client.connection import Connection
-from moorage.client.records import Template, parse
+from moorage.client.records import Addons, Template, parse
+
+Charts = Mapping[str, Mapping[str, bytes]]
+"""By a Chart document's name, that chart's files."""
+
+
+def encode_charts(charts: Charts | None) -> dict[str, dict[str, str]]:
+    return {
+        name: {path: base64.b64encode(content).decode() for path, content in files.items()}
+        for name, files in (charts or {}).items()
+    }
 
 
 class Templates:
@@ -41,6 +52,17 @@ class Templates:
         patch = patches.build({**fields, "labels": None if labels is None else dict(labels)}, set_labels, remove_labels)
         patch += [{"op": "remove", "path": f"/{name}"} for name, value in fields.items() if value is None]
         return parse(Template, self._connection.send("PATCH", "clustertemplates", template, json=patch).json())
+
+    def set_addons(self, template: str, manifest: str, *, charts: Charts | None = None) -> Addons:
+        """`manifest` is Armada's YAML. The server fetches any chart that `charts` lacks, when it applies it."""
+        body = {"manifest": manifest, "charts": encode_charts(charts)}
+        return parse(Addons, self._connection.send("PUT", "clustertemplates", template, "addons", json=body).json())
+
+    def addons(self, template: str) -> Addons:
+        return parse(Addons, self._connection.get("clustertemplates", template, "addons"))
+
+    def remove_addons(self, template: str) -> None:
+        self._connection.send("DELETE", "clustertemplates", template, "addons")
 
     def delete(self, template: str) -> None:
         self._connection.send("DELETE", "clustertemplates", template)

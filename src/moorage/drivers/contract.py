@@ -1,34 +1,40 @@
 """What a driver implements. docs/drivers.md explains it, and tests/contract holds every driver to it.
 
-Any method may be cut short by a crash and called again, so each one looks before it acts. Methods are
-never called at the same time for one cluster, except `observe`. A `MoorageError` shows its message to
-the user; from a check it refuses the request, and from a step it fails the operation.
+Any method may be cut short by a crash and called again, so each one looks before it acts. Steps are never
+taken at the same time for one cluster, but `observe` and the checks may run beside them. A `MoorageError` shows
+its message to the user; from a check it refuses the request, and from a step it fails the operation. After an
+`UnavailableError` the step is tried again, until the operation's deadline.
 """
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from datetime import timedelta
 from enum import Enum, auto
 from pathlib import Path
 from typing import Any, ClassVar, Literal
 
 from moorage.model.cluster import Cluster, NodeGroup
-from moorage.model.credentials import Authority, ClusterKeys, KeyPair
-from moorage.model.errors import InvalidError, MoorageError
+from moorage.model.credentials import Authority, ClusterKeys, Credential, KeyPair, Keyring
+from moorage.model.errors import InvalidError, MoorageError, UnavailableError
+from moorage.model.identity import Caller
 from moorage.model.node_settings import Taint
 from moorage.model.observation import Machine, Observation
-from moorage.model.template import ClusterType, Template, TemplateSpec
+from moorage.model.template import ClusterType, Image, Template, TemplateSpec
 from moorage.tools.toolbox import Toolbox
 
 __all__ = [
     "Authority",
+    "Caller",
     "Capability",
     "Cluster",
     "ClusterKeys",
     "ClusterType",
+    "Credential",
     "Driver",
     "DriverContext",
     "Finding",
+    "Image",
     "InvalidError",
     "KeyPair",
     "Machine",
@@ -39,14 +45,23 @@ __all__ = [
     "Target",
     "Template",
     "TemplateSpec",
+    "UnavailableError",
 ]
 
 
 class Capability(Enum):
     RESTART = auto()
     """Its machines can stop with the host. Moorage watches them, and ensures them again when they do."""
+    ON_THIS_HOST = auto()
+    """Its clusters can be worked on only from the host that made them."""
     LOAD_IMAGE = auto()
     """It implements `load_image`."""
+    ROTATE_CA = auto()
+    """New machines get `Target.keys_of` their group, so replacing them all replaces the authorities."""
+    SNAPSHOT = auto()
+    """It implements `snapshot`."""
+    CONTROLLERS = auto()
+    """Controllers choose, drain, replace and heal its machines. `ensure_nodegroup` tells them what is wanted."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,20 +69,45 @@ class DriverContext:
     folder: Path
     """For this driver's own files. It may not exist yet."""
     options: Mapping[str, Any]
-    """The settings whose names start with the driver's, without that prefix."""
+    """The settings whose names start with the driver's, without that prefix; and `openstack_*`, `keystone_*`."""
     toolbox: Toolbox
     """Internal: for the drivers that come with Moorage."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Target:
-    """The cluster that a step works on."""
+    """The cluster that a method works on."""
 
     cluster: Cluster
-    template: Template
-    keys: ClusterKeys
-    progress: Callable[[str, int, int], None] = field(repr=False)
+    templates: Mapping[str, Template]
+    keyring: Callable[[], Keyring] = field(repr=False)
+    """Internal: it decrypts on first use."""
+    progress: Callable[[str, int, int], None] = field(default=lambda *_: None, repr=False)
     """Tells the user of slow work: what it is, bytes done, bytes in all (or 0). Raises on a cancel."""
+    batch_size: int = 1
+    """How many of a group's nodes a rollout may replace at once."""
+    certificate_lifetime: timedelta = timedelta(days=365)
+    """For the certificates of new machines."""
+
+    @property
+    def template(self) -> Template:
+        return self.templates[self.cluster.cluster_template_id]
+
+    def template_of(self, group: NodeGroup) -> Template:
+        return self.templates[group.template_id]
+
+    @property
+    def keys(self) -> ClusterKeys:
+        """For calling the cluster. A machine gets `keys_of` its group."""
+        return self.keyring().for_clients(self.cluster.masters.key_stage)
+
+    def keys_of(self, group: NodeGroup) -> ClusterKeys:
+        return self.keyring().at(group.key_stage)
+
+    @property
+    def credential(self) -> Credential | None:
+        """The newest that `issue_credential` has made."""
+        return next(reversed(self.keyring().credentials), None)
 
 
 @dataclass(frozen=True)
@@ -94,47 +134,51 @@ class Driver(ABC):
         return False
 
     @abstractmethod
-    def image_os(self, image_id: str) -> str:
-        """The image's operating system. Raises InvalidError for an image that it does not know."""
+    def describe_image(self, image_id: str, labels: Mapping[str, str], caller: Caller) -> Image:
+        """Raises InvalidError for an image that it does not know."""
 
     @abstractmethod
-    def check_template(self, template: TemplateSpec) -> None:
+    def check_template(self, template: TemplateSpec, caller: Caller) -> None:
         """Raise InvalidError for a field that it can neither honour nor ignore. Changes nothing."""
 
     @abstractmethod
-    def check_cluster(self, cluster: Cluster, template: Template) -> None:
+    def check_cluster(self, target: Target, caller: Caller) -> None:
         """Raise InvalidError if the cluster could not be made, or changed, to be like this now. Changes nothing."""
 
     @abstractmethod
-    def observe(self, cluster: Cluster) -> Observation:
-        """What exists of the cluster, in any state. Changes nothing, and is cheap."""
+    def observe(self, target: Target) -> Observation:
+        """What exists of the cluster, in any state, the last step included. Changes nothing, and is cheap."""
 
     @abstractmethod
     def ensure_infrastructure(self, target: Target) -> None:
-        """Make or start what the machines share. Afterwards `infrastructure_ready` is observed."""
+        """Make or start what the machines share. Afterwards `infrastructure_ready` is observed, or `waiting_for`."""
 
     @abstractmethod
     def ensure_nodegroup(self, target: Target, group: NodeGroup) -> None:
         """Start the group's machines, and add more up to its node_count, without waiting for them to boot.
 
-        It never removes one. A new machine never gets the name of an earlier one.
+        It never removes or changes one. A new machine never gets the name of an earlier one.
         """
 
     @abstractmethod
     def delete_machine(self, target: Target, group: NodeGroup, name: str) -> None:
-        """Remove one machine of a living cluster, and a master's etcd member. Moorage has drained it."""
+        """Remove one machine of a living cluster, and a master's etcd member. Moorage has drained a Kubernetes node."""
 
     @abstractmethod
-    def delete_nodegroup(self, cluster: Cluster, group: NodeGroup) -> None:
-        """Remove the group's machines and their disks."""
+    def delete_nodegroup(self, target: Target, group: NodeGroup) -> None:
+        """Remove the group's machines and their disks. Until they have gone, the group is among the `busy_groups`."""
 
     @abstractmethod
-    def delete_infrastructure(self, cluster: Cluster) -> None:
-        """Remove all that is left of the cluster, however little of it was made."""
+    def delete_infrastructure(self, target: Target) -> None:
+        """Remove all that is left of the cluster, however little was made. Until it has gone, observe `waiting_for`."""
 
     def addons(self, target: Target) -> Sequence[Mapping[str, Any]]:
         """Kubernetes objects that a new cluster needs. It is complete when their Deployments are."""
         return ()
+
+    def addon_manifest(self, target: Target) -> tuple[Path, Sequence[str]] | None:
+        """An Armada manifest that nodes need, and `--set` overrides for it. It follows `addons`, and each upgrade."""
+        return None
 
     def builtin_templates(self) -> Sequence[TemplateSpec]:
         """Public templates that exist as soon as the driver is enabled."""
@@ -143,9 +187,36 @@ class Driver(ABC):
     def diagnose(self) -> Sequence[Finding]:
         return ()
 
+    def render(self, target: Target) -> Sequence[Mapping[str, Any]]:
+        """The documents that a create would send, with secrets masked. The cluster has no credential yet."""
+        raise InvalidError("This cluster's driver sends no documents, so there are none to render")
+
+    def issue_credential(self, cluster: Cluster, caller: Caller) -> Credential | None:
+        """Called during the request, since only then is there the caller's token. Moorage stores it encrypted."""
+        return None
+
     def rotate_credential(self, target: Target) -> None:  # noqa: B027
-        """Replace the credential with which the cluster calls its cloud, if it has one."""
+        """Put `target.credential` in the place of the one before."""
+
+    def revoke_credential(self, credential: Credential) -> None:  # noqa: B027
+        """Called once nothing uses it. A failure is reported, and stops nothing."""
 
     def load_image(self, target: Target, archive: Path) -> None:
         """Put the images of an OCI or Docker tar archive on every node."""
         raise InvalidError("This cluster's driver cannot load images")
+
+    def snapshot(self, target: Target) -> str:
+        """Save etcd's data, and say where."""
+        raise NotImplementedError
+
+    def hand_over(self, target: Target, name: str, heir: str) -> None:
+        """Move the volumes of a machine that `holds_volumes`, and is about to be deleted, to another."""
+        raise NotImplementedError
+
+    def hold(self, target: Target, *, held: bool) -> None:
+        """With `CONTROLLERS`: stop their rollouts, or let them go on."""
+        raise NotImplementedError
+
+    def on_change(self, cluster: Cluster, wake: Callable[[], None]) -> Callable[[], None]:
+        """For a driver that watches: call `wake` whenever `observe` has news. Returns what ends that."""
+        return lambda: None

@@ -5,7 +5,8 @@ from importlib.metadata import entry_points
 
 from moorage.drivers.contract import Driver, DriverContext
 from moorage.model.errors import InvalidError, MoorageError
-from moorage.model.template import ClusterType, TemplateSpec
+from moorage.model.identity import Caller
+from moorage.model.template import Image, TemplateSpec
 
 ENTRY_POINT_GROUP = "moorage.drivers"
 
@@ -28,7 +29,7 @@ class Registry:
             raise InvalidError(f"The driver {name} is not enabled; add it to the setting enabled_drivers")
         raise InvalidError(f"There is no driver {name!r}; the enabled drivers are {', '.join(self.enabled)}")
 
-    def choose(self, template: TemplateSpec) -> tuple[str, ClusterType]:
+    def choose(self, template: TemplateSpec, caller: Caller) -> tuple[str, Image]:
         """The first enabled driver that knows the template's image and provides its type."""
         candidates = {template.driver: self.get(template.driver)} if template.driver else self.enabled
         unknown_image: list[InvalidError] = []
@@ -36,12 +37,12 @@ class Registry:
             if not _could_provide(type(driver), template):
                 continue
             try:
-                wanted = ClusterType(template.server_type, driver.image_os(template.image_id), template.coe)
+                image = driver.describe_image(template.image_id, template.labels, caller)
             except InvalidError as error:
                 unknown_image.append(error)
                 continue
-            if wanted in driver.provides:
-                return name, wanted
+            if (template.server_type, image.os, template.coe) in driver.provides:
+                return name, image
         kind = f"{template.coe} on {template.server_type} servers"
         causes = [str(error) for error in unknown_image[:1]]
         if template.driver and not causes:

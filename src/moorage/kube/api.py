@@ -1,16 +1,16 @@
-"""Any kind of object, as plain JSON. Charts hold kinds that no typed client knows, and cannot spare its import."""
+"""Calls to a Kubernetes API, for any kind of object, as plain JSON."""
 
 import asyncio
 import json
 import logging
 from collections.abc import AsyncIterator, Mapping
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 from urllib.parse import quote
 
 import httpx2
 
-from moorage.kube.kubeconfig import Kubeconfig
-from moorage.kube.objects import Object
+from moorage.kube.kubeconfig import Login
+from moorage.kube.objects import Object, dig
 from moorage.model.errors import MoorageError, UnavailableError
 from moorage.model.hosts import is_loopback
 
@@ -18,12 +18,23 @@ log = logging.getLogger(__name__)
 _AT_ONCE = 8
 _TRIES = 4
 _PAGE = 500
+MERGE_PATCH = "application/merge-patch+json"
+
+
+class Endpoint(Protocol):
+    @property
+    def server(self) -> str: ...
+    @property
+    def server_name(self) -> str | None: ...
+    @property
+    def proxy(self) -> str | None: ...
+    def log_in(self) -> Login: ...
 
 
 class KubeError(MoorageError):
-    def __init__(self, status: int, message: str) -> None:
+    def __init__(self, status: int, message: str, cause: str | None = None) -> None:
         super().__init__(f"Kubernetes answered {status}: {message}")
-        self.status = status
+        self.status, self.cause = status, cause or message
 
 
 class Resource(NamedTuple):
@@ -41,6 +52,10 @@ KNOWN = {
     item.kind: item
     for item in (
         Resource("v1", "Namespace", "namespaces", namespaced=False),
+        Resource("v1", "Node", "nodes", namespaced=False),
+        Resource("v1", "PersistentVolume", "persistentvolumes", namespaced=False),
+        Resource("v1", "ServiceAccount", "serviceaccounts"),
+        Resource("policy/v1", "PodDisruptionBudget", "poddisruptionbudgets"),
         Resource("v1", "Secret", "secrets"),
         Resource("v1", "ConfigMap", "configmaps"),
         Resource("v1", "Service", "services"),
@@ -59,8 +74,8 @@ KNOWN = {
 
 
 class Api:
-    def __init__(self, kubeconfig: Kubeconfig) -> None:
-        self._kubeconfig = kubeconfig
+    def __init__(self, kubeconfig: Endpoint, *, tries: int = _TRIES) -> None:
+        self._kubeconfig, self._tries = kubeconfig, tries
         self._clients: list[httpx2.AsyncClient] = []
         self._turns = asyncio.Semaphore(_AT_ONCE)
         self._discovered = {(item.api_version, item.kind): item for item in KNOWN.values()}
@@ -77,7 +92,7 @@ class Api:
         """Tries again where that may help. Any request here is safe to repeat, or is refused the second time."""
         log.debug("%s %s", method, path)
         content = None if body is None else json.dumps(body)
-        for tries_left in reversed(range(_TRIES)):
+        for tries_left in reversed(range(self._tries)):
             try:
                 async with self._turns:
                     reply = await self._clients[-1].request(
@@ -101,7 +116,7 @@ class Api:
                     raise _refusal(reply)
                 if reply.status_code == 401:
                     self._log_in()
-            await asyncio.sleep(0.2 * (_TRIES - tries_left))
+            await asyncio.sleep(0.2 * (self._tries - tries_left))
         raise AssertionError("the last try returns or raises")
 
     async def get(self, resource: Resource, namespace: str, name: str) -> Object | None:
@@ -122,9 +137,11 @@ class Api:
                 return items, page["metadata"].get("resourceVersion", "")
             query["continue"] = page["metadata"]["continue"]
 
-    async def watch(self, resource: Resource, namespace: str, version: str) -> AsyncIterator[tuple[str, Object]]:
+    async def watch(
+        self, resource: Resource, namespace: str, version: str, **query: str
+    ) -> AsyncIterator[tuple[str, Object]]:
         """It ends after a minute at most, so that a connection that has silently died is not waited on."""
-        query = {"watch": "1", "resourceVersion": version, "allowWatchBookmarks": "true", "timeoutSeconds": "60"}
+        query |= {"watch": "1", "resourceVersion": version, "allowWatchBookmarks": "true", "timeoutSeconds": "60"}
         client = self._clients[-1]
         async with client.stream(
             "GET", resource.path(namespace), params=query, timeout=70, extensions=self._extensions
@@ -140,9 +157,19 @@ class Api:
                         raise KubeError(event["object"]["code"], event["object"]["message"])
                     yield event["type"], event["object"]
 
-    async def delete(self, resource: Resource, item: Object) -> None:
-        """With its dependants first, and never a later object of the same name."""
-        options = {"propagationPolicy": "Foreground", "preconditions": {"uid": item["metadata"]["uid"]}}
+    async def apply(self, item: Object, resource: Resource | None = None) -> Object:
+        """Server-side, and taking fields over from other managers. An unknown field is an error."""
+        resource = resource or await self.resource_of(item)
+        if resource is None:
+            raise KubeError(404, f"there is no kind {item['kind']} in {item.get('apiVersion')}")
+        path = resource.path(item["metadata"].get("namespace", ""), item["metadata"]["name"])
+        options = {"fieldManager": "moorage", "force": "true", "fieldValidation": "Strict"}
+        return dict(await self.send("PATCH", path, item, media="application/apply-patch+yaml", **options))
+
+    async def delete(self, resource: Resource, item: Object, *, dependants_first: bool = True) -> None:
+        """Never a later object of the same name."""
+        policy = "Foreground" if dependants_first else "Background"
+        options = {"propagationPolicy": policy, "preconditions": {"uid": item["metadata"]["uid"]}}
         try:
             await self.send(
                 "DELETE", resource.path(item["metadata"].get("namespace", ""), item["metadata"]["name"]), options
@@ -192,6 +219,8 @@ def _root(api_version: str) -> str:
 
 def _refusal(reply: httpx2.Response) -> KubeError:
     try:
-        return KubeError(reply.status_code, reply.json()["message"])
+        status = reply.json()
+        causes = dig(status, "details", "causes", default=[{}])
+        return KubeError(reply.status_code, status["message"], causes[0].get("message"))
     except (ValueError, LookupError, TypeError):
         return KubeError(reply.status_code, reply.reason_phrase)

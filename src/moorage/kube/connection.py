@@ -1,16 +1,10 @@
-"""How to reach one cluster's API server."""
+"""How Moorage reaches the API server of one of its own clusters."""
 
-import base64
-from contextlib import ExitStack
+import ssl
 from dataclasses import dataclass, field
 
-import httpx2
-from lightkube import AsyncClient, KubeConfig
-from lightkube.config.models import Cluster, User
-
+from moorage.kube.kubeconfig import Login
 from moorage.kube.memory_file import in_memory
-
-FIELD_MANAGER = "moorage"
 
 
 @dataclass(frozen=True)
@@ -19,15 +13,11 @@ class Access:
     authority: str
     certificate: str
     key: str = field(repr=False)
+    server_name: str | None = None
+    proxy: str | None = None
 
-
-def open_client(access: Access) -> AsyncClient:
-    with ExitStack() as stack:
-        certificate, key = (stack.enter_context(in_memory(text)) for text in (access.certificate, access.key))
-        config = KubeConfig.from_one(
-            cluster=Cluster(
-                server=access.server, certificate_auth_data=base64.b64encode(access.authority.encode()).decode()
-            ),
-            user=User(client_cert=certificate, client_key=key),
-        )
-        return AsyncClient(config, field_manager=FIELD_MANAGER, trust_env=False, timeout=httpx2.Timeout(60))
+    def log_in(self) -> Login:
+        tls = ssl.create_default_context(cadata=self.authority)
+        with in_memory(self.certificate + self.key) as path:
+            tls.load_cert_chain(path)
+        return Login(tls, {})

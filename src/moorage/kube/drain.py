@@ -1,52 +1,82 @@
-"""Empties a node by eviction, so that no PodDisruptionBudget is overridden."""
+"""Empties nodes by eviction, so that no PodDisruptionBudget is overridden."""
 
 import asyncio
-from collections.abc import Callable
-from typing import Any
+import time
+from collections.abc import Callable, Collection
 
-import httpx2
-from lightkube import ApiError, AsyncClient
-from lightkube.models.meta_v1 import ObjectMeta
-from lightkube.resources.core_v1 import Pod
+from moorage.kube import pods
+from moorage.kube.api import KNOWN, Api, KubeError
+from moorage.kube.objects import Object, condition, dig
+from moorage.model.errors import MoorageError
 
-_LEAVING_PAUSE, _REFUSED_PAUSE = 0.2, 2.0
-
-
-async def drain(client: AsyncClient, node: str, report: Callable[[str | None], None]) -> None:
-    """Reports what it is waiting for, and None once the node is empty."""
-    while True:
-        try:
-            listing = client.list(Pod, namespace="*", fields={"spec.nodeName": node})
-            pods = [pod async for pod in listing if _must_leave(pod)]
-            if not pods:
-                return report(None)
-            refusals = [refusal for pod in pods if (refusal := await _evict(client, pod, node))]
-            report(refusals[0] if refusals else f"the pod {_name(pods[0])} to leave {node}")
-            await asyncio.sleep(_REFUSED_PAUSE if refusals else _LEAVING_PAUSE)
-        except (ApiError, httpx2.HTTPError, OSError):
-            report(f"the Kubernetes API to list the pods on {node}")
-            await asyncio.sleep(_REFUSED_PAUSE)
+_LEAVING_PAUSE, _REFUSED_PAUSE = 0.2, 1.0
+_LAST_POD_PATIENCE = 60
 
 
-def _must_leave(pod: Any) -> bool:
-    """A DaemonSet would put its pod straight back, and a static pod belongs to the node."""
-    owners = {owner.kind for owner in pod.metadata.ownerReferences or () if owner.controller}
-    return not owners & {"DaemonSet", "Node"}
+class Drainer:
+    def __init__(self, api: Api) -> None:
+        self._api = api
+        # Two nodes must not each give up one of a workload's last two pods.
+        self._deciding = asyncio.Lock()
+        self._spared_since: dict[str, float] = {}
 
+    async def pods_with_data(self, node: str, claims: Collection[str]) -> list[str]:
+        """`claims` are those on the node's disk."""
+        found = await self._pods_on(node)
+        return [pods.name(pod) for pod in found if pods.own_data(pod) or set(pods.claims(pod)) & set(claims)]
 
-async def _evict(client: AsyncClient, pod: Any, node: str) -> str | None:
-    if pod.metadata.deletionTimestamp:
-        return None
-    place = {"name": pod.metadata.name, "namespace": pod.metadata.namespace}
-    try:
-        await client.create(Pod.Eviction(metadata=ObjectMeta(**place)), **place)
-    except ApiError as error:
-        if error.status.code == 404:
+    async def drain(self, node: str, report: Callable[[str | None], None]) -> None:
+        """Reports what it is waiting for, and None once the node is empty."""
+        while True:
+            try:
+                async with self._deciding:
+                    remaining = await self._pods_on(node)
+                    if not remaining:
+                        return report(None)
+                    neighbours: dict[str, list[Object]] = {}
+                    held = [reason for pod in remaining if (reason := await self._evict(pod, node, neighbours))]
+                report(held[0] if held else f"the pod {pods.name(remaining[0])} to leave {node}")
+                await asyncio.sleep(_REFUSED_PAUSE if held else _LEAVING_PAUSE)
+            except MoorageError:
+                report(f"the Kubernetes API to list the pods on {node}")
+                await asyncio.sleep(_REFUSED_PAUSE)
+
+    async def _pods_on(self, node: str) -> list[Object]:
+        found, _ = await self._api.listing(KNOWN["Pod"], fieldSelector=f"spec.nodeName={node}")
+        return list(filter(pods.must_leave, found))
+
+    async def _evict(self, pod: Object, node: str, neighbours: dict[str, list[Object]]) -> str | None:
+        """Why it stays for now. `neighbours` remembers each namespace's pods until one has been evicted."""
+        place = {key: pod["metadata"][key] for key in ("namespace", "name")}
+        if pod["metadata"].get("deletionTimestamp"):
             return None
-        causes = error.status.details and error.status.details.causes
-        return f"the pod {_name(pod)} to leave {node} ({causes[0].message if causes else error.status.message})"
-    return None
+        if pods.controller(pod) and pods.is_serving(pod):
+            if place["namespace"] not in neighbours:
+                neighbours[place["namespace"]], _ = await self._api.listing(KNOWN["Pod"], place["namespace"])
+            if self._is_last_to_serve(pod, neighbours[place["namespace"]]):
+                return f"another pod to be ready before {pods.name(pod)} leaves {node}"
+        eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": place}
+        try:
+            await self._api.send("POST", f"{KNOWN['Pod'].path(**place)}/eviction", eviction)
+        except KubeError as error:
+            if error.status != 404:
+                return f"the pod {pods.name(pod)} to leave {node} ({error.cause})"
+        for other in neighbours.get(place["namespace"], ()):
+            if other["metadata"]["uid"] == pod["metadata"]["uid"]:
+                other["metadata"]["deletionTimestamp"] = "now"
+        return None
 
-
-def _name(pod: Any) -> str:
-    return f"{pod.metadata.namespace}/{pod.metadata.name}"
+    def _is_last_to_serve(self, pod: Object, neighbours: list[Object]) -> bool:
+        """Most workloads have no budget. One of several replicas still gets a minute to have another ready."""
+        siblings = [
+            other
+            for other in neighbours
+            if pods.controller(other) == pods.controller(pod)
+            and other["metadata"]["uid"] != pod["metadata"]["uid"]
+            and dig(other, "status", "phase") in ("Pending", "Running")
+        ]
+        has_nowhere_to_go = any(condition(other, "PodScheduled").get("status") == "False" for other in siblings)
+        if not siblings or has_nowhere_to_go or any(map(pods.is_serving, siblings)):
+            return False
+        since = self._spared_since.setdefault(pod["metadata"]["uid"], time.monotonic())
+        return time.monotonic() - since < _LAST_POD_PATIENCE

@@ -1,4 +1,4 @@
-"""Reads a kubeconfig as kubectl does. lightkube's reader merges no files, and knows no current exec plug-in."""
+"""Reads a kubeconfig as kubectl does."""
 
 import base64
 import json

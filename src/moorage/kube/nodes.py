@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from moorage.kube.readiness import Object, node_obstacle
-from moorage.model.node_settings import UNCONFIGURED, Taint, managed_names
+from moorage.model.node_settings import DISK_LABEL_PREFIX, UNCONFIGURED, Taint, managed_names
 from moorage.model.observation import NodeView
 
 _MANAGED = "moorage/managed"
@@ -13,6 +13,7 @@ _CORDONED_BY_US, _CORDONED_BEFORE = "cordoned", "was-cordoned"
 
 
 def view(node: Object, volumes: Iterable[Object]) -> NodeView:
+    tied = [tie for volume in volumes if (tie := _tie(volume, node))]
     return NodeView(
         version=node.get("status", {}).get("nodeInfo", {}).get("kubeletVersion", ""),
         labels=node["metadata"].get("labels", {}),
@@ -20,7 +21,8 @@ def view(node: Object, volumes: Iterable[Object]) -> NodeView:
         managed=_managed(node),
         obstacle=node_obstacle(node),
         leaving=_LEAVING in _annotations(node),
-        claims=tuple(claim for volume in volumes if (claim := _claim_on(volume, node["metadata"]["name"]))),
+        claims=tuple(claim for claim, can_move in tied if not can_move),
+        movable_claims=tuple(claim for claim, can_move in tied if can_move),
     )
 
 
@@ -62,9 +64,12 @@ def _taint(item: Object) -> Taint:
     return Taint(item["key"], item["effect"], item.get("value") or None)
 
 
-def _claim_on(volume: Object, node_name: str) -> str | None:
+def _tie(volume: Object, node: Object) -> tuple[str, bool] | None:
+    """Its claim and whether it can move, if it is on this node's own disk."""
     claim = volume["spec"].get("claimRef")
     terms = volume["spec"].get("nodeAffinity", {}).get("required", {}).get("nodeSelectorTerms", [])
     rules = [rule for term in terms for rule in (*term.get("matchExpressions", []), *term.get("matchFields", []))]
-    is_tied = any(rule.get("operator") == "In" and rule.get("values") == [node_name] for rule in rules)
-    return f"{claim['namespace']}/{claim['name']}" if claim and is_tied else None
+    disks = {key for key in node["metadata"].get("labels", {}) if key.startswith(DISK_LABEL_PREFIX)}
+    can_move = any(rule["key"] in disks for rule in rules)
+    is_tied = any(rule.get("operator") == "In" and rule.get("values") == [node["metadata"]["name"]] for rule in rules)
+    return (f"{claim['namespace']}/{claim['name']}", can_move) if claim and (can_move or is_tied) else None

@@ -5,12 +5,13 @@ from dataclasses import replace
 from datetime import datetime
 from typing import Any
 
-from moorage.model import labels, node_settings
+from moorage.model import labels, node_settings, versions
 from moorage.model.cluster import MASTER_ROLE, Cluster, NodeGroup, NodeGroupRequest
 from moorage.model.errors import ConflictError, InvalidError
 from moorage.model.new_cluster import check_masters
 from moorage.model.observation import Machine
 from moorage.model.status import Status
+from moorage.model.template import Template, shape
 
 Fields = Mapping[str, Any]
 HEALTH_FIELDS = frozenset({"health_status", "health_status_reason"})
@@ -23,11 +24,18 @@ def check_changeable(cluster: Cluster) -> None:
         raise InvalidError(f"The cluster {cluster.name} is {cluster.status}, so it can only be deleted")
 
 
-def add_group(cluster: Cluster, request: NodeGroupRequest, *, uuid: str, now: datetime) -> Cluster:
+def add_group(
+    cluster: Cluster, request: NodeGroupRequest, template: Template, version: str | None, *, uuid: str, now: datetime
+) -> Cluster:
+    """`template` is the cluster's, and `version` that of the group's image."""
     if request.role == MASTER_ROLE:
         raise InvalidError(f"A cluster has one group of masters; to get more, resize {cluster.masters.name}")
     if any(group.name == request.name for group in cluster.nodegroups):
         raise ConflictError(f"The cluster {cluster.name} already has a node group named {request.name!r}")
+    kubelets, control_plane = versions.parse(version), versions.parse(cluster.masters.version or template.coe_version)
+    if kubelets and control_plane and template.coe == "kubernetes":
+        versions.check_kubelets(request.name, kubelets, control_plane)
+    image_id = request.image_id or template.image_id
     inherited = cluster.labels if request.labels is None or request.merge_labels else {}
     group = NodeGroup(
         uuid=uuid,
@@ -38,7 +46,11 @@ def add_group(cluster: Cluster, request: NodeGroupRequest, *, uuid: str, now: da
         node_count=request.node_count,
         min_node_count=request.min_node_count,
         max_node_count=request.max_node_count,
-        image_id=request.image_id or cluster.masters.image_id,
+        template_id=template.uuid,
+        image_id=image_id,
+        wanted_version=version,
+        shape=shape(template, image_id),
+        key_stage=cluster.default_workers.key_stage,
         flavor_id=request.flavor_id or cluster.flavor_id,
         docker_volume_size=request.docker_volume_size,
         labels={**inherited, **(request.labels or {})},
@@ -82,9 +94,9 @@ def resize(cluster: Cluster, group: NodeGroup, count: int, nodes_to_remove: Sequ
 
 
 def machine_names(group: NodeGroup, machines: Sequence[Machine], references: Sequence[str]) -> list[str]:
-    """Each reference is a node's name or address. To skip an unknown one would remove some other node."""
+    """Each reference is a node's name, address or server id. To skip an unknown one would remove some other node."""
     members = [machine for machine in machines if machine.nodegroup == group.name]
-    known = {key: machine.name for machine in members for key in (machine.name, machine.address)}
+    known = {key: machine.name for machine in members for key in (machine.name, machine.address, machine.server_id)}
     for reference in references:
         if reference not in known:
             names = ", ".join(machine.name for machine in members[:20]) or "none"

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from datetime import datetime
+from typing import Literal, NamedTuple
 
 from moorage.model.errors import NotFoundError
 from moorage.model.lookup import as_uuid
@@ -56,6 +57,15 @@ class NodeGroupRequest:
     node_taints: tuple[Taint, ...] = ()
 
 
+class Node(NamedTuple):
+    """One machine, as last seen."""
+
+    name: str
+    state: Literal["ready", "old", "joining", "draining", "unhealthy"]
+    version: str | None
+    address: str | None
+
+
 @dataclass(frozen=True, kw_only=True)
 class NodeGroup:
     uuid: str
@@ -64,7 +74,13 @@ class NodeGroup:
     name: str
     role: str
     node_count: int
+    template_id: str
+    """What its new nodes are made from. It is not the cluster's while an upgrade has yet to reach the group."""
     image_id: str
+    wanted_version: str | None
+    """That image's, such as v1.34.3."""
+    shape: str
+    """A digest of what shapes a node. It is stored, so that a new release of Moorage replaces none."""
     flavor_id: str | None
     docker_volume_size: int | None
     labels: Mapping[str, str]
@@ -72,21 +88,29 @@ class NodeGroup:
     status: Status
     created_at: datetime
     id: int | None = None
+    key_stage: int = 0
     min_node_count: int = 0
     max_node_count: int | None = None
     node_labels: Mapping[str, str] = field(default_factory=dict)
     node_taints: tuple[Taint, ...] = ()
     nodes_to_remove: tuple[str, ...] = ()
     """The names of machines that must go, until they have."""
+    nodes: tuple[Node, ...] = ()
     node_addresses: tuple[str, ...] = ()
     stack_id: str | None = None
     version: str | None = None
+    """The oldest that its nodes run."""
     status_reason: str | None = None
     updated_at: datetime | None = None
 
     @property
     def is_master(self) -> bool:
         return self.role == MASTER_ROLE
+
+    @property
+    def revision(self) -> str:
+        """What a machine that is made now reports. One that reports another is outdated. It fits a label."""
+        return f"{self.shape}-{self.key_stage}"
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -30,6 +30,24 @@ def compare(parent: Labels, child: Labels) -> LabelChanges:
     return LabelChanges(overridden, added, skipped)
 
 
+def following(old: Labels, new: Labels, child: Labels) -> dict[str, str | None]:
+    """How a child's labels change when its parent's go from `old` to `new`. None removes one.
+
+    A child that was given labels in place of its parent's keeps them: Terraform would replace the cluster otherwise.
+    """
+    inherits = old.keys() <= child.keys() and bool(old or not child)
+    keys = {key for key in {*old, *new} if inherits and child.get(key) == old.get(key)} | (child.keys() & {"kube_tag"})
+    return {key: new.get(key) for key in sorted(keys) if child.get(key) != new.get(key)}
+
+
+def patched(labels: Labels, changes: Mapping[str, str | None]) -> dict[str, str]:
+    return {key: value for key, value in {**labels, **changes}.items() if value is not None}
+
+
+def is_on(labels: Labels, key: str) -> bool:
+    return labels.get(key, "").strip().lower() in ("true", "t", "yes", "y", "on", "1")
+
+
 def whole_number(labels: Labels, key: str) -> int:
     """The label as a count; 0 when it is absent."""
     text = labels.get(key, "0").strip()

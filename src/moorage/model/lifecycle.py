@@ -35,8 +35,8 @@ _OF_GROUP = _OF_CLUSTER | {Action.CREATE_NODEGROUP: _CREATE, Action.DELETE_NODEG
 
 
 def sets_status(operation: Operation) -> bool:
-    """Once a delete has asked for a cancel, the statuses are the delete's."""
-    return operation.action not in WITHOUT_STATUS and not operation.cancel_requested
+    """Whether the cluster's status tells of this operation."""
+    return operation.action not in WITHOUT_STATUS and not operation.superseded
 
 
 def accepted(cluster: Cluster, operation: Operation) -> Cluster:

@@ -17,7 +17,7 @@ from moorage.model.cluster import (
 from moorage.model.errors import InvalidError
 from moorage.model.identity import Caller
 from moorage.model.status import Status
-from moorage.model.template import Template
+from moorage.model.template import Template, shape
 
 Value = TypeVar("Value")
 
@@ -46,7 +46,10 @@ def new_cluster(
             role=role,
             node_count=count,
             min_node_count=fewest,
+            template_id=template.uuid,
             image_id=template.image_id,
+            wanted_version=template.coe_version,
+            shape=shape(template, template.image_id),
             flavor_id=flavor_id,
             docker_volume_size=volume_size,
             labels=own_labels,

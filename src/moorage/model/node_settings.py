@@ -17,6 +17,10 @@ ROLE_LABEL = "magnum.openstack.org/role"
 NODEGROUP_LABEL = "magnum.openstack.org/nodegroup"
 # A new node registers with this, so that no pod lands on it before it has its group's labels and taints.
 UNCONFIGURED = Taint("moorage/unconfigured", "NoSchedule")
+# Keeps the pods of one drained node from landing on the next to be drained.
+OUTDATED = Taint("moorage/outdated", "PreferNoSchedule")
+# A node has one of these for each node whose volumes it holds. A volume tied to that, not to a host name, can move.
+DISK_LABEL_PREFIX = "disk.moorage.local/"
 
 _EFFECTS = ("NoSchedule", "PreferNoSchedule", "NoExecute")
 _NAME = re.compile(r"[A-Za-z0-9]([A-Za-z0-9_.-]{0,61}[A-Za-z0-9])?")

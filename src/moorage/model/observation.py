@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from datetime import datetime
 
 from moorage.model.node_settings import Taint
 
@@ -12,7 +13,17 @@ class Machine:
     """Also the name of its Kubernetes node."""
     nodegroup: str
     running: bool
+    revision: str
+    """Its group's, when it was made."""
+    version: str | None = None
+    """What its node should report, such as v1.34.3."""
     address: str | None = None
+    server_id: str | None = None
+    """The cloud's own, by which `nodes_to_remove` may name it too."""
+    certified_at: datetime | None = None
+    """When it got its certificates, if they are Moorage's to renew."""
+    holds_volumes: bool = False
+    """It has volumes that `hand_over` can move to another machine."""
     registers: bool = True
     """False for a machine that runs no kubelet, and so never becomes a node."""
     labels: Mapping[str, str] = field(default_factory=dict)
@@ -34,15 +45,23 @@ class Observation:
     """Within a group, the oldest first."""
     waiting_for: str | None = None
     """A last check of the driver's own, which can pass only once Kubernetes and the add-ons work."""
+    fault: str | None = None
+    """Why what the machines share will not come up, or go. This fails the operation at once."""
     api_address: str | None = None
     has_kubernetes: bool = True
     """False where there is no Kubernetes API to ask, and the driver's word is all there is."""
     stack_id: str | None = None
     coe_version: str | None = None
-    """The version that the nodes should report, such as v1.34.3."""
+    """The oldest that a master runs, such as v1.34.3."""
     container_version: str | None = None
     addon_replicas: Mapping[str, int] = field(default_factory=dict)
     """For those of the add-ons' Deployments whose size follows the number of masters."""
+    busy_groups: Mapping[str, str] = field(default_factory=dict)
+    """By a group's name, what the cloud is still doing to it, worded to follow "Waiting for"."""
+    node_counts: Mapping[str, int] = field(default_factory=dict)
+    """By name, the wanted size of each group whose size an autoscaler sets."""
+    held: bool = False
+    """Whether `hold` has stopped the controllers' rollouts."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,7 +76,9 @@ class NodeView:
     leaving: bool = False
     """We have cordoned it, to remove it."""
     claims: tuple[str, ...] = ()
-    """Those whose data is on its own disk."""
+    """Those whose data is on its own disk, and is lost with it."""
+    movable_claims: tuple[str, ...] = ()
+    """Those whose data is on its own disk, and can be handed to another node."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -68,5 +89,7 @@ class KubeView:
     unready_addons: tuple[str, ...] = ()
     addon_replicas: Mapping[str, int] = field(default_factory=dict)
     default_service_account: bool = False
+    published_authorities: int = 0
+    """How many authorities a new pod is told to trust."""
     drains: Mapping[str, str | None] = field(default_factory=dict)
     """For each node that is being drained, what is still on it, worded to follow "Waiting for"."""

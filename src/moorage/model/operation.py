@@ -11,12 +11,16 @@ class Action(StrEnum):
     CREATE = "create"
     UPDATE = "update"
     RESIZE = "resize"
+    UPGRADE = "upgrade"
     ROLLBACK = "rollback"
     CREATE_NODEGROUP = "create-nodegroup"
     UPDATE_NODEGROUP = "update-nodegroup"
     DELETE_NODEGROUP = "delete-nodegroup"
     ROTATE_CREDENTIAL = "rotate-credential"
+    ROTATE_CA = "rotate-ca"
+    RENEW_CERTIFICATES = "renew-certificates"
     RESTART = "restart"
+    HEAL = "heal"
     LOAD_IMAGE = "load-image"
     APPLY = "apply"
     DELETE = "delete"
@@ -57,6 +61,9 @@ class Operation:
     reason: str | None = None
     bytes_done: int | None = None
     bytes_total: int | None = None
+    superseded: bool = False
+    """A delete has cancelled it, and the statuses are that delete's."""
     cancel_requested: bool = False
+    paused: bool = False
     started_at: datetime | None = None
     finished_at: datetime | None = None

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 from moorage.model.cluster import NodeGroup
 from moorage.model.node_settings import Taint
@@ -68,10 +69,15 @@ class Drain:
 class DeleteMachine:
     group: NodeGroup
     name: str
-    claims: tuple[str, ...] = ()
+    lost_claims: tuple[str, ...] = ()
+    heir: str | None = None
+    """The machine that takes over its volumes."""
+    moved_claims: tuple[str, ...] = ()
 
     def __str__(self) -> str:
-        return f"Removing {self.name}" + (f", with the data of {', '.join(self.claims)}" if self.claims else "")
+        lost = f", with the data of {', '.join(self.lost_claims)}" if self.lost_claims else ""
+        moved = f"the data of {', '.join(self.moved_claims)}" if self.moved_claims else "what its volumes hold"
+        return f"Removing {self.name}{lost}" + (f"; {moved} moves to {self.heir}" if self.heir else "")
 
 
 @dataclass(frozen=True)
@@ -95,6 +101,64 @@ class LoadImage:
 class RotateCredential:
     def __str__(self) -> str:
         return "Rotating the credential"
+
+
+@dataclass(frozen=True)
+class RevokeCredentials:
+    keep_newest: bool
+
+    def __str__(self) -> str:
+        return "Revoking the old credential" if self.keep_newest else "Revoking the cluster's credential"
+
+
+@dataclass(frozen=True)
+class Inspect:
+    def __str__(self) -> str:
+        return "Looking for what would stop the upgrade"
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    def __str__(self) -> str:
+        return "Taking a snapshot of etcd"
+
+
+@dataclass(frozen=True)
+class Retarget:
+    """Changes what a group's nodes should be, which makes those that it has outdated."""
+
+    group: str
+    """Its UUID."""
+    fields: Mapping[str, Any]
+    labels: Mapping[str, str | None]
+    cluster_labels: Mapping[str, str | None]
+    words: str
+
+    def __str__(self) -> str:
+        return self.words
+
+
+@dataclass(frozen=True)
+class RetireAuthorities:
+    def __str__(self) -> str:
+        return "Destroying the old authorities' keys"
+
+
+@dataclass(frozen=True)
+class ApplyManifests:
+    template_id: str
+    with_the_drivers: bool
+
+    def __str__(self) -> str:
+        return "Applying the add-on manifests"
+
+
+@dataclass(frozen=True)
+class Hold:
+    held: bool
+
+    def __str__(self) -> str:
+        return "Stopping the controllers' rollouts" if self.held else "Letting the controllers go on"
 
 
 @dataclass(frozen=True)
@@ -134,8 +198,13 @@ DriverChange = (
     | DeleteMachine
     | LoadImage
     | RotateCredential
+    | Snapshot
+    | Hold
     | DeleteNodeGroup
     | DeleteInfrastructure
 )
-Change = KubeChange | DriverChange
+OwnChange = Retarget | RetireAuthorities | RevokeCredentials | Inspect | ApplyManifests
+Change = KubeChange | DriverChange | OwnChange
 Step = Change | Wait | Fail | Done
+Made = Mapping[str, Change]
+"""By their words, the changes made since the server started: some leave nothing to observe. All can be repeated."""

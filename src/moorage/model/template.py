@@ -1,5 +1,7 @@
 """Cluster templates. Field names and defaults are Magnum's."""
 
+import hashlib
+import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -12,6 +14,12 @@ class ClusterType(NamedTuple):
     server_type: str
     os: str
     coe: str
+
+
+class Image(NamedTuple):
+    os: str
+    coe_version: str | None = None
+    """Such as v1.34.3. Kubernetes cannot be upgraded without it."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,7 +63,16 @@ class Template(TemplateSpec):
     name: str = ""
     driver: str = ""
     cluster_distro: str
+    coe_version: str | None
     project_id: str
     user_id: str
     created_at: datetime
     updated_at: datetime | None = None
+
+
+def shape(template: Template, image_id: str) -> str:
+    """A digest of what a template puts on a node. An upgrade that leaves it the same replaces none."""
+    names = ("dns_nameserver", "http_proxy", "https_proxy", "no_proxy", "insecure_registry", "volume_driver")
+    fields = [image_id, template.coe_version, template.docker_storage_driver, template.labels]
+    text = json.dumps([*fields, *(getattr(template, name) for name in names)], sort_keys=True)
+    return hashlib.sha256(text.encode()).hexdigest()[:10]

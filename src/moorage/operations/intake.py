@@ -30,6 +30,7 @@ def submit(
     wanted: Cluster | None = None,
     groups: Iterable[NodeGroup] = (),
     parameters: Mapping[str, Any] | None = None,
+    minutes: int | None = None,
 ) -> Operation:
     """`cluster` is as this transaction has read it. `groups` are those that the operation is about."""
     wanted = wanted or cluster
@@ -41,14 +42,14 @@ def submit(
         user_id=user_id,
         action=action,
         nodegroups=tuple(group.uuid for group in groups),
-        timeout_seconds=60 * (_OWN_MINUTES.get(action) or cluster.create_timeout or DEFAULT_TIMEOUT_MINUTES),
+        timeout_seconds=60 * (minutes or _OWN_MINUTES.get(action) or cluster.create_timeout or DEFAULT_TIMEOUT_MINUTES),
         parameters=dict(parameters or {}),
         reason=lifecycle.QUEUED,
         created_at=datetime.now(UTC),
     )
     for earlier in tx.operations.unfinished(cluster.uuid):
         if _supersedes(operation, earlier):
-            tx.operations.update(earlier.uuid, cancel_requested=True)
+            tx.operations.update(earlier.uuid, superseded=True)
     tx.clusters.save(cluster, lifecycle.accepted(wanted, operation))
     sequence = tx.operations.add(operation)
     tx.operations.add_event(operation.uuid, summary)

@@ -2,12 +2,13 @@
 
 import logging
 import time
-from dataclasses import replace
+from contextlib import AbstractContextManager
 from datetime import UTC, datetime
+from typing import Any
 
-from moorage.model import changes, lifecycle
+from moorage.model import changes, health, lifecycle
 from moorage.model.cluster import Cluster
-from moorage.model.observation import Observation
+from moorage.model.observation import KubeView, Observation
 from moorage.model.operation import Action, Operation, State
 from moorage.model.status import Status
 from moorage.operations import intake
@@ -23,26 +24,29 @@ class Journal:
         self._database, self._queue, self._operation = database, queue, operation
         self._reason = operation.reason
         self._bytes_written_at = 0.0
-        self._facts: Observation | None = None
+        self._facts: object = None
+
+    def writing(self) -> AbstractContextManager[Transaction]:
+        return self._database.write()
 
     def start(self) -> datetime:
         """When the operation first started, which may have been under an earlier server."""
         started_at = self._operation.started_at or datetime.now(UTC)
-        with self._database.write() as tx:
+        with self.writing() as tx:
             if self._operation.started_at:
                 tx.operations.add_event(self._operation.uuid, "Resumed after a restart of the server")
             tx.operations.update(self._operation.uuid, state=State.RUNNING, started_at=started_at)
         return started_at
 
-    def cancel_requested(self) -> bool:
+    def read(self) -> Operation:
         with self._database.read() as tx:
-            return tx.operations.cancel_requested(self._operation.uuid)
+            return tx.operations.get(self._operation.uuid) or self._operation
 
     def note(self, reason: str, done: int = 0, total: int = 0) -> None:
         is_new = reason != self._reason
         if not is_new and not (total and time.monotonic() - self._bytes_written_at > _BYTES_INTERVAL_SECONDS):
             return
-        with self._database.write() as tx:
+        with self.writing() as tx:
             tx.operations.update(
                 self._operation.uuid, reason=reason, bytes_done=done if total else None, bytes_total=total or None
             )
@@ -51,56 +55,63 @@ class Journal:
         self._reason, self._bytes_written_at = reason, time.monotonic()
         self._queue.bell.ring(self._operation.uuid)
 
-    def note_observed(self, cluster: Cluster, seen: Observation) -> None:
-        places = tuple(replace(item, waiting_for=None, log_tail=None) for item in seen.machines)
-        facts = replace(seen, machines=places, waiting_for=None)
+    def note_observed(self, cluster: Cluster, seen: Observation, kube: KubeView | None) -> None:
+        after = health.observed(cluster, seen, kube)
+        facts = (
+            after.api_address,
+            after.health_status_reason,
+            [(item.nodes, item.stack_id) for item in after.nodegroups],
+        )
         if facts != self._facts:
-            with self._database.write() as tx:
-                tx.clusters.set_observed(cluster, seen)
+            with self.writing() as tx:
+                if stored := tx.clusters.get(cluster.uuid):
+                    tx.clusters.save(stored, health.observed(stored, seen, kube), only_observed=True)
             self._facts = facts
 
     def keep(self, **results: object) -> None:
-        with self._database.write() as tx:
-            tx.operations.update(self._operation.uuid, parameters={**self._operation.parameters, **results})
+        with self.writing() as tx:
+            tx.operations.update(self._operation.uuid, parameters={**self.read().parameters, **results})
 
     def finish(self, state: State, reason: str) -> None:
-        with self._database.write() as tx:
+        with self.writing() as tx:
             tx.operations.update(
                 self._operation.uuid,
                 state=state,
                 reason=reason,
+                paused=False,
                 bytes_done=None,
                 bytes_total=None,
                 finished_at=datetime.now(UTC),
             )
             if cluster := self._record(tx, reason):
-                self._settle(tx, cluster, reason, succeeded=state is State.SUCCEEDED)
+                self._settle(tx, cluster, reason, state)
         self._queue.bell.ring(self._operation.uuid)
 
     def _record(self, tx: Transaction, reason: str) -> Cluster | None:
         """Returns the cluster, if its statuses are still this operation's to set."""
         log.info("%s of %s: %s", self._operation.action, self._operation.cluster_name, reason)
         tx.operations.add_event(self._operation.uuid, reason)
-        if tx.operations.cancel_requested(self._operation.uuid):
+        if (tx.operations.get(self._operation.uuid) or self._operation).superseded:
             return None
         return tx.clusters.get(self._operation.cluster_id)
 
-    def _settle(self, tx: Transaction, cluster: Cluster, reason: str, *, succeeded: bool) -> None:
-        operation = self._operation
-        if not succeeded and "undo" in operation.parameters:
+    def _settle(self, tx: Transaction, cluster: Cluster, reason: str, state: State) -> None:
+        operation, parameters = self._operation, self._operation.parameters
+        if state is State.FAILED and parameters.keys() & {"undo", "way_back"}:
+            way_back: dict[str, Any] = parameters.get("way_back", {})
             intake.submit(
                 *(tx, self._queue, cluster, Action.ROLLBACK, operation.user_id, f"Rolling back, since: {reason}"),
-                wanted=changes.undo(cluster, operation.parameters["undo"]),
+                wanted=changes.undo(cluster, parameters.get("undo", ())),
                 groups=map(cluster.group, operation.nodegroups),
-                parameters={"cause": reason},
+                parameters={**way_back, "cause": reason},
             )
             cluster = tx.clusters.get(cluster.uuid) or cluster
         later = tx.operations.unfinished(cluster.uuid)
-        after = lifecycle.ended(cluster, operation, reason, succeeded=succeeded, later=later)
+        after = lifecycle.ended(cluster, operation, reason, succeeded=state is State.SUCCEEDED, later=later)
         if after is None:
             tx.clusters.delete(cluster.uuid)
             return
         tx.clusters.save(cluster, after)
         if after.status is Status.CREATE_FAILED:
             for doomed in later:
-                tx.operations.update(doomed.uuid, cancel_requested=True)
+                tx.operations.update(doomed.uuid, superseded=True)

@@ -4,171 +4,153 @@ What a run holds in memory only saves work. A new one, after a crash, goes on fr
 what it observes.
 """
 
-import threading
 import time
-from datetime import UTC, datetime, timedelta
-from pathlib import Path
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from datetime import UTC, datetime
 
-from moorage.drivers.contract import Driver, Target
-from moorage.kube.connection import Access
-from moorage.kube.session import KubeUnavailableError, Session
-from moorage.model import planner, steps
+from moorage.drivers.contract import Capability, Driver, Target
+from moorage.kube.session import Session
+from moorage.model import agenda, planner, roster, steps
+from moorage.model.agenda import Situation
 from moorage.model.credentials import Authority
-from moorage.model.errors import MoorageError
+from moorage.model.errors import MoorageError, UnavailableError
 from moorage.model.observation import KubeView, Observation
 from moorage.model.operation import Action, Operation
-from moorage.operations import effects
-from moorage.operations.bell import Bell
+from moorage.operations import parts
+from moorage.operations.effects import Effects
 from moorage.operations.journal import Journal
-from moorage.pki import certificates
+from moorage.operations.pace import Pace
+from moorage.operations.parts import Parts
 
 # A wait hands control back this often, which is when DBOS checkpoints.
 _LONGEST_STEP_SECONDS = 30
-# Time that the server was away counts against the deadline, but a resumed operation gets a fair try.
-_GRACE_AFTER_RESUME = timedelta(minutes=2)
 _MOST_REPEATS = 5
-_CANCEL_CHECK_SECONDS = 2
-
-
-class InterruptedRun(BaseException):
-    """A cancel or a shutdown. It is no Exception, so that it passes through a driver's handlers."""
+_LONGEST_RETRY_SECONDS = 10
 
 
 class Run:
-    def __init__(
-        self, operation: Operation, journal: Journal, bell: Bell, uploads: Path, stopping: threading.Event
-    ) -> None:
-        self.journal = journal
-        self._operation, self._uploads, self._stopping = operation, uploads, stopping
-        self._deadline = journal.start() + timedelta(seconds=operation.timeout_seconds)
-        if operation.started_at:
-            self._deadline = max(self._deadline, datetime.now(UTC) + _GRACE_AFTER_RESUME)
-        self._changed = threading.Event()
+    def __init__(self, own: Parts, operation: Operation, journal: Journal, pace: Pace) -> None:
+        self._parts, self._operation, self._journal, self._pace = own, operation, journal, pace
         self._session: Session | None = None
-        self._last_change: steps.Change | None = None
-        self._made: set[type] = set()
-        self._repeats = 0
-        self._wishes_changed = False
-        self._cancel_check_due = 0.0
-        self._stop_listening = bell.listen(operation.cluster_id, self._on_new_operation)
+        self._session_key: object = None
+        self._stop_watching: Callable[[], None] | None = None
+        self._last: Situation | None = None
+        self._last_change: str | None = None
+        self._made: dict[str, steps.Change] = {}
+        self._repeats = self._failures = 0
+        self._outdated: set[str] = set()
+        self._remarks: list[str] = []
 
-    def advance(self, driver: Driver, target: Target) -> str | None:
+    def advance(self, operation: Operation, target: Target) -> str | None:
         """Take one step. Returns the closing words once the operation is done; raises if it has failed."""
-        step = self._plan(driver, target)
-        match step:
-            case steps.Done():
-                return self._closing_words()
-            case steps.Fail(reason):
-                raise MoorageError(reason)
-            case steps.Wait():
-                self._wait(step, driver, target)
-            case _:
-                self._change(step, driver, target)
+        self._operation, driver = operation, self._parts.drivers.get(target.cluster.driver)
+        target = replace(target, progress=self._pace.progress, batch_size=operation.parameters.get("batch_size", 1))
+        try:
+            if operation.action is Action.LOAD_IMAGE:
+                self._change(steps.LoadImage(**operation.parameters), driver, target)
+                return f"Loaded {operation.parameters['images']}"
+            self._stop_watching = self._stop_watching or driver.on_change(target.cluster, self._pace.wake)
+            match step := self._plan(driver, target):
+                case steps.Done():
+                    assert self._last
+                    return ". ".join([agenda.closing_words(self._last), *self._remarks])
+                case steps.Fail(reason):
+                    raise MoorageError(reason)
+                case steps.Wait():
+                    self._wait(step, driver, target)
+                case _:
+                    self._change(step, driver, target)
+            self._failures = 0
+        except UnavailableError as error:
+            self._last_change, self._failures = None, self._failures + 1
+            self._pace.check_deadline(f"trying again and again: {error}")
+            self._journal.note(f"Waiting to try again: {error}")
+            self._pace.rest(min(_LONGEST_RETRY_SECONDS, 0.25 * 2 ** min(self._failures, 6)))
         return None
 
-    def progress(self, doing: str, done: int, total: int) -> None:
-        self._check_deadline(f"at the step: {doing}")
-        self.check_interrupted()
-        self.journal.note(doing, done, total)
+    def wind_down(self, operation: Operation, target: Target) -> None:
+        """After a cancel or a failure: as far as can be done at once, let every node take pods again."""
+        with suppress(Exception):  # The ending must be recorded, whatever else fails.
+            driver = self._parts.drivers.get(target.cluster.driver)
+            if Capability.CONTROLLERS in driver.capabilities:
+                if operation.cancel_requested and agenda.is_rollout(operation):
+                    driver.hold(target, held=True)
+            elif operation.action not in (Action.CREATE, Action.DELETE, Action.LOAD_IMAGE):
+                seen = driver.observe(target)
+                kube = self._view(seen, target)
+                for step in planner.put_back(target.cluster, seen, kube, operation.nodegroups) if kube else ():
+                    self._effects(driver, target).make(step)
+                self._journal.note_observed(target.cluster, seen, self._view(seen, target))
 
     def close(self) -> None:
-        self._stop_listening()
+        if self._stop_watching:
+            self._stop_watching()
         if self._session:
             self._session.close()
 
     def _plan(self, driver: Driver, target: Target) -> steps.Step:
-        operation, cluster = self._operation, target.cluster
-        if operation.action is Action.LOAD_IMAGE:
-            return self._once(steps.LoadImage(**operation.parameters)) or steps.Done()
-        seen = driver.observe(cluster)
-        if operation.action is Action.DELETE:
-            return planner.plan_delete(cluster, seen)
-        if operation.action is Action.ROTATE_CREDENTIAL and (rotate := self._once(steps.RotateCredential())):
-            return rotate
-        self.journal.note_observed(cluster, seen)
-        fresh = operation.action is Action.CREATE
-        step = planner.plan(cluster, seen, self._view(seen, target), groups=operation.nodegroups, fresh=fresh)
-        if operation.action is Action.DELETE_NODEGROUP and isinstance(step, steps.Done):
-            return self._once(steps.DeleteNodeGroup(cluster.group(operation.nodegroups[0]))) or step
-        return step
-
-    def _once(self, step: steps.Change) -> steps.Change | None:
-        """For a change that leaves nothing to observe. After a crash it is simply made again."""
-        return None if type(step) in self._made else step
+        operation, cluster, seen, kube = self._operation, target.cluster, driver.observe(target), None
+        if operation.action is not Action.DELETE:
+            kube = self._view(seen, target)
+            self._journal.note_observed(cluster, seen, kube)
+        # A rollout's time is for each batch, and a pause takes none.
+        outdated = {machine.name for group in cluster.nodegroups for machine in roster.outdated(group, seen.machines)}
+        if operation.paused or (agenda.is_rollout(operation) and self._outdated - outdated):
+            self._pace.renew_deadline()
+        self._outdated = outdated
+        counts_keys = operation.action in (Action.DELETE, Action.ROTATE_CREDENTIAL, Action.ROTATE_CA)
+        self._last = Situation(
+            operation=operation,
+            cluster=cluster,
+            seen=seen,
+            kube=kube,
+            made=self._made,
+            has_controllers=Capability.CONTROLLERS in driver.capabilities,
+            takes_snapshots=Capability.SNAPSHOT in driver.capabilities,
+            has_manifests=operation.parameters.get("manifests", False) and seen.has_kubernetes,
+            credentials=len(target.keyring().credentials) if counts_keys else 0,
+            generations=len(target.keyring().generations) if counts_keys else 1,
+        )
+        return agenda.next_step(self._last)
 
     def _view(self, seen: Observation, target: Target) -> KubeView | None:
-        if self._session is None and seen.has_kubernetes and seen.api_address and seen.infrastructure_ready:
-            authority = target.keys.authorities[Authority.KUBERNETES]
-            lifetime = self._deadline - datetime.now(UTC) + timedelta(hours=1)
-            own = certificates.issue(authority, "moorage", group=certificates.ADMIN_GROUP, lifetime=lifetime)
-            access = Access(seen.api_address, authority.certificate, own.certificate, own.key)
-            self._session = Session(access, self._changed.set)
+        if not (seen.has_kubernetes and seen.api_address and (seen.infrastructure_ready or self._session)):
+            return None
+        keys, today = target.keys, datetime.now(UTC).date()
+        key = (seen.api_address, keys.authorities[Authority.KUBERNETES], keys.trusted[Authority.KUBERNETES], today)
+        if self._session is None or key != self._session_key:
+            if self._session:
+                self._session.close()
+            self._session, self._session_key = Session(parts.access(target, seen.api_address), self._pace.wake), key
             if self._operation.action is not Action.CREATE:
-                self._session.catch_up(1)
-        return self._session.view() if self._session else None
+                self._session.catch_up(2)
+        return self._session.view()
 
     def _change(self, step: steps.Change, driver: Driver, target: Target) -> None:
         doing = str(step)
-        self._check_deadline(f"at the step: {doing}")
-        self._repeats = self._repeats + 1 if step == self._last_change else 0
+        self._pace.check_deadline(f"at the step: {doing}")
+        self._repeats = self._repeats + 1 if doing == self._last_change else 0
         if self._repeats >= _MOST_REPEATS:
             raise MoorageError(f"The step had no lasting effect in {_MOST_REPEATS} tries: {doing}")
-        self.journal.note(doing)
-        try:
-            if isinstance(step, steps.KubeChange):
-                assert self._session
-                effects.in_kubernetes(step, self._session, driver, target)
-            else:
-                effects.on_machines(step, driver, target, self._uploads)
-            self._made.add(type(step))
-            self._last_change = step
-        except KubeUnavailableError as error:
-            self._last_change = None
-            self.journal.note(f"Waiting for the Kubernetes API ({error})")
-            self._stopping.wait(1)
+        self._journal.note(doing)
+        self._remarks += self._effects(driver, target).make(step)
+        self._made[doing], self._last_change = step, doing
+
+    def _effects(self, driver: Driver, target: Target) -> Effects:
+        return Effects(self._parts, self._operation, self._journal, self._pace, driver, target, self._session)
 
     def _wait(self, wait: steps.Wait, driver: Driver, target: Target) -> None:
-        """Return once the plan is no longer this wait, or the cluster's record must be read again."""
-        self.journal.note(f"Waiting for {wait.subject}")
+        """Return once the plan is no longer this wait, or the records must be read again."""
+        self._journal.note(f"Waiting for {wait.subject}")
         hand_back_at = time.monotonic() + _LONGEST_STEP_SECONDS
-        while time.monotonic() < hand_back_at and not self._wishes_changed:
+        while time.monotonic() < hand_back_at:
             log = f"; the last log lines:\n{wait.log_tail}" if wait.log_tail else ""
-            self._check_deadline(f"waiting for {wait.subject}{log}")
-            self._changed.wait(driver.observe_every_seconds)
-            self._changed.clear()
-            self.check_interrupted()
+            self._pace.check_deadline(f"waiting for {wait.subject}{log}")
+            if self._pace.rest(driver.observe_every_seconds):
+                return
             step = self._plan(driver, target)
             if not isinstance(step, steps.Wait) or step.subject != wait.subject:
                 return
             wait = step
-        self._wishes_changed = False
-
-    def _check_deadline(self, where: str) -> None:
-        if datetime.now(UTC) > self._deadline:
-            raise MoorageError(f"Timed out after {self._operation.timeout_seconds // 60} min {where}")
-
-    def check_interrupted(self) -> None:
-        if self._stopping.is_set():
-            raise InterruptedRun
-        if time.monotonic() >= self._cancel_check_due:
-            self._cancel_check_due = time.monotonic() + _CANCEL_CHECK_SECONDS
-            if self.journal.cancel_requested():
-                raise InterruptedRun
-
-    def _on_new_operation(self) -> None:
-        self._cancel_check_due = 0.0
-        self._wishes_changed = True
-        self._changed.set()
-
-    def _closing_words(self) -> str:
-        parameters = self._operation.parameters
-        return {
-            Action.CREATE: "The cluster is ready",
-            Action.RESTART: "The cluster is ready again",
-            Action.ROLLBACK: f"Rolled back an update that failed: {parameters.get('cause')}",
-            Action.CREATE_NODEGROUP: "The node group is ready",
-            Action.DELETE_NODEGROUP: "The node group is deleted",
-            Action.ROTATE_CREDENTIAL: "The credential is rotated",
-            Action.LOAD_IMAGE: f"Loaded {parameters.get('images')}",
-            Action.DELETE: "The cluster is deleted",
-        }.get(self._operation.action, "The change is complete")

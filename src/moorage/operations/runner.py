@@ -3,36 +3,33 @@
 import logging
 import threading
 import time
-from pathlib import Path
+from typing import NamedTuple
 
 from moorage.drivers.contract import Target
-from moorage.drivers.registry import Registry
+from moorage.model import agenda
 from moorage.model.errors import MoorageError
 from moorage.model.operation import Action, Operation, State
 from moorage.model.status import Status
 from moorage.operations import applying
 from moorage.operations.journal import Journal
-from moorage.operations.queue import Queue
-from moorage.operations.run import InterruptedRun, Run
-from moorage.pki.sealing import Sealer
-from moorage.store.database import Database
+from moorage.operations.pace import InterruptedRun, Pace
+from moorage.operations.parts import Parts
+from moorage.operations.run import Run
 
 log = logging.getLogger(__name__)
+Ending = tuple[State, str]
+
+
+class _Running(NamedTuple):
+    journal: Journal
+    pace: Pace
+    run: Run
 
 
 class Runner:
-    def __init__(
-        self,
-        database: Database,
-        drivers: Registry,
-        sealer: Sealer,
-        queue: Queue,
-        uploads: Path,
-        charts: applying.GetChartWork,
-    ) -> None:
-        self._queue, self._charts = queue, charts
-        self._database, self._drivers, self._sealer, self._uploads = database, drivers, sealer, uploads
-        self._runs: dict[str, Run] = {}
+    def __init__(self, parts: Parts) -> None:
+        self._parts = parts
+        self._running: dict[str, _Running] = {}
         self._in_hand: set[str] = set()
         self._stopping = threading.Event()
 
@@ -40,13 +37,15 @@ class Runner:
         """Whether the operation has ended."""
         self._in_hand.add(operation_id)
         try:
-            with self._database.read() as tx:
+            with self._parts.database.read() as tx:
                 operation = tx.operations.get(operation_id)
+                cluster = tx.clusters.get(operation.cluster_id) if operation else None
+                target = self._parts.target(tx, cluster) if cluster else None
             if operation is None or operation.state.finished:
                 return True
-            ending = self._advance(operation)
+            ending = self._advance(operation, target)
             if ending:
-                Journal(self._database, self._queue, operation).finish(*ending)
+                Journal(self._parts.database, self._parts.queue, operation).finish(*ending)
                 self._tidy_up(operation)
             return ending is not None
         finally:
@@ -54,44 +53,48 @@ class Runner:
 
     def sweep_uploads(self) -> None:
         """Remove the uploads that a killed server left behind. Call it before any request is served."""
-        with self._database.read() as tx:
+        with self._parts.database.read() as tx:
             needed = {operation.parameters.get("upload") for operation in tx.operations.unfinished()}
-        for path in self._uploads.glob("*"):
+        for path in self._parts.uploads.glob("*"):
             if path.name not in needed:
                 path.unlink(missing_ok=True)
 
     def stop(self, patience_seconds: float) -> None:
         """End the waits, and give the steps in hand time to finish. One that does not is repeated later."""
         self._stopping.set()
+        for running in list(self._running.values()):
+            running.pace.wake()
         deadline = time.monotonic() + patience_seconds
         while self._in_hand and time.monotonic() < deadline:
             time.sleep(0.02)
 
-    def _advance(self, operation: Operation) -> tuple[State, str] | None:
-        if operation.cancel_requested:
-            with self._database.read() as tx:
-                cluster = tx.clusters.get(operation.cluster_id)
-            never_made = cluster and cluster.status is Status.CREATE_FAILED
+    def _advance(self, operation: Operation, target: Target | None) -> Ending | None:
+        if target is None:
+            return State.CANCELLED, "The cluster no longer exists"
+        if operation.superseded:
+            never_made = target.cluster.status is Status.CREATE_FAILED
             return State.CANCELLED, "The cluster could not be made" if never_made else "Cancelled by a delete"
-        if operation.uuid not in self._runs:
-            journal = Journal(self._database, self._queue, operation)
-            self._runs[operation.uuid] = Run(operation, journal, self._queue.bell, self._uploads, self._stopping)
-        run = self._runs[operation.uuid]
+        if operation.uuid not in self._running:
+            journal = Journal(self._parts.database, self._parts.queue, operation)
+            pace = Pace(operation, journal, self._parts.queue.bell, self._stopping)
+            self._running[operation.uuid] = _Running(journal, pace, Run(self._parts, operation, journal, pace))
+        running = self._running[operation.uuid]
         try:
-            with self._database.read() as tx:
-                cluster = tx.clusters.get(operation.cluster_id)
-                if cluster is None:
-                    return State.CANCELLED, "The cluster no longer exists"
-                (template,) = tx.templates.find(cluster.cluster_template_id)
-                keys = tx.keys.get(cluster.uuid, self._sealer)
-            target = Target(cluster=cluster, template=template, keys=keys, progress=run.progress)
-            if operation.action is Action.APPLY:
-                request = self._uploads / operation.parameters["upload"]
-                words = applying.run(self._charts(), target, request, self._sealer, run.journal, run.check_interrupted)
-                return State.SUCCEEDED, words
-            closing_words = run.advance(self._drivers.get(cluster.driver), target)
+            ending = self._step(operation, target, running)
+            if ending and ending[0] is not State.SUCCEEDED and operation.action is not Action.APPLY:
+                running.run.wind_down(operation, target)
         except InterruptedRun:
             return None
+        return ending
+
+    def _step(self, operation: Operation, target: Target, running: _Running) -> Ending | None:
+        if operation.cancel_requested:
+            way_on = "; nodes stay as they are until it is asked for again" if agenda.is_rollout(operation) else ""
+            return State.CANCELLED, f"Cancelled on request{way_on}"
+        try:
+            if operation.action is Action.APPLY:
+                return State.SUCCEEDED, applying.run(self._parts, operation, target, running.journal, running.pace)
+            closing_words = running.run.advance(operation, target)
         except (MoorageError, OSError) as error:
             return State.FAILED, str(error)
         except Exception as error:
@@ -100,7 +103,8 @@ class Runner:
         return (State.SUCCEEDED, closing_words) if closing_words else None
 
     def _tidy_up(self, operation: Operation) -> None:
-        if run := self._runs.pop(operation.uuid, None):
-            run.close()
+        if running := self._running.pop(operation.uuid, None):
+            running.pace.close()
+            running.run.close()
         if upload := operation.parameters.get("upload"):
-            (self._uploads / upload).unlink(missing_ok=True)
+            (self._parts.uploads / upload).unlink(missing_ok=True)

@@ -11,7 +11,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.asymmetric.types import CertificatePublicKeyTypes
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
-from moorage.model.credentials import Authority, ClusterKeys, KeyPair
+from moorage.model.credentials import Authority, KeyPair, Keyring
 from moorage.model.errors import InvalidError
 
 AUTHORITY_LIFETIME = timedelta(days=3650)
@@ -22,11 +22,17 @@ _CLOCK_SKEW = timedelta(minutes=5)
 _COPIED_EXTENSIONS = (x509.SubjectAlternativeName, x509.ExtendedKeyUsage)
 
 
-def new_cluster_keys(cluster_id: str) -> ClusterKeys:
-    return ClusterKeys(
-        authorities={kind: _new_authority(f"{kind} {cluster_id}") for kind in Authority},
-        service_account_key=_key_pem(_new_key()),
-    )
+def new_keyring(cluster_id: str) -> Keyring:
+    return Keyring({0: new_authorities(cluster_id, 0)}, _key_pem(_new_key()))
+
+
+def new_authorities(cluster_id: str, generation: int) -> dict[Authority, KeyPair]:
+    """Each generation has names of its own, so that two can share a bundle."""
+    return {kind: _new_authority(f"{kind} {cluster_id} {generation}") for kind in Authority}
+
+
+def expiry(certificate_pem: str) -> datetime:
+    return x509.load_pem_x509_certificate(certificate_pem.encode()).not_valid_after_utc
 
 
 def issue(
@@ -88,9 +94,10 @@ def describe(certificate_pem: str) -> str:
 def is_trusted(certificate_pem: str, key_pem: str, authority_pem: str, for_another: timedelta) -> bool:
     try:
         certificate = x509.load_pem_x509_certificate(certificate_pem.encode())
-        certificate.verify_directly_issued_by(x509.load_pem_x509_certificate(authority_pem.encode()))
+        issuers = {item.subject: item for item in x509.load_pem_x509_certificates(authority_pem.encode())}
+        certificate.verify_directly_issued_by(issuers[certificate.issuer])
         key = serialization.load_pem_private_key(key_pem.encode(), password=None)
-    except (ValueError, TypeError, InvalidSignature):
+    except (ValueError, TypeError, KeyError, InvalidSignature):
         return False
     return (
         key.public_key() == certificate.public_key()

@@ -60,6 +60,7 @@ def serve(settings: Settings, *, background: bool) -> None:
             keystone=keystone,
             token_lifetime=timedelta(seconds=settings.token_seconds),
             charts=wiring.lazy_chart_work(settings),
+            certificate_lifetime=timedelta(seconds=settings.node_certificate_seconds),
             default_quota=settings.max_clusters_per_project,
         )
         # Under Keystone nobody can log in as this admin, who only owns the built-in templates.
@@ -67,7 +68,7 @@ def serve(settings: Settings, *, background: bool) -> None:
         if keystone is None:
             home.write_clouds(url, admin, password)
         templates.ensure_builtin_templates(context, admin.as_caller())
-        _start_operations(context, stack)
+        _start_operations(context, settings, stack)
 
         config = uvicorn.Config(
             create_app(context),
@@ -124,8 +125,8 @@ def _open_sealer(home: Home, database: Database) -> Sealer:
     return sealer
 
 
-def _start_operations(context: Context, stack: ExitStack) -> None:
-    runner = Runner(context.database, context.drivers, context.sealer, context.queue, context.uploads, context.charts)
+def _start_operations(context: Context, settings: Settings, stack: ExitStack) -> None:
+    runner = Runner(context)
     runner.sweep_uploads()
 
     def take_step(operation_id: str) -> bool:
@@ -134,7 +135,7 @@ def _start_operations(context: Context, stack: ExitStack) -> None:
         return has_ended
 
     context.queue.start(take_step)
-    watcher = Watcher(context.database, context.drivers, context.queue)
+    watcher = Watcher(context, health_seconds=settings.health_seconds, heal_after_seconds=settings.heal_after_seconds)
     watcher.start()
     heart = Heart(context.database)
     heart.start()

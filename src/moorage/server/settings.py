@@ -4,27 +4,23 @@ import difflib
 import os
 import tomllib
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationError
-from pydantic_settings import BaseSettings, NoDecode, PydanticBaseSettingsSource, SettingsConfigDict
+from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict
 
+from moorage.drivers.cloud.settings import CloudSettings
+from moorage.drivers.cluster_api.settings import ClusterApiSettings
+from moorage.drivers.heat.settings import HeatSettings
 from moorage.model.errors import MoorageError
+from moorage.tools.setting_types import CommaList, FullPath
 from moorage.tools.toolbox import Toolbox
 
 FILE_NAME = "moorage.toml"
-_PATHS = {
-    *("home", "cache", "programs_dir", "policy_file", "keystone_ca_file", "helm_program", "chart_ca_file"),
-    *("ssh_key_path", "armada_kubeconfig", "armada_allowed_folders"),
-}
 
 
 def _xdg(variable: str, fallback: str) -> Path:
     return Path(os.environ.get(variable) or Path.home() / fallback) / "moorage"
-
-
-def _split(value: object) -> object:
-    return [item.strip() for item in value.split(",") if item.strip()] if isinstance(value, str) else value
 
 
 def _existing_folder(path: Path) -> Path:
@@ -33,10 +29,7 @@ def _existing_folder(path: Path) -> Path:
     return path
 
 
-FullPath = Annotated[Path, AfterValidator(lambda path: path.expanduser().resolve())]
-
-
-class Settings(BaseSettings):
+class Settings(BaseSettings, HeatSettings, ClusterApiSettings, CloudSettings):
     model_config = SettingsConfigDict(env_prefix="MOORAGE_", env_ignore_empty=True, extra="forbid", frozen=True)
 
     home: FullPath = Field(default_factory=lambda: _xdg("XDG_STATE_HOME", ".local/state"))
@@ -46,13 +39,16 @@ class Settings(BaseSettings):
     log_level: Annotated[Literal["debug", "info", "warning", "error"], BeforeValidator(lambda v: str(v).lower())] = (
         "info"
     )
-    enabled_drivers: Annotated[list[str], NoDecode, BeforeValidator(_split)] = Field(["local"], min_length=1)
+    enabled_drivers: CommaList[str] = Field(["local"], min_length=1)
     programs_dir: Annotated[FullPath, AfterValidator(_existing_folder)] | None = None
     conda_channel: str = "conda-forge"
     offline: bool = False
     local_egress: bool = True
     local_allow_non_admins: bool = False
     local_cgroup_parent: FullPath | None = None
+    health_seconds: float = Field(10, gt=0)
+    heal_after_seconds: float = Field(120, ge=0)
+    node_certificate_seconds: int = Field(365 * 24 * 3600, ge=60, le=5 * 365 * 24 * 3600)
     max_clusters_per_project: int = Field(20, ge=0)
     policy_file: FullPath | None = None
     token_seconds: int = Field(12 * 3600, ge=1, le=366 * 24 * 3600)
@@ -65,8 +61,8 @@ class Settings(BaseSettings):
     chart_ca_file: FullPath | None = None
     ssh_key_path: FullPath | None = None
     armada_kubeconfig: FullPath | None = None
-    armada_allowed_hosts: Annotated[list[str], NoDecode, BeforeValidator(_split)] = []
-    armada_allowed_folders: Annotated[list[FullPath], NoDecode, BeforeValidator(_split)] = []
+    armada_allowed_hosts: CommaList[str] = []
+    armada_allowed_folders: CommaList[FullPath] = []
     url: str | None = None
     token: str | None = Field(None, repr=False)
 
@@ -85,7 +81,8 @@ class Settings(BaseSettings):
         return Toolbox(self.cache, self.programs_dir, self.conda_channel, self.offline)
 
     def driver_options(self, driver: str) -> dict[str, Any]:
-        return {key.removeprefix(f"{driver}_"): value for key, value in self if key.startswith(f"{driver}_")}
+        prefixes = (f"{driver}_", "openstack_", "keystone_")
+        return {key.removeprefix(prefixes[0]): value for key, value in self if key.startswith(prefixes)}
 
 
 def load() -> Settings:
@@ -123,8 +120,15 @@ def _read(path: Path) -> dict[str, Any]:
 
     # A relative path is beside the file, whichever folder a command runs in.
     def beside(value: object) -> object:
+        if isinstance(value, dict):
+            return {key: beside(item) for key, item in value.items()}
+        if isinstance(value, list):
+            return [*map(beside, value)]
         return path.parent / Path(value).expanduser() if isinstance(value, str) else value
 
-    for key in values.keys() & _PATHS:
-        values[key] = [*map(beside, values[key])] if isinstance(values[key], list) else beside(values[key])
-    return values
+    paths = {key for key, field in Settings.model_fields.items() if _holds_paths(field.annotation)}
+    return {key: beside(value) if key in paths else value for key, value in values.items()}
+
+
+def _holds_paths(kind: object) -> bool:
+    return kind is Path or any(map(_holds_paths, get_args(kind)))

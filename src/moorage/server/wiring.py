@@ -7,7 +7,7 @@ from moorage.auth import policy
 from moorage.auth.keystone import Keystone
 from moorage.drivers.contract import DriverContext
 from moorage.drivers.registry import Registry
-from moorage.operations.applying import GetChartWork
+from moorage.operations.parts import GetChartWork
 from moorage.server.home import Home
 from moorage.server.settings import Settings
 

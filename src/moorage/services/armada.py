@@ -11,6 +11,7 @@ from moorage.charts.documents import load
 from moorage.charts.documents.document import Text
 from moorage.charts.documents.problems import Problem
 from moorage.charts.manifest import ReleaseId
+from moorage.charts.package import Package
 from moorage.charts.sources import hrefs
 from moorage.charts.workspace import Workspace
 from moorage.model import changes
@@ -19,7 +20,7 @@ from moorage.model.errors import ForbiddenError, InvalidError, MoorageError, Not
 from moorage.model.identity import Caller
 from moorage.model.lookup import as_uuid
 from moorage.model.operation import Action, Operation, State
-from moorage.operations import applying, chart_work, intake
+from moorage.operations import applying, intake
 from moorage.services import changing
 from moorage.services.context import Context
 from moorage.tools.files import write_private
@@ -46,6 +47,8 @@ class Armada:
         else:
             self._cluster = changing.find(context, caller, cluster, "cluster:change_releases")
             context.driver_for(caller, self._cluster.driver)
+        if self._cluster:
+            changing.require_kubernetes(context, self._cluster, "Manifests")
 
     def read(self, locations: Sequence[str]) -> list[Text]:
         if not 0 < len(locations) <= _MOST_HREFS:
@@ -70,7 +73,7 @@ class Armada:
         # Values hold passwords, so the request waits for its turn encrypted.
         upload = self._context.uploads / f"{uuid.uuid4()}.sealed"
         try:
-            write_private(upload, self._context.sealer.seal(chart_work.pack(given, options)))
+            write_private(upload, self._context.sealer.seal(Package(given, options).pack()))
             with self._context.database.write() as tx:
                 cluster = self._context.find_again(tx, self._cluster)
                 changes.check_changeable(cluster)
@@ -120,9 +123,8 @@ class Armada:
         if self._cluster is None:
             return self._work.run(None, task)
         with self._context.database.read() as tx:
-            cluster = self._context.find_again(tx, self._cluster)
-            keys = tx.keys.get(cluster.uuid, self._context.sealer)
-        return self._work.run((cluster, keys), task)
+            target = self._context.target(tx, self._context.find_again(tx, self._cluster))
+        return self._work.run(target, task)
 
 
 def metrics(context: Context, caller: Caller | None, cluster: str | None) -> bytes:

@@ -3,20 +3,26 @@
 import logging
 from datetime import timedelta
 
+from moorage.drivers.contract import Capability
+from moorage.model import changes
 from moorage.model.credentials import Authority
+from moorage.model.errors import InvalidError
 from moorage.model.identity import Caller
+from moorage.model.operation import Action, Operation
+from moorage.operations import intake
 from moorage.pki import certificates
+from moorage.services import changing
 from moorage.services.context import Context
 
 log = logging.getLogger(__name__)
 
 
 def get_authority(context: Context, caller: Caller, reference: str, kind: Authority) -> tuple[str, str]:
-    """The cluster's UUID, and the authority's certificate."""
+    """The cluster's UUID, and the authority's certificate: two of them during a rotation."""
     with context.database.read() as tx:
         cluster = context.find_cluster(tx, caller, reference)
         context.policy.require(caller, "certificate:get", cluster)
-        return cluster.uuid, tx.keys.certificate(cluster.uuid, kind)
+        return cluster.uuid, "".join(tx.keys.certificates(cluster.uuid, kind).values())
 
 
 def sign(
@@ -27,10 +33,33 @@ def sign(
         cluster = context.find_cluster(tx, caller, reference)
         context.policy.require(caller, "certificate:create", cluster)
         context.driver_for(caller, cluster.driver)
-        authority = tx.keys.get(cluster.uuid, context.sealer).authorities[kind]
+        keyring = tx.keys.get(cluster.uuid, context.sealer)
+    authority = keyring.for_clients(cluster.masters.key_stage).authorities[kind]
     certificate = certificates.sign_request(authority, request, lifetime or certificates.LEAF_LIFETIME)
     log.info(
         "User %s had the %s authority of cluster %s sign %s",
         *(caller.user_id, kind, cluster.uuid, certificates.describe(certificate)),
     )
     return cluster.uuid, certificate
+
+
+def rotate_authorities(context: Context, caller: Caller, reference: str) -> Operation:
+    """A rotation that is under way is joined, and one that has failed is carried on."""
+    cluster = changing.find(context, caller, reference, "certificate:rotate_ca")
+    if Capability.ROTATE_CA not in context.driver_for(caller, cluster.driver).capabilities:
+        raise InvalidError(f"The driver {cluster.driver} cannot safely rotate this cluster's CA; nothing was changed")
+    with context.database.write() as tx:
+        changes.check_changeable(cluster := context.find_again(tx, cluster))
+        for operation in tx.operations.unfinished(cluster.uuid):
+            if operation.action is Action.ROTATE_CA and not operation.cancel_requested:
+                return operation
+        generation, *older = tx.keys.certificates(cluster.uuid, Authority.KUBERNETES)
+        if not older:
+            generation += 1
+            authorities = certificates.new_authorities(cluster.uuid, generation)
+            tx.keys.add_authorities(cluster.uuid, generation, authorities, context.sealer)
+        return intake.submit(
+            *(tx, context.queue, cluster, Action.ROTATE_CA, caller.user_id, "Accepted a rotation of the authorities"),
+            groups=[group for group in cluster.nodegroups if not group.status.deleting],
+            parameters={"generation": generation},
+        )

@@ -8,9 +8,10 @@ from moorage.model.changes import Fields
 from moorage.model.cluster import Cluster
 from moorage.model.identity import Caller
 from moorage.model.operation import Action, Operation
-from moorage.services import changing
+from moorage.services import changing, credentials
 from moorage.services.changing import Wish
 from moorage.services.context import Context
+from moorage.store.database import Transaction
 
 
 def update_cluster(
@@ -50,7 +51,9 @@ def resize_cluster(
 ) -> Operation:
     cluster = changing.find(context, caller, reference, "cluster:resize")
     group = cluster.group(nodegroup) if nodegroup else cluster.default_workers
-    machines = context.drivers.get(cluster.driver).observe(cluster).machines if remove else ()
+    with context.database.read() as tx:
+        target = context.target(tx, cluster)
+    machines = context.drivers.get(cluster.driver).observe(target).machines if remove else ()
     names = changes.machine_names(group, machines, remove)
 
     def decide(cluster: Cluster) -> Wish:
@@ -72,4 +75,11 @@ def rotate_credential(context: Context, caller: Caller, reference: str) -> Opera
         return Wish(wanted=replace(cluster, user_id=caller.user_id), summary="Accepted a rotation of the credential")
 
     cluster = changing.find(context, caller, reference, "credential:rotate")
-    return changing.accept(context, caller, cluster, Action.ROTATE_CREDENTIAL, decide)[0]
+    changes.check_changeable(cluster)
+    with credentials.issued(context.driver_for(caller, cluster.driver), cluster, caller) as credential:
+
+        def store(tx: Transaction) -> None:
+            if credential:
+                tx.keys.add_credential(cluster.uuid, credential, context.sealer)
+
+        return changing.accept(context, caller, cluster, Action.ROTATE_CREDENTIAL, decide, store)[0]

@@ -1,11 +1,13 @@
 """Creating, reading and deleting clusters."""
 
 import uuid
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
+from typing import Any
 
+from moorage.drivers.contract import Driver, Target
 from moorage.model.cluster import ClusterOverview, ClusterRequest
-from moorage.model.errors import ConflictError, ForbiddenError
+from moorage.model.errors import ConflictError
 from moorage.model.identity import Caller
 from moorage.model.lookup import Page
 from moorage.model.new_cluster import new_cluster
@@ -13,18 +15,46 @@ from moorage.model.operation import Action, Operation
 from moorage.model.status import Status
 from moorage.operations import intake
 from moorage.pki import certificates
-from moorage.services import quotas
+from moorage.services import credentials, quotas
 from moorage.services.context import Context, made_up_name
 
 
 def create_cluster(context: Context, caller: Caller, request: ClusterRequest, *, sole_name: bool = False) -> Operation:
     """With `sole_name`, a namesake in the project is a conflict."""
-    context.policy.require(caller, "cluster:create")
-    abroad = "clustertemplate:get_one_all_projects"
+    driver, target = _checked(context, caller, request)
+    cluster, template = target.cluster, target.template
     with context.database.read() as tx:
-        template = context.find_template(tx, caller, request.cluster_template_id, abroad)
-    if template.hidden and not context.policy.is_admin(caller):
-        raise ForbiddenError(f"The cluster template {template.name} is hidden, so only an admin may use it")
+        quotas.check_room(context, tx, caller.project_id)
+    with credentials.issued(driver, cluster, caller) as credential, context.database.write() as tx:
+        if context.find_usable_template(tx, caller, template.uuid) != template:
+            raise ConflictError(f"The cluster template {template.name} has just been changed; ask again")
+        if sole_name and (namesakes := tx.clusters.find(cluster.name, caller.project_id)):
+            raise ConflictError(
+                f"There is already a cluster {cluster.name}, made from the template {namesakes[0].template_as_sent}"
+            )
+        quotas.check_room(context, tx, caller.project_id)
+        tx.clusters.add(cluster)
+        tx.keys.add(cluster.uuid, target.keyring(), context.sealer)
+        if credential:
+            tx.keys.add_credential(cluster.uuid, credential, context.sealer)
+        return intake.submit(
+            *(tx, context.queue, cluster, Action.CREATE, caller.user_id, "Accepted a new cluster"),
+            groups=cluster.nodegroups,
+            parameters={"manifests": tx.templates.has_addons(template.uuid)},
+        )
+
+
+def render_cluster(context: Context, caller: Caller, request: ClusterRequest) -> Sequence[Mapping[str, Any]]:
+    """What a create would send to the driver's cloud. It makes nothing."""
+    driver, target = _checked(context, caller, request)
+    return driver.render(target)
+
+
+def _checked(context: Context, caller: Caller, request: ClusterRequest) -> tuple[Driver, Target]:
+    """A check may be slow, so it runs before the write, which makes others wait."""
+    context.policy.require(caller, "cluster:create")
+    with context.database.read() as tx:
+        template = context.find_usable_template(tx, caller, request.cluster_template_id)
     driver = context.driver_for(caller, template.driver)
     cluster = new_cluster(
         request,
@@ -34,23 +64,10 @@ def create_cluster(context: Context, caller: Caller, request: ClusterRequest, *,
         now=datetime.now(UTC),
         new_id=lambda: str(uuid.uuid4()),
     )
-    # A check may be slow, so it runs before the write, which makes others wait.
-    driver.check_cluster(cluster, template)
-    keys = certificates.new_cluster_keys(cluster.uuid)
-    with context.database.write() as tx:
-        if context.find_template(tx, caller, template.uuid, abroad) != template:
-            raise ConflictError(f"The cluster template {template.name} has just been changed; ask again")
-        if sole_name and (namesakes := tx.clusters.find(cluster.name, caller.project_id)):
-            raise ConflictError(
-                f"There is already a cluster {cluster.name}, made from the template {namesakes[0].template_as_sent}"
-            )
-        quotas.check_room(context, tx, caller.project_id)
-        tx.clusters.add(cluster)
-        tx.keys.add(cluster.uuid, keys, context.sealer)
-        summary = "Accepted a new cluster"
-        return intake.submit(
-            tx, context.queue, cluster, Action.CREATE, caller.user_id, summary, groups=cluster.nodegroups
-        )
+    keyring = certificates.new_keyring(cluster.uuid)
+    target = Target(cluster=cluster, templates={template.uuid: template}, keyring=lambda: keyring)
+    driver.check_cluster(target, caller)
+    return driver, target
 
 
 def list_clusters(context: Context, caller: Caller, page: Page, *, whole: bool) -> list[ClusterOverview]:

@@ -4,39 +4,29 @@ import secrets
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import timedelta
-from pathlib import Path
 from typing import TypeVar
 
 from moorage.auth.keystone import Keystone
 from moorage.auth.policy import Policy
 from moorage.drivers.contract import Driver
-from moorage.drivers.registry import Registry
 from moorage.model.cluster import Cluster, ClusterOverview
-from moorage.model.errors import ConflictError, NotFoundError
+from moorage.model.errors import ConflictError, ForbiddenError, NotFoundError
 from moorage.model.identity import Caller
 from moorage.model.template import Template
-from moorage.operations.applying import GetChartWork
-from moorage.operations.queue import Queue
-from moorage.pki.sealing import Sealer
-from moorage.store.database import Database, Transaction
+from moorage.operations.parts import Parts
+from moorage.store.database import Transaction
 
 Record = TypeVar("Record", Cluster, ClusterOverview, Template)
 _WORDS = ("anchor", "beacon", "buoy", "cove", "harbour", "jetty", "keel", "lagoon", "pier", "quay", "tide", "wharf")
 
 
 @dataclass(frozen=True, kw_only=True)
-class Context:
-    database: Database
-    drivers: Registry
-    queue: Queue
-    sealer: Sealer
-    uploads: Path
+class Context(Parts):
     policy: Policy
     keystone: Keystone | None
     """None where identity is built in."""
     token_lifetime: timedelta
     default_quota: int
-    charts: GetChartWork
 
     def driver_for(self, caller: Caller, name: str) -> Driver:
         """The driver, for a use that gives the caller power over its machines."""
@@ -49,6 +39,12 @@ class Context:
 
     def find_template(self, tx: Transaction, caller: Caller, reference: str, abroad: str | None = None) -> Template:
         return self.find(tx.templates.find, "cluster template", caller, reference, abroad)
+
+    def find_usable_template(self, tx: Transaction, caller: Caller, reference: str) -> Template:
+        template = self.find_template(tx, caller, reference, "clustertemplate:get_one_all_projects")
+        if template.hidden and not self.policy.is_admin(caller):
+            raise ForbiddenError(f"The cluster template {template.name} is hidden, so only an admin may use it")
+        return template
 
     def find_again(self, tx: Transaction, cluster: Cluster) -> Cluster:
         return _only(tx.clusters.find(cluster.uuid, None), "cluster", cluster.name)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from moorage.model import changes
 from moorage.model.changes import Fields
-from moorage.model.cluster import Cluster, NodeGroup, NodeGroupRequest
+from moorage.model.cluster import Cluster, Node, NodeGroup, NodeGroupRequest
 from moorage.model.identity import Caller
 from moorage.model.lookup import Page
 from moorage.model.operation import Action, Operation
@@ -32,16 +32,27 @@ def get_nodegroup(context: Context, caller: Caller, reference: str, name: str) -
     return GroupView(cluster.group(name), cluster)
 
 
+def list_nodes(context: Context, caller: Caller, reference: str) -> list[tuple[NodeGroup, Node]]:
+    cluster = changing.find(context, caller, reference, "nodegroup:get_all", "nodegroup:get_all_all_projects")
+    return [(group, node) for group in (cluster.masters, *cluster.workers) for node in group.nodes]
+
+
 def create_nodegroup(
     context: Context, caller: Caller, reference: str, request: NodeGroupRequest
 ) -> tuple[Operation, GroupView]:
     group_id, now = str(uuid.uuid4()), datetime.now(UTC)
 
+    cluster = changing.find(context, caller, reference, "nodegroup:create")
+    with context.database.read() as tx:
+        template = context.target(tx, context.find_again(tx, cluster)).template
+    version, driver = template.coe_version, context.driver_for(caller, cluster.driver)
+    if request.image_id not in (None, template.image_id):
+        version = driver.describe_image(request.image_id or "", request.labels or {}, caller).coe_version
+
     def decide(cluster: Cluster) -> Wish:
-        wanted = changes.add_group(cluster, request, uuid=group_id, now=now)
+        wanted = changes.add_group(cluster, request, template, version, uuid=group_id, now=now)
         return Wish(wanted=wanted, summary=f"Accepted the new node group {request.name}", groups=(group_id,))
 
-    cluster = changing.find(context, caller, reference, "nodegroup:create")
     operation, cluster = changing.accept(context, caller, cluster, Action.CREATE_NODEGROUP, decide)
     return operation, GroupView(cluster.group(group_id), cluster)
 

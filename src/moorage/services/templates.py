@@ -7,7 +7,7 @@ from moorage.model.changes import Fields
 from moorage.model.errors import ConflictError, ForbiddenError, InvalidError, NotFoundError
 from moorage.model.identity import Caller
 from moorage.model.lookup import Page
-from moorage.model.template import Template, TemplateSpec
+from moorage.model.template import Image, Template, TemplateSpec
 from moorage.services.context import Context, made_up_name
 from moorage.store.database import Transaction
 
@@ -48,7 +48,7 @@ def update_template(context: Context, caller: Caller, reference: str, edit: Call
     """`edit` gives the fields to set, from the record as it stands."""
     while True:
         with context.database.read() as tx:
-            before = _patchable_template(context, tx, caller, reference)
+            before = patchable_template(context, tx, caller, reference)
         changed = {name: value for name, value in edit(before).items() if value != getattr(before, name)}
         if not changed:
             return before
@@ -58,12 +58,12 @@ def update_template(context: Context, caller: Caller, reference: str, edit: Call
         shaping = sorted(changed.keys() - {"name", "tags", "hidden", *(["public"] if after.public else [])})
         if shaping:
             # A check may be slow, so it runs before the write, which makes others wait.
-            driver, distro = _check(context, after)
-            after = replace(after, driver=driver, cluster_distro=distro)
+            driver, image = _check(context, caller, after)
+            after = replace(after, driver=driver, cluster_distro=image.os, coe_version=image.coe_version)
         with context.database.write() as tx:
             if tx.templates.find(before.uuid) == [before]:
                 if shaping:
-                    _check_unused(context, tx, before, f"its {shaping[0]} cannot be changed")
+                    check_unused(context, tx, before, f"its {shaping[0]} cannot be changed")
                 tx.templates.save(after)
                 return after
 
@@ -74,15 +74,16 @@ def delete_template(context: Context, caller: Caller, reference: str) -> None:
         template = context.find_template(tx, caller, reference, abroad)
         context.policy.require(caller, "clustertemplate:delete", template)
         _check_owner(context, caller, template, abroad)
-        _check_unused(context, tx, template, "it cannot be deleted")
+        check_unused(context, tx, template, "it cannot be deleted")
         tx.templates.delete(template.uuid)
 
 
 def _add(context: Context, owner: Caller, spec: TemplateSpec, template_id: str) -> Template:
-    driver, distro = _check(context, spec)
+    driver, image = _check(context, owner, spec)
     template = Template(
         **asdict(replace(spec, name=spec.name or made_up_name("template"), driver=driver)),
-        cluster_distro=distro,
+        cluster_distro=image.os,
+        coe_version=image.coe_version,
         uuid=template_id,
         project_id=owner.project_id,
         user_id=owner.user_id,
@@ -95,16 +96,16 @@ def _add(context: Context, owner: Caller, spec: TemplateSpec, template_id: str) 
     return template
 
 
-def _check(context: Context, spec: TemplateSpec) -> tuple[str, str]:
-    """Its driver, and its image's operating system."""
+def _check(context: Context, caller: Caller, spec: TemplateSpec) -> tuple[str, Image]:
+    """Its driver, and what that knows of its image."""
     if spec.docker_storage_driver == "devicemapper" and (spec.docker_volume_size or 0) < 3:
         raise InvalidError("The docker_storage_driver devicemapper needs a docker_volume_size of 3 or more")
-    driver, kind = context.drivers.choose(spec)
-    context.drivers.get(driver).check_template(spec)
-    return driver, kind.os
+    driver, image = context.drivers.choose(spec, caller)
+    context.drivers.get(driver).check_template(spec, caller)
+    return driver, image
 
 
-def _patchable_template(context: Context, tx: Transaction, caller: Caller, reference: str) -> Template:
+def patchable_template(context: Context, tx: Transaction, caller: Caller, reference: str) -> Template:
     abroad = "clustertemplate:update_all_projects"
     template = context.find_template(tx, caller, reference, abroad)
     if template.project_id != caller.project_id and not template.public:
@@ -119,9 +120,11 @@ def _check_owner(context: Context, caller: Caller, template: Template, abroad: s
         raise ForbiddenError(f"The cluster template {template.name} belongs to another project")
 
 
-def _check_unused(context: Context, tx: Transaction, template: Template, consequence: str) -> None:
+def check_unused(context: Context, tx: Transaction, template: Template, consequence: str) -> None:
     if template.uuid in _builtins(context):
         raise InvalidError(f"The cluster template {template.name} is built in, so {consequence}")
+    if any(template.uuid in item.parameters.get("templates", ()) for item in tx.operations.unfinished()):
+        raise InvalidError(f"An upgrade is using the cluster template {template.name}, so {consequence}")
     if owners := tx.clusters.names_using(template.uuid):
         # A public template may serve other projects, whose clusters are theirs to know of.
         own = [name for name, project_id in owners if project_id == template.project_id]

@@ -7,7 +7,6 @@ import sqlalchemy as sa
 
 from moorage.model.cluster import MASTER_ROLE, Cluster, ClusterOverview, NodeGroup
 from moorage.model.lookup import Page, as_uuid
-from moorage.model.observation import Observation
 from moorage.model.status import check_change
 from moorage.store import queries
 from moorage.store.tables import clusters, nodegroups
@@ -53,12 +52,15 @@ class Clusters:
         groups = self.nodegroup_page(uuid, None, Page())
         return {group.name: group.status_reason or "" for group in groups if group.status.failed}
 
-    def of_drivers(self, drivers: Collection[str]) -> list[Cluster]:
-        return self._with_groups(self._connection.execute(sa.select(clusters).where(clusters.c.driver.in_(drivers))))
+    def of_drivers(self, drivers: Collection[str], after: str = "", limit: int = 200) -> list[Cluster]:
+        """The next few, in the order of their UUIDs."""
+        query = sa.select(clusters).where(clusters.c.driver.in_(drivers), clusters.c.uuid > after)
+        return self._with_groups(self._connection.execute(query.order_by(clusters.c.uuid).limit(limit)))
 
     def names_using(self, template_id: str) -> list[tuple[str, str]]:
         """Each with its project's id."""
-        query = sa.select(clusters.c.name, clusters.c.project_id).where(clusters.c.cluster_template_id == template_id)
+        using = sa.select(nodegroups.c.cluster_id).where(nodegroups.c.template_id == template_id)
+        query = sa.select(clusters.c.name, clusters.c.project_id).where(clusters.c.uuid.in_(using))
         return [(row.name, row.project_id) for row in self._connection.execute(query)]
 
     def nodegroup_page(self, cluster_id: str, role: str | None, page: Page) -> list[NodeGroup]:
@@ -71,13 +73,13 @@ class Clusters:
         row = self._connection.execute(sa.select(*totals).where(queries.in_project(nodegroups, project_id))).one()
         return row[0], row[1] or 0
 
-    def save(self, before: Cluster, after: Cluster) -> None:
+    def save(self, before: Cluster, after: Cluster, *, only_observed: bool = False) -> None:
         """Write what differs. `before` must have been read in this transaction."""
         if after == before:
             return
         if after.status is not before.status:
             check_change(before.status, after.status)
-        touched = {"updated_at": datetime.now(UTC)}
+        touched = {} if only_observed else {"updated_at": datetime.now(UTC)}
         self._connection.execute(
             clusters.update().where(clusters.c.uuid == after.uuid), queries.row_of(clusters, after) | touched
         )
@@ -90,16 +92,6 @@ class Clusters:
                 self._connection.execute(nodegroups.update().where(nodegroups.c.uuid == group.uuid), row | touched)
         for uuid in old_groups:
             self._connection.execute(nodegroups.delete().where(nodegroups.c.uuid == uuid))
-
-    def set_observed(self, cluster: Cluster, seen: Observation) -> None:
-        facts = {name: getattr(seen, name) for name in ("api_address", "stack_id", "coe_version", "container_version")}
-        self._connection.execute(clusters.update().where(clusters.c.uuid == cluster.uuid), facts)
-        for group in cluster.nodegroups:
-            addresses = [item.address for item in seen.machines if item.nodegroup == group.name and item.address]
-            self._connection.execute(
-                nodegroups.update().where(nodegroups.c.uuid == group.uuid),
-                {"node_addresses": addresses, "stack_id": seen.stack_id, "version": seen.coe_version},
-            )
 
     def delete(self, uuid: str) -> None:
         """Its groups and keys go with it."""

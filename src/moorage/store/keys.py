@@ -1,51 +1,72 @@
+from collections import defaultdict
+from collections.abc import Mapping
+
 import sqlalchemy as sa
 
-from moorage.model.credentials import Authority, ClusterKeys, KeyPair
+from moorage.model.credentials import Authority, Credential, KeyPair, Keyring
 from moorage.pki.sealing import Sealer
-from moorage.store.tables import cluster_keys
+from moorage.store.tables import cluster_credentials as credentials
+from moorage.store.tables import cluster_keys, template_addons
 
 _SERVICE_ACCOUNT = "service-account"
 
 
 class Keys:
-    """Clusters' authorities. No private key gets in or out without the sealer."""
+    """Clusters' authorities and credentials. No secret gets in or out without the sealer."""
 
     def __init__(self, connection: sa.Connection) -> None:
         self._connection = connection
 
-    def add(self, cluster_id: str, keys: ClusterKeys, sealer: Sealer) -> None:
-        entries: list[tuple[str, str | None, str]] = [
-            *((kind.value, pair.certificate, pair.key) for kind, pair in keys.authorities.items()),
-            (_SERVICE_ACCOUNT, None, keys.service_account_key),
+    def add(self, cluster_id: str, keyring: Keyring, sealer: Sealer) -> None:
+        for generation, authorities in keyring.generations.items():
+            self.add_authorities(cluster_id, generation, authorities, sealer)
+        row = {"cluster_id": cluster_id, "purpose": _SERVICE_ACCOUNT, "generation": 0}
+        self._connection.execute(cluster_keys.insert(), row | {"sealed_key": sealer.seal(keyring.service_account_key)})
+        for credential in keyring.credentials:
+            self.add_credential(cluster_id, credential, sealer)
+
+    def add_authorities(
+        self, cluster_id: str, generation: int, authorities: Mapping[Authority, KeyPair], sealer: Sealer
+    ) -> None:
+        shared = {"cluster_id": cluster_id, "generation": generation}
+        rows = [
+            {**shared, "purpose": kind.value, "certificate": pair.certificate, "sealed_key": sealer.seal(pair.key)}
+            for kind, pair in authorities.items()
         ]
-        self._connection.execute(
-            cluster_keys.insert(),
-            [
-                {
-                    "cluster_id": cluster_id,
-                    "purpose": purpose,
-                    "certificate": certificate,
-                    "sealed_key": sealer.seal(key),
-                }
-                for purpose, certificate, key in entries
-            ],
-        )
+        self._connection.execute(cluster_keys.insert(), rows)
 
-    def get(self, cluster_id: str, sealer: Sealer) -> ClusterKeys:
-        query = sa.select(cluster_keys).where(cluster_keys.c.cluster_id == cluster_id)
-        rows = {row.purpose: row for row in self._connection.execute(query)}
-        return ClusterKeys(
-            authorities={
-                kind: KeyPair(rows[kind].certificate, sealer.unseal(rows[kind].sealed_key)) for kind in Authority
-            },
-            service_account_key=sealer.unseal(rows[_SERVICE_ACCOUNT].sealed_key),
-        )
+    def add_credential(self, cluster_id: str, credential: Credential, sealer: Sealer) -> None:
+        row = {"cluster_id": cluster_id, "cloud_id": credential.id, "user_id": credential.user_id}
+        self._connection.execute(credentials.insert(), row | {"sealed_secret": sealer.seal(credential.secret)})
 
-    def certificate(self, cluster_id: str, kind: Authority) -> str:
-        query = sa.select(cluster_keys.c.certificate).filter_by(cluster_id=cluster_id, purpose=kind.value)
-        return str(self._connection.execute(query).scalar_one())
+    def get(self, cluster_id: str, sealer: Sealer) -> Keyring:
+        generations: dict[int, dict[Authority, KeyPair]] = defaultdict(dict)
+        account_key = ""
+        for row in self._connection.execute(sa.select(cluster_keys).filter_by(cluster_id=cluster_id)):
+            if row.purpose == _SERVICE_ACCOUNT:
+                account_key = sealer.unseal(row.sealed_key)
+            else:
+                pair = KeyPair(row.certificate, sealer.unseal(row.sealed_key))
+                generations[row.generation][Authority(row.purpose)] = pair
+        rows = self._connection.execute(sa.select(credentials).filter_by(cluster_id=cluster_id).order_by("id"))
+        held = (
+            Credential(id=row.cloud_id, user_id=row.user_id, secret=sealer.unseal(row.sealed_secret)) for row in rows
+        )
+        return Keyring(dict(generations), account_key, tuple(held))
+
+    def certificates(self, cluster_id: str, kind: Authority) -> dict[int, str]:
+        """By generation, the newest first."""
+        query = sa.select(*cluster_keys.c["generation", "certificate"]).order_by(cluster_keys.c.generation.desc())
+        return dict(self._connection.execute(query.filter_by(cluster_id=cluster_id, purpose=kind.value)).all())
+
+    def retire_authorities(self, cluster_id: str, before: int) -> None:
+        old = (cluster_keys.c.generation < before) & (cluster_keys.c.purpose != _SERVICE_ACCOUNT)
+        self._connection.execute(cluster_keys.delete().where(old, cluster_keys.c.cluster_id == cluster_id))
+
+    def forget_credential(self, cluster_id: str, credential: Credential) -> None:
+        self._connection.execute(credentials.delete().filter_by(cluster_id=cluster_id, cloud_id=credential.id))
 
     def any_sealed(self) -> str | None:
         """Something to try the encryption key on."""
-        sealed: str | None = self._connection.scalar(sa.select(cluster_keys.c.sealed_key).limit(1))
-        return sealed
+        columns = (cluster_keys.c.sealed_key, template_addons.c.sealed_package)
+        return next(filter(None, (self._connection.scalar(sa.select(column).limit(1)) for column in columns)), None)

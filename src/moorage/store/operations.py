@@ -41,9 +41,6 @@ class Operations:
     def update(self, uuid: str, **values: object) -> None:
         self._connection.execute(operations.update().where(operations.c.uuid == uuid), values)
 
-    def cancel_requested(self, uuid: str) -> bool:
-        return bool(self._connection.scalar(sa.select(operations.c.cancel_requested).where(operations.c.uuid == uuid)))
-
     def add_event(self, uuid: str, message: str) -> None:
         self._connection.execute(events.insert(), {"operation_id": uuid, "time": datetime.now(UTC), "message": message})
 

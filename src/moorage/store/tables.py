@@ -4,6 +4,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from moorage.model.cluster import Node
 from moorage.model.node_settings import Taint
 from moorage.model.operation import Action, State
 from moorage.model.status import Status
@@ -104,12 +105,19 @@ templates = _resource(
     *_required(sa.String, "user_id", "coe", "image_id", "driver", "server_type", "cluster_distro", "network_driver"),
     *_optional(sa.String, "flavor_id", "master_flavor_id", "keypair_id", "volume_driver", "docker_storage_driver"),
     *_optional(sa.String, "external_network_id", "fixed_network", "fixed_subnet", "dns_nameserver"),
-    *_optional(sa.String, "http_proxy", "https_proxy", "no_proxy", "insecure_registry", "tags"),
+    *_optional(sa.String, "http_proxy", "https_proxy", "no_proxy", "insecure_registry", "tags", "coe_version"),
     *_optional(sa.Integer, "apiserver_port", "docker_volume_size"),
     *_required(sa.Boolean, "floating_ip_enabled", "master_lb_enabled", "registry_enabled", "tls_disabled"),
     *_required(sa.Boolean, "public", "hidden"),
     *_required(Json(), "labels"),
     *_optional(UtcTime, "updated_at"),
+)
+
+template_addons = sa.Table(
+    "template_addons",
+    metadata,
+    sa.Column("template_id", sa.String, sa.ForeignKey("cluster_templates.uuid", ondelete="CASCADE"), primary_key=True),
+    *_required(sa.String, "sealed_package"),
 )
 
 clusters = _resource(
@@ -131,15 +139,17 @@ clusters = _resource(
 nodegroups = _resource(
     "nodegroups",
     _reference("cluster_id", "clusters.uuid"),
-    *_required(sa.String, "name", "role", "image_id"),
+    _reference("template_id", "cluster_templates.uuid", "RESTRICT"),
+    *_required(sa.String, "name", "role", "image_id", "shape"),
     *_required(Word(Status), "status"),
-    *_required(sa.Integer, "node_count", "min_node_count"),
+    *_required(sa.Integer, "node_count", "min_node_count", "key_stage"),
     *_optional(sa.Integer, "max_node_count", "docker_volume_size"),
-    *_optional(sa.String, "flavor_id", "stack_id", "version", "status_reason"),
+    *_optional(sa.String, "flavor_id", "stack_id", "wanted_version", "version", "status_reason"),
     *_required(sa.Boolean, "is_default"),
     *_required(Json(), "labels", "node_labels"),
     *_required(Json(tuple), "nodes_to_remove", "node_addresses"),
     *_required(Json(lambda items: tuple(map(Taint._make, items))), "node_taints"),
+    *_required(Json(lambda items: tuple(map(Node._make, items))), "nodes"),
     *_optional(UtcTime, "updated_at"),
     sa.UniqueConstraint("cluster_id", "name"),
 )
@@ -150,7 +160,17 @@ cluster_keys = sa.Table(
     sa.Column("id", sa.Integer, primary_key=True),
     _reference("cluster_id", "clusters.uuid"),
     *_required(sa.String, "purpose", "sealed_key"),
+    *_required(sa.Integer, "generation"),
     *_optional(sa.String, "certificate"),
+)
+
+cluster_credentials = sa.Table(
+    "cluster_credentials",
+    metadata,
+    sa.Column("id", sa.Integer, primary_key=True),
+    _reference("cluster_id", "clusters.uuid"),
+    *_required(sa.String, "cloud_id", "user_id", "sealed_secret"),
+    sqlite_autoincrement=True,
 )
 
 # Operations outlive their cluster, so that a delete can be waited for and read afterwards.
@@ -165,7 +185,7 @@ operations = _resource(
     *_required(Json(tuple), "nodegroups"),
     *_required(Json(), "parameters"),
     *_optional(sa.BigInteger, "bytes_done", "bytes_total"),
-    *_required(sa.Boolean, "cancel_requested"),
+    *_required(sa.Boolean, "superseded", "cancel_requested", "paused"),
     *_optional(UtcTime, "started_at", "finished_at"),
 )
 

@@ -4,8 +4,9 @@ import sqlalchemy as sa
 
 from moorage.model.lookup import Page
 from moorage.model.template import Template
+from moorage.pki.sealing import Sealer
 from moorage.store import queries
-from moorage.store.tables import templates
+from moorage.store.tables import template_addons, templates
 
 _LABELS = sa.select(templates.c.uuid, templates.c.labels).where(
     templates.c.uuid.in_(sa.bindparam("uuids", expanding=True))
@@ -34,6 +35,24 @@ class Templates:
 
     def labels(self, uuids: Collection[str]) -> dict[str, dict[str, str]]:
         return dict(self._connection.execute(_LABELS, {"uuids": list(uuids)}).all())
+
+    def by_uuid(self, uuids: Collection[str]) -> dict[str, Template]:
+        result = self._connection.execute(sa.select(templates).where(templates.c.uuid.in_(uuids)))
+        return {template.uuid: template for template in queries.records_of(Template, result)}
+
+    def addons(self, uuid: str, sealer: Sealer) -> str | None:
+        """Their values may hold passwords, so they are stored encrypted."""
+        sealed = self._connection.scalar(sa.select(template_addons.c.sealed_package).filter_by(template_id=uuid))
+        return sealer.unseal(sealed) if sealed else None
+
+    def has_addons(self, uuid: str) -> bool:
+        return bool(self._connection.scalar(sa.select(template_addons.c.template_id).filter_by(template_id=uuid)))
+
+    def set_addons(self, uuid: str, package: str | None, sealer: Sealer) -> None:
+        self._connection.execute(template_addons.delete().filter_by(template_id=uuid))
+        if package:
+            row = {"template_id": uuid, "sealed_package": sealer.seal(package)}
+            self._connection.execute(template_addons.insert(), row)
 
     def delete(self, uuid: str) -> None:
         self._connection.execute(templates.delete().where(templates.c.uuid == uuid))

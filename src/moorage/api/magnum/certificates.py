@@ -1,10 +1,10 @@
 from datetime import timedelta
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Query
+from fastapi import APIRouter, Query, Response
 from pydantic import BaseModel, Field
 
-from moorage.api.magnum.common import NO_QUERY, Body, Call, Link, Options, Text
+from moorage.api.magnum.common import NO_QUERY, OPERATION_HEADER, Accepted, Body, Call, Link, Options, Text
 from moorage.model.credentials import Authority
 from moorage.model.errors import InvalidError, NotFoundError
 from moorage.services import certificates
@@ -53,6 +53,14 @@ def sign_certificate(call: Call, body: SigningRequest) -> dict[str, Any]:
     except NotFoundError as error:  # The cluster is named in the body, so Magnum answers 400.
         raise InvalidError(str(error)) from error
     return body.model_dump(include={"csr", "ca_cert_type"}, exclude_none=True) | _record(call, *signed)
+
+
+@router.patch("/{cluster}", status_code=202, dependencies=NO_QUERY)
+def rotate_authorities(call: Call, cluster: str, response: Response) -> Accepted:
+    """The header Moorage-Operation-Id names the operation to wait for."""
+    operation = certificates.rotate_authorities(call.context, call.caller, cluster)
+    response.headers[OPERATION_HEADER] = operation.uuid
+    return Accepted(uuid=operation.cluster_id)
 
 
 def _kind(name: str | None) -> Authority:

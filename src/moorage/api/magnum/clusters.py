@@ -23,7 +23,7 @@ from moorage.api.magnum.common import (
 from moorage.model.cluster import DEFAULT_TIMEOUT_MINUTES, ClusterOverview, ClusterRequest
 from moorage.model.errors import InvalidError, NotFoundError
 from moorage.model.lookup import as_uuid
-from moorage.services import clusters
+from moorage.services import clusters, nodegroups
 
 router = APIRouter(prefix="/clusters", tags=["clusters"])
 
@@ -107,6 +107,22 @@ class Clusters(Listing):
     clusters: list[Cluster]
 
 
+class Rendered(BaseModel):
+    documents: list[dict[str, Any]]
+
+
+class Node(BaseModel):
+    name: str
+    nodegroup: str
+    state: str = Field(description="ready, unhealthy, joining, draining, or old while a rollout has yet to replace it")
+    version: str | None
+    address: str | None
+
+
+class Nodes(BaseModel):
+    nodes: list[Node]
+
+
 @router.post("", status_code=202, dependencies=NO_QUERY)
 def create_cluster(call: Call, body: NewCluster, response: Response) -> Accepted:
     """The header Moorage-Operation-Id names the operation to wait for."""
@@ -121,6 +137,19 @@ def create_cluster(call: Call, body: NewCluster, response: Response) -> Accepted
         raise
     response.headers[common.OPERATION_HEADER] = operation.uuid
     return Accepted(uuid=operation.cluster_id)
+
+
+@router.post("/actions/render", dependencies=NO_QUERY)
+def render_cluster(call: Call, body: NewCluster) -> Rendered:
+    """What a create would send to the driver's cloud, with secrets masked. It makes nothing."""
+    documents = clusters.render_cluster(call.context, call.caller, ClusterRequest(**body.model_dump()))
+    return Rendered(documents=[dict(item) for item in documents])
+
+
+@router.get("/{cluster}/nodes", dependencies=NO_QUERY)
+def list_nodes(call: Call, cluster: str) -> Nodes:
+    found = nodegroups.list_nodes(call.context, call.caller, cluster)
+    return Nodes(nodes=[Node(nodegroup=group.name, **node._asdict()) for group, node in found])
 
 
 # Reads run on the event loop: SQLite never makes them wait, and a hop to a thread costs more than they do.

@@ -21,6 +21,7 @@ class Version(NamedTuple):
 MINIMUM, MAXIMUM = Version(1, 1), Version(1, 14)
 ROLLBACK = Version(1, 3)
 RESIZE = Version(1, 7)
+UPGRADE = Version(1, 8)
 NODEGROUPS = Version(1, 9)
 ZERO_NODES = Version(1, 10)
 CREDENTIALS = Version(1, 12)

@@ -13,7 +13,17 @@ from pydantic import BaseModel, Field
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import ClientDisconnect
 
-from moorage.api.magnum.common import OPERATION_HEADER, Accepted, Call, Listing, Options, PageQuery, Text, Time
+from moorage.api.magnum.common import (
+    NO_QUERY,
+    OPERATION_HEADER,
+    Accepted,
+    Call,
+    Listing,
+    Options,
+    PageQuery,
+    Text,
+    Time,
+)
 from moorage.model.errors import InvalidError
 from moorage.services import images, operations
 
@@ -51,6 +61,7 @@ class ShortOperation(BaseModel):
     user_id: str | None = Field(description="Null when Moorage started it by itself")
     action: str
     state: str = Field(description="queued, running, succeeded, failed or cancelled")
+    paused: bool
     reason: str | None = Field(description="What it is doing or waiting for, or how it ended")
     bytes_done: int | None
     bytes_total: int | None = Field(description="Set during a download")
@@ -89,6 +100,13 @@ async def show_operation(call: Call, operation: str, query: Annotated[OperationQ
                 await asyncio.wait_for(changed.wait(), _HOLD_SECONDS)
             found, events = await run_in_threadpool(read)
     return {**vars(found), "events": [vars(event) for event in events]}
+
+
+@router.post("/operations/{operation}/actions/{verb}", status_code=202, dependencies=NO_QUERY)
+def steer_operation(call: Call, operation: str, verb: Literal["pause", "resume", "cancel"]) -> Accepted:
+    """It takes effect between two steps. Only a rollout can be paused, and a delete cannot be cancelled."""
+    operations.steer(call.context, call.caller, operation, verb)
+    return Accepted(uuid=operation)
 
 
 @router.post("/clusters/{cluster}/actions/load-image", status_code=202, openapi_extra=_TAR_BODY)

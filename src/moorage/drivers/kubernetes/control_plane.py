@@ -114,14 +114,15 @@ def _api_server(node: Description) -> Process:
 
 def _controller_manager(node: Description) -> Process:
     keys = node.facts.keys
+    signing = keys.authorities[Authority.KUBERNETES]
     return _controller(
         node,
         "kube-controller-manager",
         node.facts.ports.controller_manager,
         {
             "root-ca-file": node.authority(),
-            "cluster-signing-cert-file": node.authority(),
-            "cluster-signing-key-file": node.secret("kubernetes-ca.key", keys.authorities[Authority.KUBERNETES].key),
+            "cluster-signing-cert-file": node.secret("signing-ca.crt", signing.certificate),
+            "cluster-signing-key-file": node.secret("kubernetes-ca.key", signing.key),
             "service-account-private-key-file": node.secret("service-account.key", keys.service_account_key),
             "flex-volume-plugin-dir": f"{node.facts.root}/var/lib/kubelet/volume-plugins",
             # etcd 3.4 cannot serve these, so each one would fail before its plain list.
@@ -158,6 +159,7 @@ def _controller(
         # Alone, it would only wait out its own old lease after a reboot. A driver must restart it
         # with the new flags before a second master starts.
         "leader-elect": len(node.facts.masters) > 1,
+        "leader-elect-retry-period": "500ms",
         **own_flags,
     }
     return Process(name=program, argv=node.command(program, flags), probe=("tcp", f"{address}:{port}"))

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from datetime import timedelta
 from typing import Any, Literal
 
 from moorage.model.credentials import Authority, ClusterKeys
@@ -61,6 +62,9 @@ class NodeFacts:
     api_port: int
     """Where nodes reach the balanced API."""
     keys: ClusterKeys
+    certificate_lifetime: timedelta
+    labels: Mapping[str, str] = field(default_factory=dict)
+    """More that its kubelet registers with."""
     ports: Ports = Ports()
     root: str = ""
     """Put before every path, for a node that has no root of its own."""
@@ -88,7 +92,7 @@ class Description:
         return f"{self.secrets_folder}/{name}"
 
     def authority(self, kind: Authority = Authority.KUBERNETES) -> str:
-        return self.secret(f"{kind}-ca.crt", self.facts.keys.authorities[kind].certificate)
+        return self.secret(f"{kind}-ca.crt", self.facts.keys.trusted[kind])
 
     def certificate(
         self,
@@ -100,7 +104,8 @@ class Description:
         serves: Iterable[str] = (),
     ) -> tuple[str, str]:
         """The paths of a new certificate and of its key."""
-        pair = certificates.issue(self.facts.keys.authorities[kind], subject, group=group, serves=serves)
+        authority, lifetime = self.facts.keys.authorities[kind], self.facts.certificate_lifetime
+        pair = certificates.issue(authority, subject, group=group, serves=serves, lifetime=lifetime)
         return self.secret(f"{file_name}.crt", pair.certificate), self.secret(f"{file_name}.key", pair.key)
 
     def kubeconfig(self, program: str, credential: tuple[str, str]) -> str:

@@ -42,12 +42,13 @@ def add_kubelet(node: Description, settings: Mapping[str, Any], *, after: tuple[
         "volumePluginDir": "/var/lib/kubelet/volume-plugins",
         **settings,
     }
+    labels = {ROLE_LABEL: label_value(facts.role), NODEGROUP_LABEL: label_value(facts.nodegroup), **facts.labels}
     flags = {
         "config": node.file("/etc/kubernetes/kubelet.yaml", configuration),
         "kubeconfig": node.kubeconfig("kubelet", credential),
         "hostname-override": facts.name,
         "node-ip": facts.address,
-        "node-labels": f"{ROLE_LABEL}={label_value(facts.role)},{NODEGROUP_LABEL}={label_value(facts.nodegroup)}",
+        "node-labels": ",".join(f"{key}={value}" for key, value in labels.items()),
     }
     node.processes.append(
         Process(

@@ -14,6 +14,7 @@ VOLUMES_USER = "moorage:volumes"
 Object = dict[str, Any]
 _RBAC = "rbac.authorization.k8s.io"
 _READ = ["get", "list", "watch"]
+_UNTIL_READY = "until wget -qO- http://127.0.0.1:8181/ready; do usleep 50000; done"
 _DNS_LABELS = {"k8s-app": "kube-dns"}
 
 
@@ -34,7 +35,8 @@ def replicas(masters: int) -> dict[str, int]:
 def _dns(*, replicas: int, forward: bool) -> list[Object]:
     plugins = [
         "errors",
-        "health",
+        # It serves on while the nodes learn that it is leaving.
+        "health {\n        lameduck 2s\n    }",
         "ready",
         f"kubernetes {DOMAIN} in-addr.arpa ip6.arpa {{\n        pods insecure\n        ttl 5\n"
         + ("        fallthrough in-addr.arpa ip6.arpa\n" if forward else "")
@@ -104,6 +106,8 @@ def _dns_pod() -> Object:
             {"name": "config", "mountPath": "/etc/coredns", "readOnly": True},
         ],
         "resources": {"requests": {"cpu": "100m", "memory": "70Mi"}, "limits": {"memory": "170Mi"}},
+        # A readiness probe would be up to a second late, and without either it would be sent queries too soon.
+        "lifecycle": {"postStart": {"exec": {"command": ["sh", "-c", _UNTIL_READY]}}},
         "livenessProbe": {"httpGet": {"path": "/health", "port": 8080}, "initialDelaySeconds": 60, "timeoutSeconds": 5},
         "securityContext": {
             "runAsUser": 65534,

@@ -1,6 +1,10 @@
 """containerd and the pod network of a local node."""
 
+import hashlib
+import shutil
 import subprocess
+import time
+from contextlib import suppress
 from pathlib import Path
 
 from moorage.drivers.kubernetes.description import Description, Process
@@ -11,7 +15,8 @@ from moorage.model.errors import MoorageError
 from moorage.model.template import Template
 from moorage.tools.toolbox import Program
 
-BASE_IMAGES = "/var/lib/moorage/base-images.tar"
+_STOCK = "/var/lib/moorage/images"
+_IMPORT_ALL = f'for archive in {_STOCK}/*.tar; do "$@" "$archive" && rm "$archive" || exit; done'
 READY = "base-images"
 _REGISTRIES = "/etc/containerd/certs.d"
 # overlayfs cannot keep its layers on these.
@@ -59,11 +64,38 @@ registry.config_path = "{_REGISTRIES}"
         ),
         Process(
             name=READY,
-            argv=(f"{node.programs_folder}/ctr", *_import_arguments(snapshotter), BASE_IMAGES),
+            argv=(
+                *(f"{node.programs_folder}/busybox", "sh", "-c", _IMPORT_ALL, "import"),
+                *(f"{node.programs_folder}/ctr", *_import_arguments(snapshotter)),
+            ),
             after=("containerd",),
             once=True,
         ),
     ]
+
+
+def stock(disk: Path, base: bytes, loaded: Path) -> None:
+    """Leave a node the images to import as it boots: the base ones and, the first time, all that were loaded."""
+    folder = disk / _STOCK[1:]
+    is_new = not (disk / "var/lib/containerd").exists()
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / "base.tar").unlink(missing_ok=True)
+    (folder / "base.tar").write_bytes(base)
+    for archive in loaded.glob("*.tar") if is_new else ():
+        with suppress(FileExistsError):
+            (folder / archive.name).hardlink_to(archive)
+
+
+def keep(archive: Path, loaded: Path) -> None:
+    """For later nodes, which import them in this order. An equal one is kept only once."""
+    loaded.mkdir(mode=0o700, exist_ok=True)
+    with archive.open("rb") as file:
+        mark = hashlib.file_digest(file, "sha256").hexdigest()[:16]
+    earlier, draft = list(loaded.glob(f"*-{mark}.tar")), loaded / "draft"
+    shutil.copyfile(archive, draft)
+    draft.rename(loaded / f"{time.time_ns()}-{mark}.tar")
+    for path in earlier:
+        path.unlink()
 
 
 def snapshotter_for(folder: Path) -> str:

@@ -2,6 +2,8 @@
 
 import threading
 from collections.abc import Mapping, Sequence
+from datetime import UTC, datetime
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -22,19 +24,24 @@ from moorage.drivers.local import (
     programs,
     ways_out,
 )
+from moorage.drivers.local.etcd import Membership
 from moorage.drivers.local.layout import ClusterFolder, ClusterRecord, Mode
 from moorage.drivers.local.runtime import daemon
 from moorage.drivers.local.runtime.cgroups import Cgroup
+from moorage.model import roster, versions
 from moorage.model.cluster import MASTER_ROLE, Cluster, NodeGroup
-from moorage.model.credentials import Authority
 from moorage.model.errors import InvalidError, MoorageError
+from moorage.model.identity import Caller
 from moorage.model.observation import Observation
-from moorage.model.template import ClusterType, Template, TemplateSpec
+from moorage.model.template import ClusterType, Image, TemplateSpec
+from moorage.tools.catalog import KUBERNETES_VERSIONS
+
+_KEPT_SNAPSHOTS = 3
 
 
 class LocalDriver(Driver):
     provides = (ClusterType("vm", offer.OS, "kubernetes"),)
-    capabilities = frozenset({Capability.RESTART, Capability.LOAD_IMAGE})
+    capabilities = frozenset(Capability) - {Capability.CONTROLLERS}
     observe_every_seconds = 0.1
 
     def __init__(self, context: DriverContext) -> None:
@@ -53,25 +60,30 @@ class LocalDriver(Driver):
     def diagnose(self) -> Sequence[Finding]:
         return list(doctor.findings(self._privileges(), self.context.toolbox, self.context.folder, egress=self._egress))
 
-    def image_os(self, image_id: str) -> str:
-        offer.kubernetes_of(image_id)
-        return offer.OS
+    def describe_image(self, image_id: str, labels: Mapping[str, str], caller: Caller) -> Image:
+        return Image(offer.OS, f"v{KUBERNETES_VERSIONS[offer.kubernetes_of(image_id)]}")
 
-    def check_template(self, template: TemplateSpec) -> None:
+    def check_template(self, template: TemplateSpec, caller: Caller) -> None:
         offer.check_template(template)
 
-    def check_cluster(self, cluster: Cluster, template: Template) -> None:
+    def check_cluster(self, target: Target, caller: Caller) -> None:
+        cluster, template = target.cluster, target.template
         for group in cluster.nodegroups:
-            offer.check_group(group, template.image_id)
+            offer.check_group(group)
         offer.check_networks(cluster.fixed_network, subnet=cluster.fixed_subnet)
         offer.check_labels(cluster.labels, template.image_id)
         if (total := cluster.master_count + cluster.node_count) > len(layout.SLOTS):
             raise InvalidError(f"A local cluster has at most {len(layout.SLOTS)} nodes, not {total}")
         folder = self._folder(cluster)
         record = folder.read()
-        if record is None:
-            self._check_programs(self._mode_for(cluster), offer.kubernetes_of(template.image_id))
-        elif cluster.node_count and not record.isolated:
+        for image in {group.image_id for group in cluster.nodegroups}:
+            self._check_programs(record.mode if record else self._mode_for(cluster), offer.kubernetes_of(image))
+        for group in cluster.nodegroups if record else ():
+            for host, port in set(ways_out.host_ports(target.template_of(group))) - set(
+                record.host_ports if record else ()
+            ):
+                raise InvalidError(f"Only a new cluster can be given a way to this host's {host}:{port}")
+        if record and cluster.node_count and not record.isolated:
             raise InvalidError(
                 f"The cluster {cluster.name} is a control plane alone, made without the privilege that nodes need"
             )
@@ -85,13 +97,15 @@ class LocalDriver(Driver):
         if record is None:
             capacity.choose_port(template.apiserver_port, self._reserved_ports())
 
-    def observe(self, cluster: Cluster) -> Observation:
+    def observe(self, target: Target) -> Observation:
+        cluster = target.cluster
         folder = self._folder(cluster)
         record = folder.read()
         if record is None:
             return Observation(exists=folder.path.exists())
         hub_runs = daemon.holder(folder.hub_lock) is not None
         found, without_dns = machines.observe(folder, record, hub_runs=hub_runs)
+        masters = roster.members_of(cluster.masters, found)
         return Observation(
             exists=True,
             infrastructure_ready=hub_runs,
@@ -99,9 +113,9 @@ class LocalDriver(Driver):
             waiting_for=without_dns and f"DNS to answer on {without_dns}",
             api_address=f"https://127.0.0.1:{record.port}",
             stack_id=f"moorage-{cluster.uuid}",
-            coe_version=record.coe_version,
+            coe_version=versions.oldest(machine.version for machine in masters),
             container_version=record.container_version,
-            addon_replicas=addons.replicas(sum(item.nodegroup == cluster.masters.name for item in found)),
+            addon_replicas=addons.replicas(len(masters)),
         )
 
     def ensure_infrastructure(self, target: Target) -> None:
@@ -109,7 +123,7 @@ class LocalDriver(Driver):
         record = folder.read() or self._first_record(target)
         if daemon.holder(folder.hub_lock):
             return
-        found = self._programs(target, record.mode, record.kubernetes)
+        found = self._programs(target, record.mode, target.cluster.masters.image_id)
         name = f"moorage-{target.cluster.uuid}"
         rights = self._privileges()
         if not record.isolated:
@@ -124,7 +138,6 @@ class LocalDriver(Driver):
             "folder": str(folder.path),
             "port": record.port,
             "api_port": record.ports.api,
-            "authority": target.keys.authorities[Authority.KUBERNETES].certificate,
             "isolated": record.isolated,
             "rootless": record.mode is Mode.ROOTLESS,
             "cgroup": {key: str(path) for key, path in parent.child(name).folders.items()} if parent else None,
@@ -133,7 +146,7 @@ class LocalDriver(Driver):
             "node_range": layout.NODE_RANGE,
             "private_ranges": [POD_RANGE, SERVICE_RANGE],
             "egress": self._egress,
-            "host_ports": ways_out.host_ports(target.template),
+            "host_ports": record.host_ports,
             "programs": {name: str(program.path) for name, program in found.items()},
         }
         prefix = privileges.scope_command(name) if record.isolated and not parent else ()
@@ -158,7 +171,7 @@ class LocalDriver(Driver):
         record = folder.read()
         if not (record and record.isolated):
             raise MoorageError("This cluster has no nodes to load images on")
-        ctr = self._programs(target, record.mode, record.kubernetes)["ctr"]
+        ctr = self._programs(target, record.mode, target.cluster.masters.image_id)["ctr"]
         for node in folder.nodes():
             target.progress(f"Loading on {node.name}", 0, 0)
             init = daemon.holder(folder.node_lock(node.name))
@@ -166,16 +179,30 @@ class LocalDriver(Driver):
                 raise MoorageError(f"{node.name} is not running; load the archive again once it is")
             snapshotter = container_runtime.snapshotter_for(folder.path)
             container_runtime.import_archive(ctr, node.name, init, snapshotter, archive)
+        container_runtime.keep(archive, folder.path / "images")
 
-    def delete_nodegroup(self, cluster: Cluster, group: NodeGroup) -> None:
-        folder = self._folder(cluster)
+    def snapshot(self, target: Target) -> str:
+        folder = self._folder(target.cluster).path / "snapshots"
+        folder.mkdir(mode=0o700, exist_ok=True)
+        path = folder / f"etcd-{datetime.now(UTC):%Y%m%dT%H%M%SZ}.db"
+        Membership(self._site(target)).snapshot(path)
+        for old in sorted(folder.iterdir())[:-_KEPT_SNAPSHOTS]:
+            old.unlink()
+        return str(path)
+
+    def hand_over(self, target: Target, name: str, heir: str) -> None:
+        site = self._site(target)
+        nodes.hand_over(site.folder, site.record.mode, name, heir)
+
+    def delete_nodegroup(self, target: Target, group: NodeGroup) -> None:
+        folder = self._folder(target.cluster)
         if record := folder.read():
             nodes.destroy(folder, record.mode, [node for node in folder.nodes() if node.nodegroup == group.name])
 
-    def delete_infrastructure(self, cluster: Cluster) -> None:
-        folder = self._folder(cluster)
-        for group in cluster.nodegroups:
-            self.delete_nodegroup(cluster, group)
+    def delete_infrastructure(self, target: Target) -> None:
+        folder = self._folder(target.cluster)
+        for group in target.cluster.nodegroups:
+            self.delete_nodegroup(target, group)
         processes.stop(folder.hub_lock)
         Cgroup.load(folder.cgroup_record).destroy()
         processes.remove_folder(folder.path, Mode.BARE)
@@ -192,23 +219,21 @@ class LocalDriver(Driver):
         folder = self._folder(target.cluster)
         record = folder.read()
         assert record, "the infrastructure comes first"
-        found = self._programs(target, record.mode, record.kubernetes)
-        return node_spec.Site(target=target, folder=folder, record=record, programs=found, egress=self._egress)
+        found = cache(partial(self._programs, target, record.mode))
+        return node_spec.Site(target=target, folder=folder, record=record, programs_for=found, egress=self._egress)
 
     def _first_record(self, target: Target) -> ClusterRecord:
-        mode, minor = self._mode_for(target.cluster), offer.kubernetes_of(target.template.image_id)
-        found = self._programs(target, mode, minor)
+        mode = self._mode_for(target.cluster)
+        found = self._programs(target, mode, target.template.image_id)
         if "busybox" in found:
             programs.check_static(found["busybox"])
-        coe_version = programs.kubernetes_version(found, minor)
         container_version = programs.version(found["containerd"]) if "containerd" in found else None
         with self._choosing_port:
             record = ClusterRecord(
                 mode=mode,
                 port=capacity.choose_port(target.template.apiserver_port, self._reserved_ports()),
                 node_prefix=layout.host_label(target.cluster.name, 36),
-                kubernetes=minor,
-                coe_version=coe_version,
+                host_ports=ways_out.host_ports(target.template),
                 container_version=container_version,
             )
             self._folder(target.cluster).write(record)
@@ -226,7 +251,8 @@ class LocalDriver(Driver):
             self._known_privileges = privileges.detect(self.context.options["cgroup_parent"])
         return self._known_privileges
 
-    def _programs(self, target: Target, mode: Mode, minor: str) -> programs.Programs:
+    def _programs(self, target: Target, mode: Mode, image: str) -> programs.Programs:
+        minor = offer.kubernetes_of(image)
         return self.context.toolbox.fetch(programs.needed(mode, egress=self._egress), minor, target.progress)
 
     def _reserved_ports(self) -> set[int]:

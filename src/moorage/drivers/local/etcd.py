@@ -4,12 +4,14 @@ import json
 import subprocess
 import time
 from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
 from moorage.drivers.kubernetes.control_plane import ETCD_SOCKET
 from moorage.drivers.local import processes
-from moorage.drivers.local.layout import Stage
+from moorage.drivers.local.layout import NodeRecord, Stage
 from moorage.drivers.local.node_spec import Site
 from moorage.drivers.local.runtime import daemon
 from moorage.model.cluster import MASTER_ROLE
@@ -51,12 +53,28 @@ class Membership:
 
         self._persist(f"Waiting for etcd on {name} to catch up", promote)
 
-    def remove(self, name: str, address: str) -> None:
+    def remove(self, node: NodeRecord, address: str) -> None:
         def remove() -> None:
             if member := self._member(address):
+                self._step_down(node, member)
                 self._etcdctl("member", "remove", member.id)
 
-        self._persist(f"Taking {name} out of etcd", remove)
+        self._persist(f"Taking {node.name} out of etcd", remove)
+
+    def snapshot(self, path: Path) -> None:
+        def save() -> None:
+            self._etcdctl("snapshot", "save", str(path), seconds=600)
+
+        self._persist("Taking a snapshot of etcd", save)
+
+    def _step_down(self, node: NodeRecord, member: _Member) -> None:
+        """Without this, writes stall for an election when the leader is removed."""
+        with suppress(_RefusedError):
+            ((own,), (other,)) = (
+                json.loads(self._etcdctl("endpoint", "status", "--write-out=json", on=asked)) for asked in (node, None)
+            )
+            if f"{own['Status']['leader']:x}" == member.id:
+                self._etcdctl("move-leader", f"{other['Status']['header']['member_id']:x}", on=node)
 
     def _persist(self, doing: str, attempt: Callable[[], None]) -> None:
         deadline = time.monotonic() + _PATIENCE_SECONDS
@@ -69,7 +87,7 @@ class Membership:
                     raise MoorageError(
                         f"Gave up after {_PATIENCE_SECONDS} s at the step: {doing} ({refusal})"
                     ) from None
-            time.sleep(0.3)
+            time.sleep(0.15)
 
     def _member(self, address: str) -> _Member | None:
         members: list[Any] = json.loads(self._etcdctl("member", "list", "--write-out=json"))["members"]
@@ -78,12 +96,15 @@ class Membership:
                 return _Member(f"{member['ID']:x}", member.get("isLearner", False))
         return None
 
-    def _etcdctl(self, *arguments: str) -> str:
-        folder, program = self._site.folder, self._site.programs["etcdctl"]
-        for node in folder.nodes():
-            if (node.role, node.stage) == (MASTER_ROLE, Stage.MEMBER) and daemon.holder(folder.node_lock(node.name)):
+    def _etcdctl(self, *arguments: str, on: NodeRecord | None = None, seconds: int = 5) -> str:
+        """By default on the newest master, which a rollout replaces last."""
+        folder = self._site.folder
+        members = [node for node in folder.nodes() if (node.role, node.stage) == (MASTER_ROLE, Stage.MEMBER)]
+        for node in [on] if on else reversed(members):
+            if daemon.holder(folder.node_lock(node.name)):
+                program = self._site.programs_for(node.image)["etcdctl"]
                 result = subprocess.run(
-                    [program.path, f"--endpoints=unix://{ETCD_SOCKET}", "--command-timeout=5s", *arguments],
+                    [program.path, f"--endpoints=unix://{ETCD_SOCKET}", f"--command-timeout={seconds}s", *arguments],
                     cwd=folder.node_folder(node.name) / "disk",
                     env=processes.environment(program.library_folders),
                     capture_output=True,

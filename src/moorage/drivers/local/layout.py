@@ -2,6 +2,8 @@
 
 CLUSTER-ID/
     cluster.json  cgroups.json  numbers.json  hub.lock  hub.log  hub.sock
+    images/             the archives that were loaded, for later nodes
+    snapshots/          of etcd, from before the last upgrades
     nodes/NAME/
         node.json  node.lock
         disk/           the node's root; its logs are in var/log/moorage
@@ -9,13 +11,14 @@ CLUSTER-ID/
 
 import json
 import re
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from enum import StrEnum
 from pathlib import Path
 
 from moorage.drivers.kubernetes.description import POD_RANGE, Ports
 from moorage.drivers.local.runtime.init import LOG_FOLDER
-from moorage.model.cluster import MASTER_ROLE
+from moorage.drivers.local.runtime.volumes import FOLDER as VOLUMES
+from moorage.model.cluster import MASTER_ROLE, NodeGroup
 from moorage.model.errors import MoorageError
 from moorage.tools.files import write_private
 
@@ -38,9 +41,9 @@ class ClusterRecord:
     mode: Mode
     port: int
     node_prefix: str
-    kubernetes: str
-    coe_version: str
     container_version: str | None
+    host_ports: list[tuple[str, int]]
+    """Those of the host's loopback that the hub relays."""
 
     @property
     def isolated(self) -> bool:
@@ -73,7 +76,13 @@ class NodeRecord:
     role: str
     slot: int
     number: int
+    revision: str
+    image: str
+    version: str
     stage: Stage = Stage.MEMBER
+    certified_at: float | None = None
+    inherited_disks: list[str] = field(default_factory=list)
+    """The nodes whose volumes it has taken over."""
 
     @property
     def pod_range(self) -> str:
@@ -98,6 +107,9 @@ class ClusterFolder:
     def node_lock(self, name: str) -> Path:
         return self.node_folder(name) / "node.lock"
 
+    def volumes(self, name: str) -> Path:
+        return self.node_folder(name) / f"disk{VOLUMES}"
+
     def logs(self, name: str) -> Path:
         return self.node_folder(name) / "disk" / LOG_FOLDER
 
@@ -108,7 +120,9 @@ class ClusterFolder:
             return None
         if fields.pop("format") > FORMAT:
             raise MoorageError(f"{self.path} was written by a newer release of Moorage; use that one")
-        return ClusterRecord(**fields | {"mode": Mode(fields["mode"])})
+        return ClusterRecord(
+            **fields | {"mode": Mode(fields["mode"]), "host_ports": [*map(tuple, fields["host_ports"])]}
+        )
 
     def write(self, record: ClusterRecord) -> None:
         self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -124,19 +138,28 @@ class ClusterFolder:
             records.append(NodeRecord(**fields | {"stage": Stage(fields["stage"])}))
         return sorted(records, key=lambda record: (record.role != MASTER_ROLE, record.nodegroup, record.number))
 
-    def add_node(self, prefix: str, nodegroup: str, role: str, stage: Stage = Stage.MEMBER) -> NodeRecord:
+    def add_node(self, prefix: str, group: NodeGroup, version: str, stage: Stage = Stage.MEMBER) -> NodeRecord:
         """A name is never used twice: a volume that was tied to it would find an empty disk."""
-        stem = f"{prefix}-{host_label(nodegroup.removeprefix('default-'), 20)}"
+        stem = f"{prefix}-{host_label(group.name.removeprefix('default-'), 20)}"
         counter = self.path / "numbers.json"
         numbers = json.loads(counter.read_text()) if counter.exists() else {}
-        number = numbers.get(stem, 0)
-        free = set(SLOTS) - {node.slot for node in self.nodes()}
+        number, last_slot = numbers.get(stem, 0), numbers.get("", 0)
+        # Addresses go round, since neighbours remember the last owner of one for a while.
+        free = sorted(set(SLOTS) - {node.slot for node in self.nodes()}, key=lambda slot: (slot <= last_slot, slot))
         if not free:
             raise MoorageError(f"A local cluster has at most {len(SLOTS)} nodes; remove some before adding others")
         record = NodeRecord(
-            name=f"{stem}-{number}", nodegroup=nodegroup, role=role, slot=min(free), number=number, stage=stage
+            name=f"{stem}-{number}",
+            nodegroup=group.name,
+            role=group.role,
+            slot=free[0],
+            number=number,
+            revision=group.revision,
+            image=group.image_id,
+            version=version,
+            stage=stage,
         )
-        write_private(counter, json.dumps(numbers | {stem: number + 1}))
+        write_private(counter, json.dumps(numbers | {stem: number + 1, "": record.slot}))
         self.write_node(record)
         return record
 

@@ -2,6 +2,7 @@
 
 import json
 import signal
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ from moorage.drivers.local.layout import ClusterFolder, ClusterRecord, NodeRecor
 from moorage.drivers.local.runtime import daemon
 from moorage.drivers.local.runtime.init import STATUS_FILE
 from moorage.model.cluster import DEFAULT_WORKER, MASTER_ROLE
-from moorage.model.node_settings import label_value
+from moorage.model.node_settings import DISK_LABEL_PREFIX, label_value
 from moorage.model.observation import Machine
 from moorage.tools.files import last_lines
 
@@ -28,10 +29,10 @@ def observe(folder: ClusterFolder, cluster: ClusterRecord, *, hub_runs: bool) ->
         running = running and node.stage is Stage.MEMBER
         logs = folder.logs(node.name)
         units = read_status(logs) if running else []
-        if any(unit["name"] == DNS_CHECK and not unit["ready"] for unit in units):
+        if [unit["name"] for unit in units if not unit["ready"]] == [DNS_CHECK]:
             without_dns = without_dns or node.name
         programs = [unit for unit in units if unit["name"] != DNS_CHECK]
-        machines.append(_machine(cluster, node, logs, programs, running=running))
+        machines.append(_machine(folder, cluster, node, programs, running=running))
     return machines, without_dns
 
 
@@ -43,15 +44,21 @@ def read_status(logs: Path) -> list[Unit]:
     return units
 
 
-def _machine(cluster: ClusterRecord, node: NodeRecord, logs: Path, units: list[Unit], *, running: bool) -> Machine:
-    waiting_for, fault, log_tail = _progress(logs, units) if running else (None, None, None)
+def _machine(
+    folder: ClusterFolder, cluster: ClusterRecord, node: NodeRecord, units: list[Unit], *, running: bool
+) -> Machine:
+    waiting_for, fault, log_tail = _progress(folder.logs(node.name), units) if running else (None, None, None)
     return Machine(
         name=node.name,
         nodegroup=node.nodegroup,
         running=running,
+        revision=node.revision,
+        version=node.version,
+        certified_at=datetime.fromtimestamp(node.certified_at, UTC) if node.certified_at else None,
+        holds_volumes=any(folder.volumes(node.name).glob("*")),
         address=cluster.address(node.slot),
         registers=cluster.isolated,
-        labels=_role_labels(node),
+        labels=_role_labels(node) | {DISK_LABEL_PREFIX + name: "" for name in node.inherited_disks},
         waiting_for=waiting_for,
         fault=fault,
         log_tail=log_tail,

@@ -2,6 +2,7 @@
 
 import hashlib
 import sys
+from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,9 @@ from moorage.drivers.local.offer import Flavor
 from moorage.drivers.local.programs import Programs, libraries
 from moorage.drivers.local.runtime.daemon import Spec
 from moorage.model.cluster import MASTER_ROLE, NodeGroup
+from moorage.model.credentials import Authority
+from moorage.model.node_settings import DISK_LABEL_PREFIX
+from moorage.model.template import Template
 from moorage.tools.catalog import CNI_PLUGINS
 
 # Kept from pods, so that a full node evicts a pod before the kernel kills the kubelet.
@@ -28,7 +32,8 @@ class Site:
     target: Target
     folder: ClusterFolder
     record: ClusterRecord
-    programs: Programs
+    programs_for: Callable[[str], Programs]
+    """By an image's name. It fetches those that are missing."""
     egress: bool
 
     def masters(self) -> dict[str, str]:
@@ -36,9 +41,13 @@ class Site:
         nodes = [node for node in self.folder.nodes() if node.role == MASTER_ROLE and node.stage is not Stage.LEAVING]
         return {node.name: self.record.address(node.slot) for node in nodes}
 
+    def balanced(self) -> processes.Balanced:
+        return processes.Balanced(list(self.masters().values()), self.target.keys.trusted[Authority.KUBERNETES])
+
 
 def render(site: Site, record: NodeRecord, group: NodeGroup) -> Spec:
     cluster, flavor = site.record, capacity.within_host(offer.flavor(group.flavor_id))
+    programs, template = site.programs_for(record.image), site.target.template_of(group)
     node = Description(
         NodeFacts(
             cluster_id=site.target.cluster.uuid,
@@ -51,20 +60,22 @@ def render(site: Site, record: NodeRecord, group: NodeGroup) -> Spec:
             unconfigured=bool(group.node_labels or group.node_taints),
             api_host=layout.HUB_ADDRESS if cluster.isolated else "127.0.0.1",
             api_port=cluster.ports.api if cluster.isolated else cluster.port,
-            keys=site.target.keys,
+            keys=site.target.keys_of(group),
+            certificate_lifetime=site.target.certificate_lifetime,
+            labels={DISK_LABEL_PREFIX + record.name: ""},
             ports=cluster.ports,
             root="" if cluster.isolated else str(site.folder.node_folder(record.name) / "disk"),
         )
     )
-    links = {f"{node.programs_folder}/{name}": str(program.path.resolve()) for name, program in site.programs.items()}
+    links = {f"{node.programs_folder}/{name}": str(program.path.resolve()) for name, program in programs.items()}
     if record.role == MASTER_ROLE:
         control_plane.add_control_plane(node)
     if cluster.isolated:
-        _add_node_programs(node, site, record, flavor)
-        _add_system_files(node, site)
+        _add_node_programs(node, site, record, flavor, template)
+        _add_system_files(node, ways_out.nameservers(template, egress=site.egress))
         links |= {f"/opt/cni/bin/{name}": f"{node.programs_folder}/{name}" for name in CNI_PLUGINS}
         links[f"{node.programs_folder}/iptables"] = "xtables-nft-multi"
-    shared_env = processes.environment(libraries(site.programs))
+    shared_env = processes.environment(libraries(programs))
     shared_env["PATH"] = f"{node.programs_folder}:{shared_env['PATH']}"
     return {
         "name": record.name,
@@ -81,8 +92,8 @@ def render(site: Site, record: NodeRecord, group: NodeGroup) -> Spec:
         "hub_address": layout.HUB_ADDRESS,
         "node_range": layout.NODE_RANGE,
         "pod_range": record.pod_range,
-        "programs": {name: str(program.path) for name, program in site.programs.items()},
-        "shared_folders": _shared_folders(site.programs),
+        "programs": {name: str(program.path) for name, program in programs.items()},
+        "shared_folders": _shared_folders(programs),
         "secrets_folder": node.secrets_folder,
         "links": links,
         "files": node.files,
@@ -90,17 +101,17 @@ def render(site: Site, record: NodeRecord, group: NodeGroup) -> Spec:
     }
 
 
-def _add_node_programs(node: Description, site: Site, record: NodeRecord, flavor: Flavor) -> None:
+def _add_node_programs(node: Description, site: Site, record: NodeRecord, flavor: Flavor, template: Template) -> None:
     mode = site.record.mode
     snapshotter = container_runtime.snapshotter_for(site.folder.path)
-    container_runtime.add_containerd(node, record, site.target.template, mode, snapshotter)
+    container_runtime.add_containerd(node, record, template, mode, snapshotter)
     node_agents.add_kubelet(node, _kubelet_settings(record, flavor, mode), after=(container_runtime.READY,))
     # Its defaults would tune the host's connection tracking, and ask for a capability that we may lack.
     conntrack = {"maxPerCore": 0, "min": 0, "tcpEstablishedTimeout": "0s", "tcpCloseWaitTimeout": "0s"}
     node_agents.add_proxy(node, {"conntrack": conntrack, "oomScoreAdj": 0}, after=("kubelet",))
     server = f"{node.facts.api_host}:{node.facts.api_port}"
     credential = node.certificate("volumes", addons.VOLUMES_USER)
-    argv = (*processes.command("volumes"), record.name, server, node.authority(), *credential)
+    argv = (*processes.command("volumes"), record.name, DISK_LABEL_PREFIX, server, node.authority(), *credential)
     node.processes.append(Process(name="volumes", argv=argv, after=("kubelet",)))
 
 
@@ -122,9 +133,8 @@ def _kubelet_settings(record: NodeRecord, flavor: Flavor, mode: Mode) -> dict[st
     }
 
 
-def _add_system_files(node: Description, site: Site) -> None:
+def _add_system_files(node: Description, nameservers: list[str]) -> None:
     facts = node.facts
-    nameservers = ways_out.nameservers(site.target.template, egress=site.egress)
     node.file("/etc/resolv.conf", "".join(f"nameserver {server}\n" for server in nameservers))
     node.file("/etc/hosts", f"127.0.0.1 localhost\n::1 localhost\n{facts.address} {facts.name}\n")
     node.file("/etc/hostname", f"{facts.name}\n")

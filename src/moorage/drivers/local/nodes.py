@@ -5,14 +5,15 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
-from moorage.drivers.local import base_images, container_runtime, machines, node_spec, processes, programs
+from moorage.drivers.local import base_images, container_runtime, machines, node_spec, offer, processes, programs
 from moorage.drivers.local.etcd import Membership
 from moorage.drivers.local.layout import ClusterFolder, Mode, NodeRecord, Stage
 from moorage.drivers.local.node_spec import Site
 from moorage.drivers.local.runtime import daemon
 from moorage.drivers.local.runtime.cgroups import Cgroup
 from moorage.drivers.local.runtime.init import COMMANDS_FILE
-from moorage.model.cluster import NodeGroup
+from moorage.model.cluster import MASTER_ROLE, NodeGroup
+from moorage.model.errors import MoorageError
 
 # A lone master runs these with flags that would be wrong beside another.
 _TUNED_FOR_ONE = ("etcd", "kube-controller-manager", "kube-scheduler")
@@ -25,8 +26,9 @@ def ensure(site: Site, group: NodeGroup) -> None:
     nodes = _of_group(folder, group)
     # The masters that are there when etcd first starts are its founders. Any later one must join.
     must_join = group.is_master and any((folder.node_folder(node.name) / "disk").exists() for node in nodes)
+    version = programs.kubernetes_version(site.programs_for(group.image_id), offer.kubernetes_of(group.image_id))
     if not must_join:
-        nodes += [folder.add_node(prefix, group.name, group.role) for _ in range(len(nodes), group.node_count)]
+        nodes += [folder.add_node(prefix, group, version) for _ in range(len(nodes), group.node_count)]
     _start(site, group, [node for node in nodes if node.stage is Stage.MEMBER])
     for node in nodes:
         if node.stage is Stage.LEAVING:
@@ -35,7 +37,7 @@ def ensure(site: Site, group: NodeGroup) -> None:
         if node.stage is Stage.JOINING:
             _join(site, group, node)
     while must_join and len(_of_group(folder, group)) < group.node_count:
-        _join(site, group, folder.add_node(prefix, group.name, group.role, Stage.JOINING))
+        _join(site, group, folder.add_node(prefix, group, version, Stage.JOINING))
 
 
 def remove(site: Site, group: NodeGroup, name: str) -> None:
@@ -49,10 +51,7 @@ def remove(site: Site, group: NodeGroup, name: str) -> None:
 
 def destroy(folder: ClusterFolder, mode: Mode, nodes: Sequence[NodeRecord]) -> None:
     def destroy_one(node: NodeRecord) -> None:
-        lock = folder.node_lock(node.name)
-        daemon.wait_for_starter(lock)
-        Cgroup.load(folder.cgroup_record).child(node.name).destroy()
-        processes.stop(lock)
+        _halt(folder, node)
         # The record goes last, so that a repeat still finds the node.
         processes.remove_folder(folder.node_folder(node.name) / "disk", mode)
         processes.remove_folder(folder.node_folder(node.name), Mode.BARE)
@@ -60,18 +59,39 @@ def destroy(folder: ClusterFolder, mode: Mode, nodes: Sequence[NodeRecord]) -> N
     _side_by_side(destroy_one, nodes)
 
 
+def hand_over(folder: ClusterFolder, mode: Mode, name: str, heir: str) -> None:
+    """Each volume is renamed, so it is always whole, and on one disk or the other."""
+    nodes = {node.name: node for node in folder.nodes()}
+    if name not in nodes:
+        return
+    if nodes[name].role != MASTER_ROLE:  # A master's etcd must first leave its cluster.
+        _halt(folder, nodes[name])
+    disks = sorted({*nodes[heir].inherited_disks, name, *nodes[name].inherited_disks})
+    folder.write_node(replace(nodes[heir], inherited_disks=disks))
+    errand = {"errand": "move", "folder": str(folder.volumes(name)), "to": str(folder.volumes(heir))}
+    if error := processes.run("errands", {**errand, "rootless": mode is Mode.ROOTLESS}):
+        raise MoorageError(f"Could not move the volumes of {name} to {heir}: {error}")
+
+
+def _halt(folder: ClusterFolder, node: NodeRecord) -> None:
+    lock = folder.node_lock(node.name)
+    daemon.wait_for_starter(lock)
+    Cgroup.load(folder.cgroup_record).child(node.name).destroy()
+    processes.stop(lock)
+
+
 def _start(site: Site, group: NodeGroup, nodes: Sequence[NodeRecord]) -> None:
     folder = site.folder
     stopped = [node for node in nodes if daemon.holder(folder.node_lock(node.name)) is None]
-    images = base_images.archive(site.programs["busybox"].path) if site.record.isolated and stopped else None
-    env = processes.environment(programs.libraries(site.programs))
+    found = {image: site.programs_for(image) for image in {node.image for node in stopped}}
 
     def start(node: NodeRecord) -> None:
-        if images:
-            path = folder.node_folder(node.name) / f"disk{container_runtime.BASE_IMAGES}"
-            path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_bytes(images)
-        processes.start_node(folder, node_spec.render(site, node, group), env, list(site.masters().values()))
+        if site.record.isolated:
+            base = base_images.archive(found[node.image]["busybox"].path)
+            container_runtime.stock(folder.node_folder(node.name) / "disk", base, folder.path / "images")
+        folder.write_node(replace(node, certified_at=time.time()))
+        env = processes.environment(programs.libraries(found[node.image]))
+        processes.start_node(folder, node_spec.render(site, node, group), env, site.balanced())
 
     _side_by_side(start, stopped)
 
@@ -87,7 +107,8 @@ def _join(site: Site, group: NodeGroup, node: NodeRecord) -> None:
     membership.add_learner(node.name, address)
     _start(site, group, [node])
     membership.promote(node.name, address)
-    site.folder.write_node(replace(node, stage=Stage.MEMBER))
+    (started,) = [item for item in site.folder.nodes() if item.name == node.name]
+    site.folder.write_node(replace(started, stage=Stage.MEMBER))
 
 
 def _retire(site: Site, node: NodeRecord) -> None:
@@ -97,11 +118,11 @@ def _retire(site: Site, node: NodeRecord) -> None:
         units = machines.read_status(folder.logs(node.name)) if daemon.holder(folder.node_lock(node.name)) else []
         return not any(unit["name"] == _API_SERVER and unit["running"] for unit in units)
 
-    processes.balance(folder, list(site.masters().values()))
+    processes.balance(folder, site.balanced())
     # Stopped gently, it takes itself out of the Service `kubernetes`.
     processes.change_commands(folder, node.name, {_API_SERVER: []})
     _wait_briefly(api_server_has_stopped)
-    Membership(site).remove(node.name, site.record.address(node.slot))
+    Membership(site).remove(node, site.record.address(node.slot))
 
 
 def _wait_briefly(done: Callable[[], bool]) -> None:

@@ -76,12 +76,8 @@ def check_template(template: TemplateSpec) -> None:
     proxy_addresses(template)
 
 
-def check_group(group: NodeGroup, cluster_image: str) -> None:
+def check_group(group: NodeGroup) -> None:
     flavor(group.flavor_id)
-    if kubernetes_of(group.image_id) != kubernetes_of(cluster_image):
-        raise InvalidError(
-            f"Every node of a local cluster has the cluster's image, {cluster_image}, not {group.image_id}"
-        )
     check_labels(group.labels, group.image_id)
 
 

@@ -11,6 +11,7 @@ import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 import moorage
 from moorage.drivers.local.layout import ClusterFolder, Mode
@@ -23,6 +24,11 @@ SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 PYTHON = Path(sys.executable).resolve()
 PACKAGE = Path(moorage.__file__).resolve().parent
 _TIMEOUT_SECONDS = 120
+
+
+class Balanced(NamedTuple):
+    api_servers: list[str]
+    authorities: str
 
 
 def command(module: str) -> list[str]:
@@ -59,14 +65,14 @@ def run(module: str, spec: daemon.Spec, *, libraries: Sequence[Path] = (), prefi
     return (result.stderr.strip() or f"exit status {result.returncode}") if result.returncode else None
 
 
-def start_node(folder: ClusterFolder, spec: daemon.Spec, env: Mapping[str, str], api_servers: list[str]) -> None:
-    request = {"api_servers": api_servers, "argv": command("node"), "env": env, "input": json.dumps(spec)}
+def start_node(folder: ClusterFolder, spec: daemon.Spec, env: Mapping[str, str], balanced: Balanced) -> None:
+    request = {**balanced._asdict(), "argv": command("node"), "env": env, "input": json.dumps(spec)}
     if error := _ask_hub(folder, request):
         raise MoorageError(f"Could not start {spec['name']}: {error}")
 
 
-def balance(folder: ClusterFolder, api_servers: list[str]) -> None:
-    if error := _ask_hub(folder, {"api_servers": api_servers}):
+def balance(folder: ClusterFolder, balanced: Balanced) -> None:
+    if error := _ask_hub(folder, balanced._asdict()):
         raise MoorageError(f"Could not change the API's balancer: {error}")
 
 

@@ -15,14 +15,15 @@ _FIRST_START_SECONDS = 60
 
 
 class Balancer:
-    def __init__(self, port: int, authority_pem: str) -> None:
+    def __init__(self, port: int) -> None:
         self._port = port
-        self._tls = ssl.create_default_context(cadata=authority_pem)
+        self._tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         self._changed = threading.Condition()
         self._ready: dict[str, bool] = {}
         self._starting_until = time.monotonic() + _FIRST_START_SECONDS
 
-    def set_servers(self, addresses: list[str]) -> None:
+    def set_servers(self, addresses: list[str], authorities_pem: str) -> None:
+        self._tls = ssl.create_default_context(cadata=authorities_pem)
         with self._changed:
             added = set(addresses) - set(self._ready)
             self._ready = {address: self._ready.get(address, False) for address in addresses}

@@ -60,7 +60,7 @@ def _start(spec: Spec) -> Callable[[], None]:
         gateway.open_up(way_out, spec)
         way_out.detach()
         listeners.append(socket.create_server((spec["address"], spec["api_port"]), backlog=512))
-    balancer = Balancer(spec["api_port"], spec["authority"])
+    balancer = Balancer(spec["api_port"])
     for listener in listeners:
         relay.in_background(relay.serve, listener, balancer.connect)
     Path("hub.sock").unlink(missing_ok=True)
@@ -107,7 +107,7 @@ def _answer(connection: socket.socket, balancer: Balancer) -> None:
     """One line of JSON each way: the API servers to balance, and perhaps a command to run in our namespaces."""
     with suppress(OSError, ValueError), connection, connection.makefile("rw") as stream:
         request = json.loads(stream.readline())
-        balancer.set_servers(request["api_servers"])
+        balancer.set_servers(request["api_servers"], request["authorities"])
         stream.write(json.dumps({"error": _run(request) if "argv" in request else None}) + "\n")
 
 

@@ -17,6 +17,7 @@ from typing import Any
 
 PROVISIONER = "moorage.local/node-disk"
 FOLDER = Path("/var/lib/volumes")
+_MARK = {"pv.kubernetes.io/provisioned-by": PROVISIONER}
 _RELIST_SECONDS = 60
 Object = dict[str, Any]
 
@@ -43,8 +44,8 @@ class Api:
 
 
 class Provisioner:
-    def __init__(self, api: Api, node: str) -> None:
-        self._api, self._node = api, node
+    def __init__(self, api: Api, node: str, disk_label: str) -> None:
+        self._api, self._node, self._disk_label = api, node, disk_label
 
     def follow(self, resource: str, handle: Callable[[Object], None]) -> None:
         """List, then watch for a while, for ever. The next list retries whatever failed."""
@@ -83,9 +84,10 @@ class Provisioner:
         folder = FOLDER / f"pvc-{metadata['uid']}"
         folder.mkdir(parents=True, exist_ok=True)
         folder.chmod(0o777)  # The pod may run as any user.
-        on_this_node = {"key": "kubernetes.io/hostname", "operator": "In", "values": [self._node]}
+        # Not by host name: the folder and this label move to another node when this one is replaced.
+        on_this_node = {"key": self._disk_label, "operator": "Exists"}
         volume = {
-            "metadata": {"name": folder.name, "annotations": self._marks()},
+            "metadata": {"name": folder.name, "annotations": _MARK},
             "spec": {
                 "capacity": {"storage": spec["resources"]["requests"]["storage"]},
                 "accessModes": spec["accessModes"],
@@ -101,16 +103,16 @@ class Provisioner:
     def on_volume(self, volume: Object) -> None:
         name = volume["metadata"]["name"]
         if (
-            self._marks().items() <= volume["metadata"].get("annotations", {}).items()
+            _MARK.items() <= volume["metadata"].get("annotations", {}).items()
             and volume["status"].get("phase") == "Released"
             and volume["spec"]["persistentVolumeReclaimPolicy"] == "Delete"
+            and (FOLDER / name).is_dir()
         ):
-            if (FOLDER / name).exists():
-                shutil.rmtree(FOLDER / name)
+            # The folder goes last: it is what makes the volume this node's to delete.
+            for entry in (FOLDER / name).iterdir():
+                shutil.rmtree(entry) if entry.is_dir() and not entry.is_symlink() else entry.unlink()
             self._api.call("DELETE", f"/api/v1/persistentvolumes/{name}")
-
-    def _marks(self) -> dict[str, str]:
-        return {"pv.kubernetes.io/provisioned-by": PROVISIONER, "moorage.local/node": self._node}
+            (FOLDER / name).rmdir()
 
 
 def _refusal(spec: Object) -> str | None:
@@ -128,8 +130,8 @@ def _attempt(handle: Callable[[Object], None], item: Object) -> None:
         print(f"{item['metadata']['name']}: {error!r}", flush=True)
 
 
-def main(node: str, server: str, authority: str, certificate: str, key: str) -> None:
-    provisioner = Provisioner(Api(server, authority, certificate, key), node)
+def main(node: str, label_prefix: str, server: str, authority: str, certificate: str, key: str) -> None:
+    provisioner = Provisioner(Api(server, authority, certificate, key), node, label_prefix + node)
     threading.Thread(target=provisioner.follow, args=("persistentvolumes", provisioner.on_volume), daemon=True).start()
     provisioner.follow("persistentvolumeclaims", provisioner.on_claim)
 

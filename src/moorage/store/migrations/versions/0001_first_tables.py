@@ -36,6 +36,7 @@ def upgrade() -> None:
         sa.Column("no_proxy", sa.String(), nullable=True),
         sa.Column("insecure_registry", sa.String(), nullable=True),
         sa.Column("tags", sa.String(), nullable=True),
+        sa.Column("coe_version", sa.String(), nullable=True),
         sa.Column("apiserver_port", sa.Integer(), nullable=True),
         sa.Column("docker_volume_size", sa.Integer(), nullable=True),
         sa.Column("floating_ip_enabled", sa.Boolean(), nullable=False),
@@ -88,7 +89,9 @@ def upgrade() -> None:
         sa.Column("parameters", sa.JSON(), nullable=False),
         sa.Column("bytes_done", sa.BigInteger(), nullable=True),
         sa.Column("bytes_total", sa.BigInteger(), nullable=True),
+        sa.Column("superseded", sa.Boolean(), nullable=False),
         sa.Column("cancel_requested", sa.Boolean(), nullable=False),
+        sa.Column("paused", sa.Boolean(), nullable=False),
         sa.Column("started_at", sa.DateTime(), nullable=True),
         sa.Column("finished_at", sa.DateTime(), nullable=True),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_operations")),
@@ -173,6 +176,15 @@ def upgrade() -> None:
     )
     op.create_index(op.f("ix_operation_events_operation_id"), "operation_events", ["operation_id"], unique=False)
     op.create_table(
+        "template_addons",
+        sa.Column("template_id", sa.String(), nullable=False),
+        sa.Column("sealed_package", sa.String(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["template_id"], ["cluster_templates.uuid"], name=op.f("fk_template_addons_template_id"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("template_id", name=op.f("pk_template_addons")),
+    )
+    op.create_table(
         "users",
         sa.Column("id", sa.String(), nullable=False),
         sa.Column("name", sa.String(), nullable=False),
@@ -185,11 +197,26 @@ def upgrade() -> None:
     )
     op.create_index(op.f("ix_users_project_id"), "users", ["project_id"], unique=False)
     op.create_table(
+        "cluster_credentials",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("cluster_id", sa.String(), nullable=False),
+        sa.Column("cloud_id", sa.String(), nullable=False),
+        sa.Column("user_id", sa.String(), nullable=False),
+        sa.Column("sealed_secret", sa.String(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["cluster_id"], ["clusters.uuid"], name=op.f("fk_cluster_credentials_cluster_id"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_cluster_credentials")),
+        sqlite_autoincrement=True,
+    )
+    op.create_index(op.f("ix_cluster_credentials_cluster_id"), "cluster_credentials", ["cluster_id"], unique=False)
+    op.create_table(
         "cluster_keys",
         sa.Column("id", sa.Integer(), nullable=False),
         sa.Column("cluster_id", sa.String(), nullable=False),
         sa.Column("purpose", sa.String(), nullable=False),
         sa.Column("sealed_key", sa.String(), nullable=False),
+        sa.Column("generation", sa.Integer(), nullable=False),
         sa.Column("certificate", sa.String(), nullable=True),
         sa.ForeignKeyConstraint(
             ["cluster_id"], ["clusters.uuid"], name=op.f("fk_cluster_keys_cluster_id"), ondelete="CASCADE"
@@ -204,27 +231,35 @@ def upgrade() -> None:
         sa.Column("project_id", sa.String(), nullable=False),
         sa.Column("created_at", sa.DateTime(), nullable=False),
         sa.Column("cluster_id", sa.String(), nullable=False),
+        sa.Column("template_id", sa.String(), nullable=False),
         sa.Column("name", sa.String(), nullable=False),
         sa.Column("role", sa.String(), nullable=False),
         sa.Column("image_id", sa.String(), nullable=False),
+        sa.Column("shape", sa.String(), nullable=False),
         sa.Column("status", sa.String(), nullable=False),
         sa.Column("node_count", sa.Integer(), nullable=False),
         sa.Column("min_node_count", sa.Integer(), nullable=False),
+        sa.Column("key_stage", sa.Integer(), nullable=False),
         sa.Column("max_node_count", sa.Integer(), nullable=True),
         sa.Column("docker_volume_size", sa.Integer(), nullable=True),
         sa.Column("flavor_id", sa.String(), nullable=True),
         sa.Column("stack_id", sa.String(), nullable=True),
+        sa.Column("wanted_version", sa.String(), nullable=True),
         sa.Column("version", sa.String(), nullable=True),
         sa.Column("status_reason", sa.String(), nullable=True),
         sa.Column("is_default", sa.Boolean(), nullable=False),
         sa.Column("labels", sa.JSON(), nullable=False),
         sa.Column("node_labels", sa.JSON(), nullable=False),
-        sa.Column("node_taints", sa.JSON(), nullable=False),
         sa.Column("nodes_to_remove", sa.JSON(), nullable=False),
         sa.Column("node_addresses", sa.JSON(), nullable=False),
+        sa.Column("node_taints", sa.JSON(), nullable=False),
+        sa.Column("nodes", sa.JSON(), nullable=False),
         sa.Column("updated_at", sa.DateTime(), nullable=True),
         sa.ForeignKeyConstraint(
             ["cluster_id"], ["clusters.uuid"], name=op.f("fk_nodegroups_cluster_id"), ondelete="CASCADE"
+        ),
+        sa.ForeignKeyConstraint(
+            ["template_id"], ["cluster_templates.uuid"], name=op.f("fk_nodegroups_template_id"), ondelete="RESTRICT"
         ),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_nodegroups")),
         sa.UniqueConstraint("cluster_id", "name", name=op.f("uq_nodegroups_cluster_id_name")),
@@ -233,6 +268,7 @@ def upgrade() -> None:
     )
     op.create_index(op.f("ix_nodegroups_cluster_id"), "nodegroups", ["cluster_id"], unique=False)
     op.create_index(op.f("ix_nodegroups_project_id"), "nodegroups", ["project_id"], unique=False)
+    op.create_index(op.f("ix_nodegroups_template_id"), "nodegroups", ["template_id"], unique=False)
     op.create_table(
         "tokens",
         sa.Column("digest", sa.String(), nullable=False),

@@ -1,0 +1,91 @@
+"""`cluster upgrade` and `cluster rotate-ca`."""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from moorage.cli import options
+from moorage.cli.options import ClusterName, Format, Output, Wait, Yes
+from moorage.cli.output import confirm, print_json, say
+from moorage.model.errors import MoorageError
+
+if TYPE_CHECKING:
+    from moorage.client import UpgradePlan
+
+NewTemplate = Annotated[
+    str, typer.Argument(metavar="TEMPLATE", help="The template to move to.", autocompletion=options.complete_template)
+]
+BatchSize = Annotated[int, typer.Option(min=1, help="How many workers of a group to replace at once.")]
+Force = Annotated[bool, typer.Option("--force", help="Go on despite what the pre-flight finds.")]
+GoBack = Annotated[bool, typer.Option("--rollback", help="If it fails, go back.")]
+DryRun = Annotated[bool, typer.Option("--dry-run", help="Only run the pre-flight, and print the plan.")]
+
+
+def upgrade(
+    cluster: ClusterName,
+    template: NewTemplate,
+    max_batch_size: BatchSize = 1,
+    nodegroup: Annotated[str | None, typer.Option(help="Only this group.")] = None,
+    dry_run: DryRun = False,
+    force: Force = False,
+    rollback: GoBack = False,
+    timeout: Annotated[int | None, typer.Option(min=1, help="Minutes allowed for each batch.")] = None,
+    wait: Wait = True,
+    output: Output = Format.TABLE,
+) -> None:
+    """Move a cluster to another template, replacing its nodes while it serves."""
+    from moorage.cli.connect import connect
+    from moorage.cli.progress import Progress
+    from moorage.client import OperationFailedError
+
+    with connect() as client:
+        if dry_run:
+            plan = client.clusters.plan_upgrade(cluster, template, max_batch_size=max_batch_size, nodegroup=nodegroup)
+            print_json(plan.raw) if output is Format.JSON else print_plan(plan)
+            if plan.obstacles and not force:
+                raise MoorageError("The upgrade would be refused; mend what stands in its way, or add --force")
+            return
+        try:
+            with Progress() as progress:
+                operation = client.clusters.upgrade(
+                    *(cluster, template),
+                    max_batch_size=max_batch_size,
+                    nodegroup=nodegroup,
+                    force=force,
+                    rollback=rollback,
+                    batch_minutes=timeout,
+                    wait=wait,
+                    on_progress=progress.follow,
+                )
+        except OperationFailedError as failure:
+            if rollback and failure.operation.state == "failed":
+                with Progress() as progress:
+                    client.clusters.wait(failure.operation.cluster_id, on_progress=progress.follow)
+            else:
+                say("To try again, repeat this command; to go back, give it the old template.")
+            raise
+    if output is Format.JSON:
+        print_json(operation.raw)
+    elif not wait:
+        print(operation.id)
+
+
+def print_plan(plan: "UpgradePlan", indent: str = "") -> None:
+    for number, step in enumerate(plan.steps, 1):
+        print(f"{indent}{number}. {step}")
+    for kind, lines in (("Warning", plan.warnings), ("Obstacle", plan.obstacles)):
+        for line in lines:
+            print(f"{indent}{kind}: {line}")
+
+
+def rotate_ca(cluster: ClusterName, wait: Wait = True, yes: Yes = False) -> None:
+    """Replace a cluster's certificate authorities, and with them every node."""
+    from moorage.cli.connect import connect
+    from moorage.cli.progress import Progress
+
+    with connect() as client:
+        confirm(f"End every kubeconfig of {client.clusters.get(cluster).name}, and replace its nodes?", yes=yes)
+        with Progress() as progress:
+            operation = client.clusters.rotate_ca(cluster, wait=wait, on_progress=progress.follow)
+    if not wait:
+        print(operation.id)

@@ -1,0 +1,1 @@
+"""Clusters made as Heat stacks."""

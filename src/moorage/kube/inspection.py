@@ -1,0 +1,123 @@
+"""One look at a cluster: for its health, or for what would stop an upgrade."""
+
+import asyncio
+import re
+from collections import defaultdict
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from typing import TypeVar
+
+from moorage.kube import background, nodes, pods
+from moorage.kube.api import KNOWN, Api
+from moorage.kube.connection import Access
+from moorage.kube.objects import Object, dig
+from moorage.kube.session import explain
+from moorage.model.errors import MoorageError
+from moorage.model.observation import KubeView
+from moorage.model.upgrade import Inspection, OnNodes
+
+Result = TypeVar("Result")
+_HEALTH_SECONDS, _INSPECTION_SECONDS = 10, 45
+
+
+def glance(access: Access) -> KubeView:
+    async def look(api: Api) -> KubeView:
+        found, _ = await api.listing(KNOWN["Node"], resourceVersion="0")
+        await api.send("GET", "/readyz")
+        return KubeView(nodes={node["metadata"]["name"]: nodes.view(node, ()) for node in found})
+
+    try:
+        return background.run(_ask(access, look, _HEALTH_SECONDS))
+    except MoorageError as error:
+        return KubeView(api_error=explain(str(error)))
+
+
+def inspect(access: Access, masters: int) -> Inspection:
+    async def look(api: Api) -> Inspection:
+        kinds = ("Node", "PersistentVolume", "Pod", "PodDisruptionBudget")
+        found, volumes, all_pods, budgets = [(await api.listing(KNOWN[kind]))[0] for kind in kinds]
+        running = [pod for pod in all_pods if pods.must_leave(pod) and dig(pod, "status", "phase") == "Running"]
+        return Inspection(
+            view=KubeView(nodes={node["metadata"]["name"]: nodes.view(node, volumes) for node in found}),
+            strict_budgets=list(strict_budgets(budgets, running)),
+            fragile_pods=list(_fragile(running)),
+            deprecated_apis=await _ask_every_server(access, masters),
+        )
+
+    try:
+        return background.run(_ask(access, look, _INSPECTION_SECONDS))
+    except MoorageError as error:
+        return Inspection(view=KubeView(api_error=f"its Kubernetes API fails ({explain(str(error))})"))
+
+
+def strict_budgets(budgets: Sequence[Object], running: Sequence[Object]) -> Iterator[OnNodes]:
+    """Those that allow no eviction even when every pod is healthy."""
+    covering = defaultdict(list)
+    for budget in budgets:
+        namespace, spec = budget["metadata"]["namespace"], budget["spec"]
+        chosen = [
+            pod
+            for pod in running
+            if pod["metadata"]["namespace"] == namespace and pods.is_selected(pod, spec.get("selector"))
+        ]
+        for pod in chosen:
+            covering[pods.name(pod), pod["spec"]["nodeName"]].append(budget["metadata"]["name"])
+        count = max(len(chosen), dig(budget, "status", "expectedPods", default=0))
+        if _allowed(spec, count) <= 0:
+            rule = next(f"{key} {spec[key]}" for key in ("maxUnavailable", "minAvailable") if key in spec)
+            words = f"The disruption budget {pods.name(budget)} can never allow a drain: {rule}, of {count} pods"
+            yield OnNodes(words, frozenset(pod["spec"]["nodeName"] for pod in chosen))
+    for (name, node), names in covering.items():
+        if len(names) > 1:
+            words = f"The pod {name} can never be evicted, as it is under several budgets: {', '.join(names)}"
+            yield OnNodes(words, frozenset({node}))
+
+
+def deprecated_apis(metrics: str) -> dict[str, str]:
+    found = {}
+    for match in re.finditer(r"^apiserver_requested_deprecated_apis\{(.*)\} 1", metrics, re.MULTILINE):
+        labels = dict(re.findall(r'(\w+)="([^"]*)"', match[1]))
+        if labels.get("removed_release"):
+            api = "/".join(filter(None, (labels.get(key) for key in ("group", "version", "resource"))))
+            found[api] = labels["removed_release"]
+    return found
+
+
+def _allowed(spec: Object, count: int) -> int:
+    def amount(value: int | str) -> int:
+        return value if isinstance(value, int) else -(-int(value.removesuffix("%")) * count // 100)
+
+    if "maxUnavailable" in spec:
+        return amount(spec["maxUnavailable"])
+    return count - amount(spec["minAvailable"]) if "minAvailable" in spec else 1
+
+
+def _fragile(running: Sequence[Object]) -> Iterator[OnNodes]:
+    for pod in running:
+        node = pod["spec"]["nodeName"]
+        if kinds := pods.own_data(pod):
+            yield OnNodes(f"The pod {pods.name(pod)} loses its {' and '.join(kinds)} data on {node}", frozenset({node}))
+        if not pods.controller(pod):
+            yield OnNodes(f"The pod {pods.name(pod)} has no controller to make it again", frozenset({node}))
+
+
+async def _ask_every_server(access: Access, masters: int) -> dict[str, str]:
+    """Each API server counts only its own callers, and the balancer chooses one for each connection."""
+    found: dict[str, str] = {}
+    servers = set()
+    for _ in range(5 * masters):
+        metrics: str = await _ask(access, lambda api: api.send("GET", "/metrics"), _INSPECTION_SECONDS)
+        found |= deprecated_apis(metrics)
+        servers.add(metrics.partition("\nprocess_start_time_seconds ")[2].partition("\n")[0])
+        if len(servers) >= masters:
+            break
+    return found
+
+
+async def _ask(access: Access, question: Callable[[Api], Awaitable[Result]], seconds: float) -> Result:
+    api = Api(access, tries=2)
+    try:
+        return await asyncio.wait_for(question(api), seconds)
+    except TimeoutError:
+        raise MoorageError("it does not answer") from None
+    finally:
+        await api.close()

@@ -1,0 +1,79 @@
+"""A live copy of some objects of one kind."""
+
+import asyncio
+from collections.abc import Callable
+
+import httpx2
+
+from moorage.kube.api import Api, Resource
+from moorage.kube.objects import Object, revision
+from moorage.model.errors import MoorageError
+
+Key = tuple[str, str]
+OnChange = Callable[[Object, bool], None]
+UNASKED = "no answer yet"
+_FIRST_RETRY_SECONDS, _LAST_RETRY_SECONDS = 0.2, 2
+
+
+class Watch:
+    """`on_change` gets an object and whether it has gone; or an empty one, when `trouble` has changed."""
+
+    def __init__(self, api: Api, resource: Resource, on_change: OnChange, namespace: str = "", **query: str) -> None:
+        self._api, self._resource, self._on_change = api, resource, on_change
+        self._namespace, self._query = namespace, query
+        self._version: str | None = None
+        self.objects: dict[Key, Object] = {}
+        """By namespace and name. Another thread must copy it before a loop over it."""
+        self.trouble: str | None = UNASKED
+        """Why the copy may be out of date."""
+
+    async def list(self) -> None:
+        items, version = await self._api.listing(self._resource, self._namespace, **self._query)
+        keys = set(map(key_of, items))
+        for key, old in dict(self.objects).items():
+            if key not in keys and revision(old) <= int(version):
+                self.record(old, gone=True)
+        for item in items:
+            self.record(item)
+        self._version = version
+        self._note(None)
+
+    async def follow(self) -> None:
+        """Until it is cancelled. Whatever breaks the watch, a new list mends the copy."""
+        pause = _FIRST_RETRY_SECONDS
+        while True:
+            try:
+                if self._version is None:
+                    await self.list()
+                pause = _FIRST_RETRY_SECONDS
+                changes = self._api.watch(self._resource, self._namespace, self._version or "", **self._query)
+                async for change, item in changes:
+                    self._version = item["metadata"]["resourceVersion"]
+                    if change != "BOOKMARK":
+                        self.record(item, gone=change == "DELETED")
+            except (MoorageError, httpx2.HTTPError, OSError, ValueError) as error:
+                if self._version is None:
+                    self._note(str(error) or type(error).__name__)
+                    pause = min(2 * pause, _LAST_RETRY_SECONDS)
+                self._version = None
+            await asyncio.sleep(pause)
+
+    def record(self, item: Object, *, gone: bool = False) -> None:
+        """Also for the reply to a write, which the watch may not show for a moment yet."""
+        key = key_of(item)
+        if key in self.objects and revision(self.objects[key]) > revision(item):
+            return
+        if gone:
+            self.objects.pop(key, None)
+        else:
+            self.objects[key] = item
+        self._on_change(item, gone)
+
+    def _note(self, trouble: str | None) -> None:
+        if trouble != self.trouble:
+            self.trouble = trouble
+            self._on_change({}, False)
+
+
+def key_of(item: Object) -> Key:
+    return item["metadata"].get("namespace", ""), item["metadata"]["name"]

@@ -1,0 +1,83 @@
+"""What an observation makes of a cluster's record: its nodes, its health, and which nodes to replace."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+
+from moorage.model import labels, roster, versions
+from moorage.model.cluster import Cluster, Node, NodeGroup
+from moorage.model.observation import KubeView, Machine, NodeView, Observation
+from moorage.model.status import Status
+
+HEALING_LABEL = "auto_healing_enabled"
+FAILED_CHANGES = (Status.UPDATE_FAILED, Status.ROLLBACK_FAILED)
+
+
+def observed(cluster: Cluster, seen: Observation, kube: KubeView | None) -> Cluster:
+    """The reasons have Magnum's keys: `api`, and `NODE.Ready` for each node."""
+    nodes = kube.nodes if kube else None
+    groups = tuple(_observed_group(group, seen, nodes) for group in cluster.nodegroups)
+    facts = {name: getattr(seen, name) for name in ("api_address", "stack_id", "coe_version", "container_version")}
+    cluster = replace(cluster, nodegroups=groups, **facts)
+
+    states = {node.name: node.state for group in groups for node in group.nodes}
+    api = (kube and kube.api_error) or seen.fault or (None if seen.infrastructure_ready else "it is not running")
+    if cluster.status is Status.CREATE_IN_PROGRESS and (api or not states or set(states.values()) != {"ready"}):
+        return cluster
+    missing = {
+        f"{group.name}.nodes": f"{len(group.nodes)} of {group.node_count}"
+        for group in groups
+        if len(group.nodes) < group.node_count and not group.status.busy
+    }
+    ready = {f"{name}.Ready": str(state not in ("joining", "unhealthy")) for name, state in states.items()}
+    is_healthy = not (api or missing or "unhealthy" in states.values())
+    return replace(
+        cluster,
+        health_status="HEALTHY" if is_healthy else "UNHEALTHY",
+        health_status_reason={"api": api or "ok", **missing, **({} if kube and kube.api_error else ready)},
+    )
+
+
+def unknown(cluster: Cluster, cause: str) -> Cluster:
+    return replace(cluster, health_status="UNKNOWN", health_status_reason={"driver": cause})
+
+
+def to_heal(cluster: Cluster, dead: Collection[str], overdue: Collection[str]) -> dict[str, tuple[str, ...]]:
+    """By a group's UUID, the machines to replace. `overdue` are those of the dead that have had time to come back.
+
+    When most look dead, the fault is likelier in the network or in us, and new machines would fare no better.
+    """
+    if not cluster.status.settled or 2 * len(dead) > sum(len(group.nodes) for group in cluster.nodegroups):
+        return {}
+    if 2 * sum(node.name in dead for node in cluster.masters.nodes) >= len(cluster.masters.nodes):
+        return {}
+    chosen = {
+        group.uuid: tuple(node.name for node in group.nodes if node.name in overdue)
+        for group in cluster.nodegroups
+        if labels.is_on({**cluster.labels, **group.labels}, HEALING_LABEL)
+    }
+    return {uuid: names for uuid, names in chosen.items() if names}
+
+
+def _observed_group(group: NodeGroup, seen: Observation, nodes: Mapping[str, NodeView] | None) -> NodeGroup:
+    members = roster.members_of(group, seen.machines)
+    # A count that was asked for a moment ago has not reached the autoscaler's objects yet.
+    count = group.node_count if group.status.busy else seen.node_counts.get(group.name, group.node_count)
+    return replace(
+        group,
+        node_count=count,
+        nodes=tuple(_node(group, machine, nodes) for machine in members),
+        node_addresses=tuple(machine.address for machine in members if machine.address),
+        stack_id=seen.stack_id,
+        version=versions.oldest(machine.version for machine in members) or group.wanted_version,
+    )
+
+
+def _node(group: NodeGroup, machine: Machine, nodes: Mapping[str, NodeView] | None) -> Node:
+    view, is_old = (nodes or {}).get(machine.name), machine.revision != group.revision
+    node = Node(machine.name, "old" if is_old else "ready", machine.version, machine.address)
+    if view and view.leaving:
+        return node._replace(state="draining")
+    if roster.is_healthy(machine, nodes):
+        return node
+    was_up = any(item.name == machine.name and item.state != "joining" for item in group.nodes)
+    return node._replace(state="joining" if group.status.busy and not (was_up or machine.fault) else "unhealthy")

@@ -1,0 +1,88 @@
+"""The planner's steps for taking machines out, without losing etcd's quorum or a volume."""
+
+from collections.abc import Iterator
+
+from moorage.model import steps
+from moorage.model.observation import KubeView, Machine
+from moorage.model.roster import Rolling, Roster, is_healthy
+from moorage.model.steps import Step, Wait
+
+
+def clear_the_dead(item: Roster, kube: KubeView | None, rolling: Rolling | None) -> Iterator[Step]:
+    """Before any new machine starts: etcd takes no new member while one is dead."""
+    nodes = kube.nodes if kube else None
+    for machine in item.leaving:
+        if item.group.is_master:
+            others_alive = any(other.running for other in item.staying)
+            is_dead = not machine.running or (not is_healthy(machine, nodes) and _can_spare(item, machine, kube))
+            if is_dead and others_alive:
+                yield delete(item, machine, kube, rolling)
+        elif not machine.running and (item.staying or not item.wanted or not machine.holds_volumes):
+            yield delete(item, machine, kube, rolling)
+
+
+def clear_the_drained(item: Roster, kube: KubeView, rolling: Rolling | None) -> Iterator[Step]:
+    """A rollout waits for the replacement of a node that is not ready, which may only be rebooting."""
+    for machine in item.leaving:
+        if kube.drains.get(machine.name, "") is None or (not rolling and _cannot_drain(machine, kube)):
+            yield delete(item, machine, kube, rolling)
+
+
+def drain(item: Roster, kube: KubeView, rolling: Rolling | None) -> Iterator[Step]:
+    """Workers are all cordoned first, so that no pod moves twice. Only a rollout drains several at once."""
+    batch = item.leaving if rolling else item.leaving[:1]
+    for machine in batch:
+        if not machine.registers or _cannot_drain(machine, kube):
+            yield delete(item, machine, kube, rolling)
+        yield from _refuse_to_lose(machine, kube, rolling)
+        if item.group.is_master and not _can_spare(item, machine, kube):
+            yield _for_quorum(machine)
+    for machine in batch if item.group.is_master else item.leaving:
+        if machine.registers and not kube.nodes[machine.name].leaving:
+            yield steps.MarkLeaving(machine.name, leaving=True)
+    yield from (steps.Drain(machine.name) for machine in batch if machine.name not in kube.drains)
+    yield from (Wait(remaining) for machine in batch if (remaining := kube.drains[machine.name]))
+
+
+def delete(item: Roster, machine: Machine, kube: KubeView | None, rolling: Rolling | None) -> Step:
+    if refusal := next(_refuse_to_lose(machine, kube, rolling), None):
+        return refusal
+    if item.group.is_master and machine.running and not _can_spare(item, machine, kube):
+        return _for_quorum(machine)
+    node = kube.nodes.get(machine.name) if kube else None
+    lost, movable = (node.claims, node.movable_claims) if node else ((), ())
+    if not (machine.holds_volumes and item.staying):
+        return steps.DeleteMachine(item.group, machine.name, lost + movable)
+    nodes = kube.nodes if kube else None
+    heir = min(
+        item.staying, key=lambda other: (not is_healthy(other, nodes), other in item.doomed, other.holds_volumes)
+    )
+    return steps.DeleteMachine(item.group, machine.name, lost, heir.name, movable)
+
+
+def has_begun(item: Roster, kube: KubeView) -> bool:
+    """Whether a leaving machine is out of service already, so that nothing is gained by waiting."""
+    cordoned = {name for name, node in kube.nodes.items() if node.leaving}
+    return any(machine.name in cordoned or not is_healthy(machine, kube.nodes) for machine in item.leaving)
+
+
+def _cannot_drain(machine: Machine, kube: KubeView) -> bool:
+    """Its pods already count as unavailable, and could never finish leaving."""
+    return machine.registers and (machine.name not in kube.nodes or bool(kube.nodes[machine.name].obstacle))
+
+
+def _can_spare(item: Roster, machine: Machine, kube: KubeView | None) -> bool:
+    others = [other for other in (*item.staying, *item.leaving) if other is not machine]
+    return 2 * sum(is_healthy(other, kube.nodes if kube else None) for other in others) > len(others)
+
+
+def _for_quorum(machine: Machine) -> Wait:
+    return Wait(f"enough healthy masters to keep a quorum without {machine.name}")
+
+
+def _refuse_to_lose(machine: Machine, kube: KubeView | None, rolling: Rolling | None) -> Iterator[Step]:
+    if rolling and not rolling.force and kube and (node := kube.nodes.get(machine.name)) and node.claims:
+        yield steps.Fail(
+            f"The data of {', '.join(node.claims)} is on the disk of {machine.name}, and would be lost with it; "
+            "move or delete it and ask again, or force the request"
+        )

@@ -1,0 +1,71 @@
+"""What operations and use cases both work with."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import timedelta
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from moorage.drivers.contract import Target
+from moorage.drivers.registry import Registry
+from moorage.kube.connection import Access
+from moorage.model.cluster import Cluster
+from moorage.model.credentials import Authority, Keyring
+from moorage.model.errors import InvalidError, NotFoundError
+from moorage.operations.queue import Queue
+from moorage.pki import certificates
+from moorage.pki.sealing import Sealer
+from moorage.store.database import Database, Transaction
+
+if TYPE_CHECKING:
+    from moorage.operations.chart_work import ChartWork
+
+GetChartWork = Callable[[], "ChartWork"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Parts:
+    database: Database
+    drivers: Registry
+    queue: Queue
+    sealer: Sealer
+    uploads: Path
+    charts: GetChartWork
+    certificate_lifetime: timedelta = timedelta(days=365)
+
+    def target(self, tx: Transaction, cluster: Cluster) -> Target:
+        return self.targets(tx, [cluster])[0]
+
+    def targets(self, tx: Transaction, clusters: list[Cluster]) -> list[Target]:
+        templates = tx.templates.by_uuid({group.template_id for item in clusters for group in item.nodegroups})
+        return [
+            Target(
+                cluster=cluster,
+                templates=templates,
+                keyring=self._keyring_of(cluster),
+                certificate_lifetime=self.certificate_lifetime,
+            )
+            for cluster in clusters
+        ]
+
+    def _keyring_of(self, cluster: Cluster) -> Callable[[], Keyring]:
+        @cache
+        def keyring() -> Keyring:
+            with self.database.read() as tx:
+                found = tx.keys.get(cluster.uuid, self.sealer)
+            if not found.generations:
+                raise NotFoundError(f"The cluster {cluster.name} has just been deleted")
+            return found
+
+        return keyring
+
+
+def access(target: Target, address: str | None = None) -> Access:
+    """As an admin, for a week."""
+    cluster, keys = target.cluster, target.keys
+    if not (address := address or cluster.api_address):
+        raise InvalidError(f"The cluster {cluster.name} has no API: it is {cluster.status}")
+    authority = keys.authorities[Authority.KUBERNETES]
+    own = certificates.issue(authority, "moorage", group=certificates.ADMIN_GROUP, lifetime=timedelta(days=7))
+    return Access(address, keys.trusted[Authority.KUBERNETES], own.certificate, own.key)

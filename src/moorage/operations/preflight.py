@@ -1,0 +1,56 @@
+"""Looks at a running cluster before an upgrade, and changes nothing."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from moorage.drivers.contract import Capability, Driver, Target
+from moorage.kube import inspection
+from moorage.model import rollout, upgrade
+from moorage.model.steps import Retarget
+from moorage.model.template import Template
+from moorage.model.upgrade import Report
+from moorage.operations import parts
+
+
+class Checked(NamedTuple):
+    report: Report
+    left_broken: list[str]
+    """Unhealthy machines that an earlier try has left, which this one replaces."""
+
+
+def check(
+    driver: Driver,
+    target: Target,
+    moves: Sequence[Retarget],
+    template: Template,
+    *,
+    goes_back: bool,
+    follows_failure: bool = False,
+    only_versions: bool = False,
+) -> Checked:
+    """Raises InvalidError for what no force can allow."""
+    cluster, seen = target.cluster, driver.observe(target)
+    upgrade.check_skew(cluster, seen, moves, template, goes_back=goes_back)
+    kept = [move for move in moves if rollout.would_downgrade(cluster, seen, move)]
+    moves = [move for move in moves if move not in kept]
+    outline = list(upgrade.outline(cluster, seen, moves, target.batch_size))
+    if Capability.SNAPSHOT in driver.capabilities and moves and moves[0].group == cluster.masters.uuid:
+        outline.insert(0, "Take a snapshot of etcd")
+    if only_versions:
+        return Checked(Report(steps=outline, obstacles=[], warnings=["The cluster is busy; it is checked later"]), [])
+
+    found = None
+    if seen.has_kubernetes and seen.api_address:
+        found = inspection.inspect(parts.access(target, seen.api_address), cluster.master_count)
+    moved = {cluster.group(move.group).name for move in moves}
+    unhealthy = upgrade.unhealthy(seen, found) if follows_failure or goes_back else []
+    left_broken = [machine.name for machine in unhealthy if machine.nodegroup in moved]
+    obstacles, warnings = upgrade.hazards(cluster, seen, found, moves, excused=left_broken)
+    warnings += [f"The node {name} is not healthy, and is replaced first" for name in left_broken]
+    if kept:
+        warnings.append(f"The control plane has finished upgrading, and stays at {seen.coe_version}")
+    return Checked(Report(steps=outline, obstacles=obstacles, warnings=warnings), left_broken)
+
+
+def refusal(report: Report) -> str:
+    return f"No node was touched. {'. '.join(report.obstacles)}. Mend that, or force the upgrade"

@@ -1,0 +1,53 @@
+"""The Armada manifest that a template carries. Like all work on charts, it is imported on first use."""
+
+from dataclasses import replace
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+from moorage.charts.manifest import Manifest
+from moorage.charts.package import Charts, Package
+from moorage.model.errors import InvalidError, NotFoundError
+from moorage.model.identity import Caller
+from moorage.services import templates
+from moorage.services.context import Context
+
+
+class Addons(NamedTuple):
+    manifest: Manifest
+    text: str | None
+    """Its values may hold passwords, so only those who could change it get this."""
+
+
+def set_addons(context: Context, caller: Caller, reference: str, manifest: str, charts: Charts) -> Addons:
+    with context.database.read() as tx:
+        template = templates.patchable_template(context, tx, caller, reference)
+    if template.coe != "kubernetes":
+        raise InvalidError(f"Add-ons are Helm charts, which need Kubernetes; {template.name} is for {template.coe}")
+    package = Package.of(manifest, charts)
+    _store(context, caller, template.uuid, package.pack())
+    return Addons(package.manifest(), manifest)
+
+
+def get_addons(context: Context, caller: Caller, reference: str) -> Addons:
+    template = templates.get_template(context, caller, reference)
+    with context.database.read() as tx:
+        packed = tx.templates.addons(template.uuid, context.sealer)
+    if packed is None:
+        raise NotFoundError(f"The cluster template {template.name} has no add-ons")
+    package = Package.unpack(packed)
+    is_own = context.policy.reach(caller) in (None, template.project_id)
+    may_read = is_own and context.policy.allows(caller, "clustertemplate:update", template)
+    return Addons(package.manifest(), package.given.documents[0].content.decode() if may_read else None)
+
+
+def remove_addons(context: Context, caller: Caller, reference: str) -> None:
+    _store(context, caller, reference, None)
+
+
+def _store(context: Context, caller: Caller, reference: str, packed: str | None) -> None:
+    with context.database.write() as tx:
+        template = templates.patchable_template(context, tx, caller, reference)
+        if packed != tx.templates.addons(template.uuid, context.sealer):
+            templates.check_unused(context, tx, template, "its add-ons cannot be changed")
+            tx.templates.set_addons(template.uuid, packed, context.sealer)
+            tx.templates.save(replace(template, updated_at=datetime.now(UTC)))

@@ -1,0 +1,136 @@
+"""Upgrading a cluster, and showing what an upgrade would do."""
+
+from dataclasses import asdict, dataclass, replace
+from functools import reduce
+from typing import Any
+
+from moorage.model import agenda, changes, rollout, upgrade
+from moorage.model.cluster import Cluster
+from moorage.model.errors import ConflictError, InvalidError
+from moorage.model.identity import Caller
+from moorage.model.operation import Action, Operation, State
+from moorage.model.template import Template
+from moorage.model.upgrade import Report, UpgradeRequest
+from moorage.operations import intake, preflight
+from moorage.services import changing
+from moorage.services.context import Context
+from moorage.store.database import Transaction
+
+
+@dataclass(frozen=True)
+class Prepared:
+    cluster: Cluster
+    template: Template
+    report: Report
+    parameters: dict[str, Any]
+
+
+def plan_upgrade(context: Context, caller: Caller, reference: str, request: UpgradeRequest) -> Report:
+    return prepare(context, caller, _find(context, caller, reference), request).report
+
+
+def upgrade_cluster(context: Context, caller: Caller, reference: str, request: UpgradeRequest) -> Operation:
+    """A request for the upgrade that is under way joins it."""
+    cluster = _find(context, caller, reference)
+    with context.database.read() as tx:
+        template = context.find_usable_template(tx, caller, request.cluster_template)
+        if same := _under_way(tx, cluster, template, request):
+            return same
+    prepared = prepare(context, caller, cluster, request)
+    if prepared.report.obstacles and not request.force:
+        raise InvalidError(preflight.refusal(prepared.report))
+    with context.database.write() as tx:
+        current = context.find_again(tx, cluster)
+        changes.check_changeable(current)
+        if same := _under_way(tx, current, template, request):
+            return same
+        if _wishes(current) != _wishes(cluster) or tx.templates.find(template.uuid) != [prepared.template]:
+            raise ConflictError(f"The cluster {cluster.name}, or the template, has just been changed; ask again")
+        operation = intake.submit(
+            *(tx, context.queue, current, Action.UPGRADE, caller.user_id, f"Accepted an upgrade to {template.name}"),
+            groups=[current.group(move["group"]) for move in prepared.parameters["moves"]],
+            parameters={**prepared.parameters, "inspect": current.status.busy or cluster.status.busy},
+            minutes=request.timeout,
+        )
+        for words in (*prepared.report.obstacles, *prepared.report.warnings):
+            tx.operations.add_event(operation.uuid, f"Warning: {words}")
+        return operation
+
+
+def prepare(context: Context, caller: Caller, cluster: Cluster, request: UpgradeRequest) -> Prepared:
+    """The pre-flight. It raises for what no force can allow."""
+    driver = context.driver_for(caller, cluster.driver)
+    with context.database.read() as tx:
+        template = context.find_usable_template(tx, caller, request.cluster_template)
+        changes.check_changeable(cluster := context.find_again(tx, cluster))
+        target = replace(context.target(tx, cluster), batch_size=request.max_batch_size)
+        failed = _failed_upgrade(tx, cluster)
+        with_addons = {uuid for uuid in (template.uuid, cluster.cluster_template_id) if tx.templates.has_addons(uuid)}
+    # After several tries, the way back still leads to where the first began.
+    origins = failed.parameters["origins"] if failed else sorted({item.template_id for item in cluster.nodegroups})
+    is_retry = bool(failed and failed.parameters["template"] == template.uuid and not failed.parameters["goes_back"])
+    goes_back = failed is not None and template.uuid in origins and not is_retry
+    moves = upgrade.moves(cluster, target.templates, template, request.nodegroup)[:: -1 if goes_back else 1]
+    report, left_broken = preflight.check(
+        *(driver, target, moves, template),
+        goes_back=goes_back,
+        follows_failure=failed is not None,
+        only_versions=cluster.status.busy,
+    )
+    upgraded = reduce(rollout.retargeted, moves, cluster)
+    driver.check_cluster(
+        replace(target, cluster=upgraded, templates={**target.templates, template.uuid: template}), caller
+    )
+
+    is_whole, has_own = request.nodegroup is None, driver.addon_manifest(target) is not None
+    if is_whole and template.uuid in with_addons:
+        report = replace(report, steps=[*report.steps, f"Apply the add-ons of {template.name}"])
+    shared = {"batch_size": request.max_batch_size, "force": request.force, "templates": [template.uuid, *origins]}
+    parameters = shared | {
+        "template": template.uuid,
+        "nodegroup": request.nodegroup and moves[0].group,
+        "origins": origins,
+        "moves": [asdict(move) for move in moves],
+        "replace": left_broken,
+        "goes_back": goes_back,
+        "manifests": is_whole and (has_own or template.uuid in with_addons),
+    }
+    if request.rollback:
+        parameters["way_back"] = shared | {
+            "template": cluster.cluster_template_id,
+            "moves": [asdict(move) for move in upgrade.undoing(cluster, moves)],
+            "goes_back": True,
+            "manifests": is_whole and cluster.cluster_template_id in with_addons,
+        }
+    return Prepared(cluster, template, report, parameters)
+
+
+def _find(context: Context, caller: Caller, reference: str) -> Cluster:
+    cluster = changing.find(context, caller, reference, "cluster:upgrade", "cluster:upgrade_all_projects")
+    context.driver_for(caller, cluster.driver)
+    return cluster
+
+
+def _under_way(tx: Transaction, cluster: Cluster, template: Template, request: UpgradeRequest) -> Operation | None:
+    """Two upgrades do not queue: the second could only be checked once the first has ended."""
+    for operation in tx.operations.unfinished(cluster.uuid):
+        if agenda.stored_moves(operation.parameters) and not operation.superseded:
+            wish = (Action.UPGRADE, template.uuid, request.nodegroup and cluster.group(request.nodegroup).uuid, False)
+            has = operation.parameters
+            if wish == (operation.action, has["template"], has.get("nodegroup"), operation.cancel_requested):
+                return operation
+            raise ConflictError(
+                f"The cluster {cluster.name} has another {operation.action} under way; wait for the operation "
+                f"{operation.uuid}, or cancel it"
+            )
+    return None
+
+
+def _failed_upgrade(tx: Transaction, cluster: Cluster) -> Operation | None:
+    upgrades = (item for item in tx.operations.newest(cluster.uuid, 1000) if item.action is Action.UPGRADE)
+    last = next(upgrades, None) if cluster.status.failed else None
+    return last if last and last.state is not State.SUCCEEDED else None
+
+
+def _wishes(cluster: Cluster) -> list[tuple[str, str, bool]]:
+    return [(group.uuid, group.template_id, group.status.deleting) for group in cluster.nodegroups]
