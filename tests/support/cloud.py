@@ -1,4 +1,4 @@
-"""A stand-in for the look-ups that the drivers make in Glance, Nova and Neutron, listed in a real Keystone."""
+"""A stand-in for the look-ups that the drivers make in Glance, Nova, Neutron and Octavia, listed in Keystone."""
 
 import json
 import threading
@@ -13,7 +13,7 @@ from moorage.auth.keystone import Keystone
 from tests.support.keystone import PASSWORD
 
 PUBLIC_KEY = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAA tests"
-_VERSIONS = {"image": "v2", "compute": "v2.1", "network": "v2.0"}
+_VERSIONS = {"image": "v2", "compute": "v2.1", "network": "v2.0", "load-balancer": "v2"}
 
 
 def id_of(name):
@@ -25,7 +25,7 @@ class Cloud:
 
     def __init__(self, keystone, folder):
         self.keystone, self.failure = keystone, None
-        self.images = []
+        self.images, self.floatingips, self.loadbalancers = [], [], []
         for version in ("1.32.8", "1.33.4", "1.34.3"):
             self.add_image(f"ubuntu-{version[:4]}", os_distro="ubuntu", kube_version=f"v{version}")
         for system in ("flatcar", "fedora-coreos"):
@@ -75,8 +75,8 @@ class Cloud:
         self.keystone.add_user(name, self.keystone.make("project", name=name), "member")
         return self.caller(name, name)
 
-    def answer(self, base, path, query, token):
-        service, *rest = path.strip("/").split("/")
+    def answer(self, method, base, path, query, token):
+        service, *rest = path.replace("/lbaas/", "/").strip("/").split("/")
         version = {"id": _VERSIONS[service], "status": "CURRENT"}
         version["links"] = [{"rel": "self", "href": f"{base}/{service}/{version['id']}/"}]
         if service == "compute":
@@ -87,6 +87,9 @@ class Cloud:
             return self.failure or 401, {"error": {"message": "the stand-in refuses"}}
         kind = rest[1].removeprefix("os-")
         items = getattr(self, kind)
+        if method == "DELETE":
+            items[:] = [item for item in items if item["id"] != rest[2]]
+            return 200, {}
         if rest[2:] not in ([], ["detail"]):
             return next(((200, item) for item in items if item["id"] == rest[2]), (404, {"message": "not found"}))
         wanted = {key: value for key, value in query.items() if key in ("id", "name", "router:external")}
@@ -100,11 +103,16 @@ def running(keystone, folder):
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
             url = urlsplit(self.path)
-            status, body = cloud.answer(base, url.path, dict(parse_qsl(url.query)), self.headers["X-Auth-Token"])
+            status, body = cloud.answer(
+                self.command, base, url.path, dict(parse_qsl(url.query)), self.headers["X-Auth-Token"]
+            )
             self.send_response(status)
             self.send_header("Content-Type", "application/json")
             self.end_headers()
             self.wfile.write(json.dumps(body).encode())
+
+        def do_DELETE(self):
+            self.do_GET()
 
         def log_message(self, *_):
             pass

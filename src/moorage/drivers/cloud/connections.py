@@ -81,6 +81,18 @@ class Cloud:
         with self._connection(self._own_logins[trust_id]) as connection:
             yield connection
 
+    @contextmanager
+    def as_credential(self, credential_id: str, secret: str) -> Iterator[Connection]:
+        """With an application credential."""
+        self._require_setup()
+        from keystoneauth1.identity import v3
+
+        login = v3.ApplicationCredential(
+            str(self.auth_url), application_credential_id=credential_id, application_credential_secret=secret
+        )
+        with self._connection(login) as connection:
+            yield connection
+
     def forget_trust(self, trust_id: str) -> None:
         self._own_logins.pop(trust_id, None)
 

@@ -1,5 +1,18 @@
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
+
+from moorage.tools.setting_types import FullPath
 
 
 class ClusterApiSettings(BaseModel):
     """Part of the server's settings."""
+
+    cluster_api_kubeconfig: FullPath | None = Field(
+        None, description="The management cluster: the current context of this kubeconfig"
+    )
+    cluster_api_addons: FullPath | None = Field(
+        None, description="An Armada manifest to replace the default network plug-in, cloud controller and CSI driver"
+    )
+    cluster_api_reach_clusters: bool = Field(
+        True,
+        description="Whether Moorage can reach the clusters' own APIs. If not, add-ons are the operator's to install",
+    )

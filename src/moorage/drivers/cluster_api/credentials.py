@@ -1,0 +1,64 @@
+"""A cluster's application credential, and what the cluster has made with it that Cluster API knows nothing of."""
+
+import secrets
+
+from moorage.drivers.cloud.connections import Cloud, CloudError
+from moorage.model.cluster import Cluster
+from moorage.model.credentials import Credential
+from moorage.model.errors import ForbiddenError, UnavailableError
+from moorage.model.identity import Caller
+
+# Whoever administers a cluster can read its credential.
+_WITHHELD_ROLES = {"admin", "manager", "service"}
+
+
+def issue(cloud: Cloud, cluster: Cluster, caller: Caller) -> Credential:
+    with cloud.as_caller(caller) as connection:
+        roles = connection.session.auth.get_access(connection.session).role_names
+        kept = [{"name": name} for name in roles if name.lower() not in _WITHHELD_ROLES]
+        if not kept:  # Keystone reads an empty list as all of them.
+            raise ForbiddenError("A cluster gets none of the roles admin, manager and service; you need member too")
+        wish = {
+            "name": f"moorage-{cluster.uuid}-{secrets.token_hex(4)}",
+            "description": f"For the Kubernetes cluster {cluster.name}",
+            "roles": kept,
+        }
+        url = f"{cloud.auth_url}/users/{caller.user_id}/application_credentials"
+        reply = connection.session.post(url, json={"application_credential": wish}, raise_exc=False)
+    if reply.status_code == 403:
+        raise ForbiddenError(
+            "Keystone does not let this token make the cluster's application credential; "
+            "log in with a password, or with an unrestricted application credential"
+        )
+    if not reply.ok:
+        raise UnavailableError(f"Keystone answered {reply.status_code} when asked for an application credential")
+    made = reply.json()["application_credential"]
+    return Credential(id=made["id"], user_id=caller.user_id, secret=made["secret"])
+
+
+def revoke(cloud: Cloud, credential: Credential) -> None:
+    """As Moorage itself: a restricted credential cannot delete itself, and its user may have gone."""
+    try:
+        with cloud.as_service() as connection:
+            connection.session.delete(
+                f"{cloud.auth_url}/users/{credential.user_id}/application_credentials/{credential.id}"
+            )
+    except CloudError as error:
+        if error.status != 404:
+            raise
+
+
+def remove_load_balancers(cloud: Cloud, cluster: Cluster, credential: Credential) -> None:
+    """Those of its Services, which would outlive it and keep its network from being deleted."""
+    ending = f" from cluster {cluster.uuid}"
+    with cloud.as_credential(credential.id, credential.secret) as connection:
+        if not connection.has_service("load-balancer"):
+            return
+        for address in connection.network.ips():
+            if (address.description or "").endswith(ending):
+                connection.network.delete_ip(address)
+        for balancer in connection.load_balancer.load_balancers():
+            if (balancer.description or "").endswith(ending) and balancer.provisioning_status != "PENDING_DELETE":
+                if balancer.provisioning_status.startswith("PENDING"):
+                    raise UnavailableError(f"The load balancer {balancer.id} is {balancer.provisioning_status}")
+                connection.load_balancer.delete_load_balancer(balancer, cascade=True)

@@ -1,0 +1,260 @@
+"""The Cluster API driver. It keeps no state of its own: all that it knows is in the management cluster."""
+
+import json
+import logging
+import re
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from moorage.drivers.cloud.connections import Cloud, CloudError
+from moorage.drivers.cloud.lookups import Lookups
+from moorage.drivers.cluster_api import (
+    addons,
+    credentials,
+    facts,
+    groups,
+    infrastructure,
+    names,
+    options,
+    rollout,
+    status,
+)
+from moorage.drivers.cluster_api.facts import Finder, Site
+from moorage.drivers.cluster_api.groups import Blueprint
+from moorage.drivers.cluster_api.link import Objects, is_deleting
+from moorage.drivers.cluster_api.management import Management
+from moorage.drivers.contract import (
+    Caller,
+    Capability,
+    Cluster,
+    ClusterType,
+    Credential,
+    Driver,
+    DriverContext,
+    Finding,
+    Image,
+    MoorageError,
+    NodeGroup,
+    Observation,
+    Target,
+    TemplateSpec,
+    UnavailableError,
+)
+from moorage.kube.objects import Object, dig
+
+log = logging.getLogger(__name__)
+_MASK = "***"
+
+
+class ClusterApiDriver(Driver):
+    provides = (ClusterType("vm", "ubuntu", "kubernetes"), ClusterType("vm", "flatcar", "kubernetes"))
+    capabilities = frozenset({Capability.CONTROLLERS})
+    observe_every_seconds = 10.0  # The watches wake it.
+
+    def __init__(self, context: DriverContext) -> None:
+        super().__init__(context)
+        self.management = Management(context.options.get("kubeconfig"))
+        self._cloud = Cloud(context.options)
+        self._finder = Finder(self._cloud)
+        self._manifest: Path = context.options.get("addons") or addons.DEFAULT_MANIFEST
+        self._reaches: bool = context.options.get("reach_clusters", True)
+
+    def describe_image(self, image_id: str, labels: Mapping[str, str], caller: Caller) -> Image:
+        with self._cloud.as_caller(caller) as connection:
+            image = Lookups(connection).image(image_id)
+        return Image(image.system(), image.version(labels))
+
+    def check_template(self, template: TemplateSpec, caller: Caller) -> None:
+        options.check_template(template)
+        with self._cloud.as_caller(caller) as connection:
+            facts.check_template(template, Lookups(connection))
+
+    def check_cluster(self, target: Target, caller: Caller) -> None:
+        cluster, wishes = target.cluster, options.network(target.cluster, target.template)
+        objects = self.management.objects(cluster)
+        if secret := objects.get("Secret", names.of_cloud_secret(cluster)):
+            facts.check_unchanged(Site(**facts.recorded(secret)), wishes)
+        rollout.check_chosen_masters(objects, cluster.masters)
+        unmade = []
+        for group in cluster.nodegroups:
+            if not group.status.deleting:
+                options.check_group(target.template_of(group), group)
+                if not objects.get("OpenStackMachineTemplate", model := self._model(target, group)):
+                    unmade.append((group, model))
+        # Only its creator can see its keypair.
+        self._finder.check(target, caller, unmade, site=not secret and caller.user_id == cluster.user_id)
+
+    def observe(self, target: Target) -> Observation:
+        cluster = target.cluster
+        objects = self.management.objects(cluster)
+        if not objects and cluster.status.deleting:
+            self._confirm_gone(cluster)
+        return status.observe(objects, cluster, has_kubernetes=self._reaches)
+
+    def on_change(self, cluster: Cluster, wake: Callable[[], None]) -> Callable[[], None]:
+        return self.management.listen(cluster, wake)
+
+    def ensure_infrastructure(self, target: Target) -> None:
+        cluster, objects = target.cluster, self.management.objects(target.cluster)
+        wanted = self._shared(target, self._finder.site(target, objects), self._credential(target))
+        if not objects:
+            self.management.ensure_namespace(names.namespace(cluster))
+        for item in wanted:
+            live = objects.get(item["kind"], item["metadata"]["name"])
+            if item["kind"] == "OpenStackCluster" and live:
+                # The provider lets little else change.
+                zones = {"controlPlaneAvailabilityZones": item["spec"].get("controlPlaneAvailabilityZones")}
+                if any(live["spec"].get(key) != value for key, value in zones.items()):
+                    self.management.patch(live, {"spec": zones})
+            else:
+                self.management.apply(item, live)
+
+    def ensure_nodegroup(self, target: Target, group: NodeGroup) -> None:
+        objects = self.management.objects(target.cluster)
+        rollout.ensure(self.management, objects, self._blueprint(target, group, objects))
+
+    def delete_machine(self, target: Target, group: NodeGroup, name: str) -> None:
+        for member in status.members(self.management.objects(target.cluster), group):
+            if member.name == name:
+                self.management.delete(member.machine)
+
+    def delete_nodegroup(self, target: Target, group: NodeGroup) -> None:
+        if group.is_master or target.cluster.status.deleting:
+            # Cluster API skips the drains only if the Cluster itself is going, and a budget could block them for good.
+            self.delete_infrastructure(target)
+        else:
+            rollout.delete(self.management, self.management.objects(target.cluster), group)
+
+    def delete_infrastructure(self, target: Target) -> None:
+        """Each call takes it as far as it can go now. The provider needs the cloud's Secret to the last."""
+        cluster, objects = target.cluster, self.management.objects(target.cluster)
+        rollout.pause(self.management, status.owner(objects, cluster, cluster.masters), paused=False)
+        for item in objects.all("Cluster"):
+            self.management.delete(item)
+        if objects.all("Machine"):
+            return
+        secret = objects.get("Secret", names.of_cloud_secret(cluster))
+        if secret and not dig(secret, "metadata", "annotations", status.SWEPT):
+            self._remove_load_balancers(target)
+            self.management.patch(secret, {"metadata": {"annotations": {status.SWEPT: "true"}}})
+        # Without a Cluster, which a crash can leave unwritten, no controller deletes the rest.
+        for kinds in (("Cluster",), ("OpenStackCluster",), ()):
+            for item in self.management.objects(cluster).all(*kinds):
+                self.management.delete(item)
+            if self.management.objects(cluster).all(*kinds):
+                return
+
+    def hold(self, target: Target, *, held: bool) -> None:
+        rollout.hold(self.management, self.management.objects(target.cluster), target.cluster, held=held)
+
+    def addons(self, target: Target) -> Sequence[Mapping[str, Any]]:
+        secret = self.management.objects(target.cluster).get("Secret", names.of_cloud_secret(target.cluster))
+        return [addons.cloud_config(secret)] if secret else []
+
+    def addon_manifest(self, target: Target) -> tuple[Path, Sequence[str]] | None:
+        return (self._manifest, addons.overrides(self._manifest, target)) if self._reaches else None
+
+    def render(self, target: Target) -> Sequence[Mapping[str, Any]]:
+        nothing = Objects({})
+        items = self._shared(target, self._finder.site(target, nothing), Credential(id=_MASK, user_id=_MASK))
+        for group in target.cluster.nodegroups:
+            items += self._blueprint(target, group, nothing).as_new()
+        masked = [{**item, "data": dict.fromkeys(item["data"], _MASK)} if "data" in item else item for item in items]
+        # A proxy's address may hold a password.
+        return list(json.loads(re.sub(r"(://[^/:@\s\"]*:)[^/\s\"]*@", rf"\1{_MASK}@", json.dumps(masked))))
+
+    def issue_credential(self, cluster: Cluster, caller: Caller) -> Credential:
+        return credentials.issue(self._cloud, cluster, caller)
+
+    def rotate_credential(self, target: Target) -> None:
+        cluster, credential = target.cluster, self._credential(target)
+        objects = self.management.objects(cluster)
+        if not (live := objects.get("Secret", names.of_cloud_secret(cluster))):
+            return
+        secret = self._cloud_secret(cluster, Site(**facts.recorded(live)), credential)
+        self.management.apply(secret, live)
+        whole = objects.get("Cluster", names.of_cluster(cluster))
+        started = dig(whole, "status", "initialization", "controlPlaneInitialized") and not is_deleting(whole)
+        if self._reaches and started and (address := status.api_address(objects, cluster)):
+            addons.renew(target, address, addons.cloud_config(secret), credential.id)
+
+    def revoke_credential(self, credential: Credential) -> None:
+        credentials.revoke(self._cloud, credential)
+
+    def diagnose(self) -> Sequence[Finding]:
+        def management() -> str:
+            if denied := self.management.denied():
+                raise MoorageError(f"The user of cluster_api_kubeconfig may not {', '.join(denied)}")
+            return f"It has Cluster API v1beta2 and {self.management.provider_version()}"
+
+        def account() -> str:
+            with self._cloud.as_service() as connection:
+                roles = connection.session.auth.get_access(connection.session).role_names
+            if "admin" not in roles:
+                raise MoorageError("Moorage's account lacks the role admin, so it cannot delete clusters' credentials")
+            return f"Moorage can log in to {self._cloud.account}"
+
+        def manifest() -> str:
+            addons.read(self._manifest)
+            return str(self._manifest) if self._reaches else "Moorage installs none, since it cannot reach the clusters"
+
+        findings = []
+        for subject, check in (("management cluster", management), ("cloud", account), ("add-ons", manifest)):
+            try:
+                findings.append(Finding(subject, "ok", check()))
+            except MoorageError as error:
+                findings.append(Finding(subject, "problem", str(error)))
+        return findings
+
+    def _model(self, target: Target, group: NodeGroup) -> str:
+        return groups.model_name(target, group, labels_in_place=self._reaches)
+
+    def _blueprint(self, target: Target, group: NodeGroup, objects: Objects) -> Blueprint:
+        model = self._model(target, group)
+        return Blueprint(
+            target=target,
+            group=group,
+            model=model,
+            site=self._finder.site(target, objects),
+            server=self._finder.server(target, group, model, objects),
+            provider_version=self.management.provider_version(),
+        )
+
+    def _shared(self, target: Target, site: Site, credential: Credential) -> list[Object]:
+        """The Cluster comes last: no controller acts until it exists."""
+        cluster = target.cluster
+        return [
+            self._cloud_secret(cluster, site, credential),
+            *infrastructure.key_secrets(cluster, target.keys),
+            infrastructure.openstack_cluster(cluster, site, self.management.provider_version()),
+            infrastructure.cluster_object(cluster, site),
+        ]
+
+    def _cloud_secret(self, cluster: Cluster, site: Site, credential: Credential) -> Object:
+        return infrastructure.cloud_secret(cluster, site, credential, self._cloud.region, self._cloud.authorities())
+
+    def _credential(self, target: Target) -> Credential:
+        if target.credential is None:
+            raise MoorageError("The cluster has no credential for its cloud; rotate its credential to give it one")
+        return target.credential
+
+    def _remove_load_balancers(self, target: Target) -> None:
+        try:
+            credentials.remove_load_balancers(self._cloud, target.cluster, self._credential(target))
+        except CloudError as error:
+            # If any is left on the cluster's network, the provider says so.
+            log.warning("Cannot remove the load balancers of the cluster %s: %s", target.cluster.uuid, error)
+
+    def _confirm_gone(self, cluster: Cluster) -> None:
+        """A watch can lag, and a kubeconfig can name the wrong cluster. Neither may pass for a finished delete."""
+        namespace = names.namespace(cluster)
+        if self.management.fetch("Secret", namespace, names.of_cloud_secret(cluster)) or self.management.fetch(
+            "Cluster", namespace, names.of_cluster(cluster)
+        ):
+            raise UnavailableError("The management cluster has objects that its watches have yet to show")
+        if cluster.stack_id and not self.management.fetch("Namespace", "", namespace):
+            raise MoorageError(
+                f"The management cluster has no namespace {namespace}, so it is not where this cluster was made; "
+                "see the setting cluster_api_kubeconfig. If the cluster has truly gone, create that namespace"
+            )

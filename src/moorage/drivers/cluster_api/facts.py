@@ -1,0 +1,170 @@
+"""What the cloud says about the names in a request. Objects hold IDs, since a name can come to mean something else.
+
+What has been found is kept in annotations of the objects that needed it, so nothing is looked up again for a cluster
+or a group that is already made: its image may be retired by then, and its keypair's owner gone.
+"""
+
+import json
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from moorage.drivers.cloud.connections import Cloud, Connection, public_identity
+from moorage.drivers.cloud.lookups import Lookups, check_fit
+from moorage.drivers.cluster_api import names, options
+from moorage.drivers.cluster_api.link import Objects
+from moorage.drivers.contract import Caller, Target, TemplateSpec
+from moorage.kube.objects import Object, dig
+from moorage.model.cluster import NodeGroup
+from moorage.model.errors import InvalidError, MoorageError
+
+_ANNOTATION = "moorage/facts"
+_MOST_REMEMBERED = 2000
+_KUBEADM_CPUS, _KUBEADM_RAM_MB = 2, 1700
+
+
+@dataclass(frozen=True, kw_only=True)
+class Site:
+    """Where a cluster stands."""
+
+    auth_url: str
+    external_network_id: str
+    network_id: str | None
+    subnet_id: str | None
+    node_range: str
+    public_key: str | None
+    wishes: Mapping[str, Any]
+    """The options.Network that it was made with."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Server:
+    """What a group's machines are made of."""
+
+    image_id: str
+    system: str
+    flavor_id: str
+    cpus: int
+    ram_mb: int
+
+
+class Finder:
+    def __init__(self, cloud: Cloud) -> None:
+        self._cloud = cloud
+        # What a request's check has found, for the operation that follows it. By the name of the object it is for.
+        self._checked: dict[str, Site | Server] = {}
+
+    def check(self, target: Target, caller: Caller, groups: Sequence[tuple[NodeGroup, str]], *, site: bool) -> None:
+        """Each group comes with the name of its machine template."""
+        if not (site or groups):
+            return
+        with self._cloud.as_caller(caller) as connection:
+            find = Lookups(connection)
+            for group, model in groups:
+                self._checked[model] = _find_server(target, group, find)
+            if site:
+                self._checked[names.of_cloud_secret(target.cluster)] = _find_site(target, connection, find)
+        for name in list(self._checked)[:-_MOST_REMEMBERED]:
+            self._checked.pop(name, None)
+
+    def site(self, target: Target, objects: Objects) -> Site:
+        name = names.of_cloud_secret(target.cluster)
+        if secret := objects.get("Secret", name):
+            return Site(**recorded(secret))
+        if isinstance(found := self._checked.get(name), Site):
+            return found
+        with self._connection(target) as connection:
+            return _find_site(target, connection, Lookups(connection))
+
+    def server(self, target: Target, group: NodeGroup, model: str, objects: Objects) -> Server:
+        if template := objects.get("OpenStackMachineTemplate", model):
+            return Server(**recorded(template))
+        if isinstance(found := self._checked.get(model), Server):
+            return found
+        with self._connection(target) as connection:
+            return _find_server(target, group, Lookups(connection))
+
+    def _connection(self, target: Target) -> AbstractContextManager[Connection]:
+        credential = target.credential
+        return self._cloud.as_credential(credential.id, credential.secret) if credential else self._cloud.as_service()
+
+
+def check_template(template: TemplateSpec, find: Lookups) -> None:
+    image = find.image(template.image_id)
+    if not image.version(template.labels):
+        raise InvalidError(options.NO_VERSION.format(template.image_id))
+    for flavor in filter(None, (template.flavor_id, template.master_flavor_id)):
+        find.flavor(flavor)
+    if template.keypair_id:
+        _ssh_key(template.keypair_id, find)
+    if template.external_network_id:
+        find.external_network(template.external_network_id)
+    network = find.network(template.fixed_network) if template.fixed_network else None
+    if template.fixed_subnet:
+        find.subnet(template.fixed_subnet, network)
+
+
+def _find_site(target: Target, connection: Connection, find: Lookups) -> Site:
+    cluster, wishes = target.cluster, options.network(target.cluster, target.template)
+    network = find.network(cluster.fixed_network) if cluster.fixed_network else None
+    subnet = find.subnet(cluster.fixed_subnet, network) if cluster.fixed_subnet else None
+    if subnet:
+        ranges = {"the pods' range": wishes.pod_range, "service_cluster_ip_range": wishes.service_cluster_ip_range}
+        options.check_apart({"The fixed_subnet": subnet.cidr, **ranges})
+    return Site(
+        auth_url=public_identity(connection),
+        external_network_id=find.external_network(wishes.external_network_id).id,
+        network_id=subnet.network_id if subnet else network.id if network else None,
+        subnet_id=subnet.id if subnet else None,
+        node_range=subnet.cidr if subnet else "" if network else wishes.fixed_subnet_cidr,
+        public_key=_ssh_key(cluster.keypair, find) if cluster.keypair else None,
+        wishes=asdict(wishes),
+    )
+
+
+def _find_server(target: Target, group: NodeGroup, find: Lookups) -> Server:
+    if not group.flavor_id:
+        field = "master_flavor_id" if group.is_master else "flavor_id"
+        raise InvalidError(f"The node group {group.name} has no flavor; give the cluster or its template a {field}")
+    image, flavor = find.image(group.image_id), find.flavor(group.flavor_id)
+    if image.system() not in ("ubuntu", "flatcar"):
+        raise InvalidError(f"The image {group.image_id} holds {image.os}; this driver boots ubuntu and flatcar")
+    check_fit(image, flavor, options.node(target.template_of(group), group.labels).boot_volume_gb)
+    if group.is_master and (flavor.cpus < _KUBEADM_CPUS or flavor.ram_mb < _KUBEADM_RAM_MB):
+        raise InvalidError(
+            f"kubeadm needs {_KUBEADM_CPUS} CPUs and {_KUBEADM_RAM_MB} MB for a master, "
+            f"and the flavor {flavor.name} has {flavor.cpus} and {flavor.ram_mb}; choose a larger one"
+        )
+    return Server(image_id=image.id, system=image.system(), flavor_id=flavor.id, cpus=flavor.cpus, ram_mb=flavor.ram_mb)
+
+
+def _ssh_key(keypair: str, find: Lookups) -> str:
+    """Without its comment, which is free text."""
+    words = find.keypair(keypair).split()[:2]
+    if len(words) < 2 or not words[0].startswith(("ssh-", "ecdsa-", "sk-")) or "{" in "".join(words):
+        raise InvalidError(f"The keypair {keypair} is not an SSH key; choose one of the type ssh")
+    return " ".join(words)
+
+
+def check_unchanged(site: Site, wishes: options.Network) -> None:
+    for name, wanted in asdict(wishes).items():
+        if site.wishes.get(name, wanted) != wanted:
+            label = options.POD_RANGE_LABELS[wishes.network_driver] if name == "pod_range" else name
+            raise InvalidError(
+                f"The {label} cannot change once the cluster is made; keep it at {json.dumps(site.wishes[name])}"
+            )
+
+
+def as_annotation(facts: Site | Server) -> dict[str, str]:
+    return {_ANNOTATION: json.dumps(asdict(facts), sort_keys=True)}
+
+
+def recorded(item: Object) -> dict[str, Any]:
+    try:
+        return dict(json.loads(dig(item, "metadata", "annotations", _ANNOTATION)))
+    except (TypeError, ValueError):
+        raise MoorageError(
+            f"The {item['kind']} {item['metadata']['name']} in the management cluster has lost its annotation "
+            f"{_ANNOTATION}; put it back from a backup"
+        ) from None

@@ -1,0 +1,226 @@
+"""What a cluster's fields and labels ask for, read and checked.
+
+Some of it ends up in a node's boot data, which cloud-init reads as a Jinja template and a shell then acts on. So text
+is let through only if it has no character that means something to either.
+"""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from ipaddress import IPv4Network, ip_address, ip_network
+from itertools import combinations
+
+from moorage.model.cluster import Cluster, NodeGroup
+from moorage.model.errors import InvalidError
+from moorage.model.labels import Labels, whole_number
+from moorage.model.template import TemplateSpec
+
+POD_RANGE_LABELS = {"flannel": "flannel_network_cidr", "calico": "calico_ipv4pool", "cilium": "cilium_ipv4pool"}
+NO_VERSION = "The image {} does not say which Kubernetes it holds; set its property kube_version, or the label kube_tag"
+_OIDC = ("issuer_url", "client_id", "username_claim", "username_prefix", "groups_claim", "groups_prefix")
+_NODE_LABELS = ("availability_zone", "boot_volume_size", "boot_volume_type", "docker_volume_type")
+_MASTER_LABELS = (
+    "etcd_volume_size",
+    "etcd_volume_type",
+    "api_server_cert_sans",
+    "container_infra_prefix",
+    *(f"oidc_{name}" for name in _OIDC),
+)
+_NOT_OFFERED = ("monitoring_enabled", "kube_dashboard_enabled", "audit_log_enabled")
+_ALGORITHMS = ("ROUND_ROBIN", "LEAST_CONNECTIONS", "SOURCE_IP", "SOURCE_IP_PORT")
+_PLAIN = re.compile(r"[A-Za-z0-9_.,:/@%+=*~\[\]-]{1,1000}")
+_HOST = re.compile(r"[A-Za-z0-9][A-Za-z0-9.-]{0,252}(:[0-9]{1,5})?")
+_MOST_GB = 1_000_000
+
+
+@dataclass(frozen=True, kw_only=True)
+class Network:
+    """Cluster API cannot change any of it once the cluster is made."""
+
+    network_driver: str
+    pod_range: str
+    service_cluster_ip_range: str
+    dns_cluster_domain: str
+    fixed_subnet_cidr: str
+    dns_nameserver: list[str]
+    apiserver_port: int
+    external_network_id: str | None
+    master_lb_floating_ip_enabled: bool
+    api_master_lb_allowed_cidrs: list[str]
+    octavia_provider: str | None
+    octavia_lb_algorithm: str
+    octavia_lb_healthcheck: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class Node:
+    zone: str | None
+    boot_volume_gb: int
+    boot_volume_type: str | None
+    container_volume_type: str | None
+    etcd_volume_gb: int
+    etcd_volume_type: str | None
+    image_repository: str | None
+    certificate_names: list[str]
+    api_server_flags: Mapping[str, str]
+    proxies: Mapping[str, str]
+    insecure_registry: str | None
+    heals: bool
+
+
+def check_template(template: TemplateSpec) -> None:
+    if template.tls_disabled:
+        raise InvalidError("kubeadm makes no cluster without TLS; leave tls_disabled off")
+    if template.registry_enabled:
+        raise InvalidError("This driver runs no registry; leave registry_enabled off, and see insecure_registry")
+    if template.volume_driver not in (None, "", "cinder"):
+        raise InvalidError(f"This driver's only volume_driver is cinder, not {template.volume_driver!r}")
+    _network(template, template.labels, floating=True, own_subnet=not (template.fixed_network or template.fixed_subnet))
+    node(template, template.labels)
+
+
+def network(cluster: Cluster, template: TemplateSpec) -> Network:
+    own_subnet = not (cluster.fixed_network or cluster.fixed_subnet)
+    found = _network(template, cluster.labels, floating=cluster.floating_ip_enabled, own_subnet=own_subnet)
+    if not cluster.master_lb_enabled and not found.master_lb_floating_ip_enabled:
+        raise InvalidError(
+            "The API needs an address that outlives its masters: turn on master_lb_enabled or floating_ip_enabled"
+        )
+    if not cluster.master_lb_enabled and found.api_master_lb_allowed_cidrs:
+        raise InvalidError("The label api_master_lb_allowed_cidrs needs master_lb_enabled")
+    return found
+
+
+def node(template: TemplateSpec, labels: Labels) -> Node:
+    for key in _NOT_OFFERED:
+        if flag(labels, key, default=False):
+            raise InvalidError(f"This driver does not offer the label {key}; remove it, or set it to false")
+    flag(labels, "auto_scaling_enabled", default=False)
+    flag(labels, "cinder_csi_enabled", default=True)
+    oidc = {f"oidc-{name.replace('_', '-')}": text for name in _OIDC if (text := _text(labels, f"oidc_{name}"))}
+    if oidc and not (oidc.get("oidc-issuer-url", "").startswith("https://") and "oidc-client-id" in oidc):
+        raise InvalidError("The oidc_ labels need both an oidc_issuer_url that starts with https:// and oidc_client_id")
+    registry = (template.insecure_registry or "").removeprefix("http://").removeprefix("https://").rstrip("/")
+    if registry and not _HOST.fullmatch(registry):
+        raise InvalidError(f"The insecure_registry must be HOST or HOST:PORT, not {template.insecure_registry!r}")
+    fields = {name: getattr(template, name) or "" for name in ("http_proxy", "https_proxy", "no_proxy")}
+    fields["no_proxy"] = ",".join(_split(fields["no_proxy"]))
+    return Node(
+        zone=labels.get("availability_zone") or None,
+        boot_volume_gb=_size(labels, "boot_volume_size"),
+        boot_volume_type=labels.get("boot_volume_type") or None,
+        container_volume_type=labels.get("docker_volume_type") or None,
+        etcd_volume_gb=_size(labels, "etcd_volume_size"),
+        etcd_volume_type=labels.get("etcd_volume_type") or None,
+        image_repository=(_text(labels, "container_infra_prefix") or "").rstrip("/") or None,
+        certificate_names=[
+            _plain(name, "label api_server_cert_sans") for name in _split(labels.get("api_server_cert_sans"))
+        ],
+        api_server_flags=oidc,
+        proxies={name: _plain(text, name) for name, text in fields.items() if text},
+        insecure_registry=registry or None,
+        heals=flag(labels, "auto_healing_enabled", default=False),
+    )
+
+
+def check_group(template: TemplateSpec, group: NodeGroup) -> None:
+    node(template, group.labels)
+    autoscaler_bounds(group)
+    if not group.wanted_version:
+        raise InvalidError(NO_VERSION.format(group.image_id))
+
+
+def shaping_labels(group: NodeGroup) -> dict[str, str]:
+    """Those that a machine cannot take on without being replaced."""
+    keys = (*_NODE_LABELS, *(_MASTER_LABELS if group.is_master else ()))
+    return {key: group.labels[key] for key in keys if group.labels.get(key)}
+
+
+def autoscaler_bounds(group: NodeGroup) -> tuple[int, int] | None:
+    """None unless an autoscaler sets the group's size, which takes an upper bound."""
+    if group.is_master or not flag(group.labels, "auto_scaling_enabled", default=False):
+        return None
+    most = group.max_node_count or whole_number(group.labels, "max_node_count")
+    if not most:
+        raise InvalidError(
+            f"The node group {group.name} has the label auto_scaling_enabled, so it needs a max_node_count, "
+            "as a field or as a label"
+        )
+    if most < group.min_node_count:
+        raise InvalidError(f"The label max_node_count, {most}, is below the min_node_count of {group.name}")
+    return group.min_node_count, most
+
+
+def flag(labels: Labels, key: str, *, default: bool) -> bool:
+    text = labels.get(key, "").strip().lower()
+    if text not in ("", "true", "false"):
+        raise InvalidError(f"The label {key} must be true or false, not {labels[key]!r}")
+    return text == "true" if text else default
+
+
+def check_apart(ranges: Mapping[str, str]) -> None:
+    for (first, one), (second, other) in combinations(ranges.items(), 2):
+        if ip_network(one).overlaps(ip_network(other)):
+            raise InvalidError(f"{first} ({one}) and {second} ({other}) overlap; choose another range for one")
+
+
+def _network(template: TemplateSpec, labels: Labels, *, floating: bool, own_subnet: bool) -> Network:
+    if template.network_driver not in POD_RANGE_LABELS:
+        raise InvalidError(
+            f"The network_driver must be one of {', '.join(POD_RANGE_LABELS)}, not {template.network_driver!r}"
+        )
+    pods = POD_RANGE_LABELS[template.network_driver]
+    defaults = {pods: "10.100.0.0/16", "service_cluster_ip_range": "10.254.0.0/16", "fixed_subnet_cidr": "10.0.0.0/24"}
+    ranges = {key: _range(key, labels.get(key) or default) for key, default in defaults.items()}
+    check_apart({key: text for key, text in ranges.items() if own_subnet or key != "fixed_subnet_cidr"})
+    provider = _text(labels, "octavia_provider")
+    algorithm = labels.get("octavia_lb_algorithm") or ("SOURCE_IP_PORT" if provider == "ovn" else "ROUND_ROBIN")
+    if algorithm not in _ALGORITHMS:
+        raise InvalidError(f"The label octavia_lb_algorithm must be one of {', '.join(_ALGORITHMS)}, not {algorithm!r}")
+    try:
+        resolvers = [str(ip_address(text)) for text in _split(template.dns_nameserver)]
+    except ValueError:
+        raise InvalidError(f"The dns_nameserver must be IP addresses, not {template.dns_nameserver!r}") from None
+    allowed = "api_master_lb_allowed_cidrs"
+    return Network(
+        network_driver=template.network_driver,
+        pod_range=ranges[pods],
+        service_cluster_ip_range=ranges["service_cluster_ip_range"],
+        dns_cluster_domain=_text(labels, "dns_cluster_domain") or "cluster.local",
+        fixed_subnet_cidr=ranges["fixed_subnet_cidr"],
+        dns_nameserver=resolvers,
+        apiserver_port=template.apiserver_port or 6443,
+        external_network_id=template.external_network_id,
+        master_lb_floating_ip_enabled=flag(labels, "master_lb_floating_ip_enabled", default=floating),
+        api_master_lb_allowed_cidrs=[_range(allowed, text) for text in _split(labels.get(allowed))],
+        octavia_provider=provider,
+        octavia_lb_algorithm=algorithm,
+        octavia_lb_healthcheck=flag(labels, "octavia_lb_healthcheck", default=True),
+    )
+
+
+def _range(key: str, text: str) -> str:
+    try:
+        return str(IPv4Network(text.strip()))
+    except ValueError:
+        raise InvalidError(f"The label {key} must be an IPv4 range such as 10.1.0.0/16, not {text!r}") from None
+
+
+def _size(labels: Labels, key: str) -> int:
+    if (size := whole_number(labels, key)) > _MOST_GB:
+        raise InvalidError(f"The label {key} is a size in GB, and {size} is too large")
+    return size
+
+
+def _split(text: str | None) -> list[str]:
+    return [item for item in re.split(r"[,;\s]+", text or "") if item]
+
+
+def _text(labels: Labels, key: str) -> str | None:
+    return _plain(labels[key], f"label {key}") if labels.get(key) else None
+
+
+def _plain(text: str, name: str) -> str:
+    if not _PLAIN.fullmatch(text):
+        raise InvalidError(f"The {name} may hold only letters, digits and _.,:/@%+=*~[]-, and at most 1000 of them")
+    return text

@@ -1,0 +1,143 @@
+"""Fields and labels reach objects that the real CRDs accept, for each version of the provider."""
+
+import base64
+import configparser
+import json
+
+import pytest
+import yaml
+
+from moorage.client import ApiError
+from moorage.kube.objects import dig
+from tests.support.cloud import PUBLIC_KEY, id_of
+
+LABELS = {
+    "availability_zone": "east",
+    "boot_volume_size": "30",
+    "boot_volume_type": "ssd",
+    "etcd_volume_size": "5",
+    "fixed_subnet_cidr": "10.9.0.0/24",
+    "calico_ipv4pool": "172.20.0.0/16",
+    "octavia_provider": "ovn",
+    "octavia_lb_healthcheck": "False",
+    "api_master_lb_allowed_cidrs": "192.0.2.0/24",
+    "oidc_issuer_url": "https://id.example.org",
+    "oidc_client_id": "kubernetes",
+    "auto_healing_enabled": "true",
+}
+FIELDS = {
+    "keypair_id": "default",
+    "external_network_id": "public",
+    "dns_nameserver": "192.0.2.1,192.0.2.2",
+    "network_driver": "calico",
+    "apiserver_port": 7443,
+    "docker_volume_size": 50,
+    "https_proxy": "http://joe:hunter%21@proxy.example.org:3128",
+    "insecure_registry": "registry.example.org:5000",
+}
+
+
+def decoded(secret):
+    return {name: base64.b64decode(text).decode() for name, text in secret["data"].items()}
+
+
+def test_every_field_takes_effect(site, provider):
+    template = site.template(labels=LABELS, **FIELDS)
+    cluster = site.create(template, master_count=3, node_count=2)
+    assert (cluster.status, cluster.coe_version, len(cluster.master_addresses)) == ("CREATE_COMPLETE", "v1.33.3", 3)
+
+    whole, network = site.one(cluster, "Cluster"), site.one(cluster, "OpenStackCluster")["spec"]
+    assert whole["metadata"]["namespace"] == f"moorage-{site.caller.project_id}"
+    assert whole["metadata"]["name"] == site.shown(cluster)["stack_id"]
+    assert whole["spec"]["clusterNetwork"]["pods"] == {"cidrBlocks": ["172.20.0.0/16"]}
+    assert network["externalNetwork"] == {"id": id_of("public")}
+    assert network["managedSubnets"] == [{"cidr": "10.9.0.0/24", "dnsNameservers": ["192.0.2.1", "192.0.2.2"]}]
+    balancer = network["apiServerLoadBalancer"] if provider == "v0.14" else network["apiServer"]["managedLoadBalancer"]
+    assert balancer == {"enabled": True, "provider": "ovn", "allowedCIDRs": ["192.0.2.0/24"]}
+    assert network["managedSecurityGroups"]["controlPlaneNodesSecurityGroupRules"][0]["portRangeMin"] == 7443
+
+    master = site.one(cluster, "OpenStackMachineTemplate", "master")["spec"]["template"]["spec"]
+    assert (master["image"]["id"], master.get("flavorID") or master["flavor"]["id"]) == (template.image_id, "3")
+    assert (master["rootVolume"]["sizeGiB"], master["rootVolume"]["type"]) == (30, "ssd")
+    assert [(item["name"], item["sizeGiB"]) for item in master["additionalBlockDevices"]] == [
+        ("containerd", 50),
+        ("etcd", 5),
+    ]
+    assert site.one(cluster, "MachineDeployment")["spec"]["template"]["spec"]["failureDomain"] == "east"
+    assert len(site.objects(cluster, "MachineHealthCheck")) == 2
+
+    boot = site.one(cluster, "KubeadmControlPlane")["spec"]["kubeadmConfigSpec"]
+    files = {item["path"]: item["content"] for item in boot["files"]}
+    assert "joe:hunter%%21@" in files["/etc/systemd/system/containerd.service.d/50-proxy.conf"]
+    assert "/etc/containerd/certs.d/registry.example.org:5000/hosts.toml" in files
+    assert "sh /etc/moorage/mount-volume 5 /var/lib/etcd" in boot["preKubeadmCommands"]
+    assert boot["users"][0]["sshAuthorizedKeys"] == [PUBLIC_KEY.removesuffix(" tests")]
+    assert {"name": "oidc-client-id", "value": "kubernetes"} in boot["clusterConfiguration"]["apiServer"]["extraArgs"]
+
+    settings = configparser.ConfigParser()
+    settings.read_string(decoded(site.one(cluster, "Secret", "-cloud"))["cloud.conf"])
+    assert (settings["LoadBalancer"]["lb-method"], settings["LoadBalancer"]["create-monitor"]) == (
+        '"SOURCE_IP_PORT"',
+        "false",
+    )
+    for purpose, authority in (("-ca", "kubernetes"), ("-etcd", "etcd"), ("-proxy", "front-proxy")):
+        (secret,) = [item for item in site.objects(cluster, "Secret") if item["metadata"]["name"].endswith(purpose)]
+        assert decoded(secret)["tls.crt"] == site.clusters.ca(cluster.uuid, authority)
+
+
+def test_flatcar_on_an_existing_network_without_a_floating_ip(site, provider):
+    template = site.template(system="flatcar", fixed_subnet="private-subnet", floating_ip_enabled=False)
+    cluster = site.create(template)
+    network = site.one(cluster, "OpenStackCluster")["spec"]
+    assert (network["network"], network["subnets"]) == ({"id": id_of("private")}, [{"id": id_of("private-subnet")}])
+    assert "managedSubnets" not in network
+    assert (
+        network["disableAPIServerFloatingIP"] if provider == "v0.14" else not network["apiServer"]["enableFloatingIP"]
+    )
+    boot = site.one(cluster, "KubeadmConfigTemplate")["spec"]["template"]["spec"]
+    assert boot["format"] == "ignition"
+    assert "{{" not in json.dumps(boot)
+
+
+def test_render_shows_what_a_create_writes_and_makes_nothing(site):
+    template = site.template(labels=LABELS, **FIELDS)
+    writes = site.controllers.server.writes()
+    text = site.cli("cluster", "render", "demo", "--template", template.name).stdout
+    assert site.controllers.server.writes() == writes
+    assert "hunter" not in text
+    documents = list(yaml.safe_load_all(text))
+    assert {value for item in documents for value in item.get("data", {}).values()} == {"***"}
+    written = site.objects(site.create(template))
+    ours = [item["kind"] for item in written if dig(item, "metadata", "annotations", "moorage/digest")]
+    assert sorted(ours) == sorted(item["kind"] for item in documents)
+
+
+@pytest.mark.parametrize("provider", ["v0.15"])
+def test_what_the_cloud_or_the_driver_cannot_do_is_refused_at_once(site):
+    for message, fields in {
+        "no flavor 'huge'": {"flavor_id": "huge"},
+        "no keypair 'lost'": {"keypair_id": "lost"},
+        "not external": {"external_network_id": "private"},
+        "flannel, calico, cilium": {"network_driver": "weave"},
+        "registry_enabled": {"registry_enabled": True},
+    }.items():
+        with pytest.raises(ApiError, match=message) as refusal:
+            site.template(**fields)
+        assert refusal.value.status == 400
+    with pytest.raises(ApiError, match="kube_version"):
+        site.client.templates.create("plain", image_id="ubuntu")
+
+    template, before = site.template(), site.clusters.list()
+    writes = site.controllers.server.writes()
+    for message, fields in {
+        "no network 'lost'": {"fixed_network": "lost"},
+        "m1.tiny has 1 GB": {"flavor_id": "m1.tiny"},
+        "kubeadm needs 2 CPUs": {"master_flavor_id": "m1.tiny", "labels": {"boot_volume_size": "20"}},
+        "overlap": {"fixed_subnet": "private-subnet", "labels": {"flannel_network_cidr": "192.168.0.0/16"}},
+        "outlives its masters": {"master_lb_enabled": False, "floating_ip_enabled": False},
+        "needs a max_node_count": {"labels": {"auto_scaling_enabled": "true"}},
+    }.items():
+        with pytest.raises(ApiError, match=message) as refusal:
+            site.create(template, **fields)
+        assert refusal.value.status == 400
+    assert (len(site.clusters.list()), site.controllers.server.writes()) == (len(before), writes)
