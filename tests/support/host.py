@@ -64,8 +64,12 @@ def power_off(cgroup):
     eventually(all_dead, "the cluster's processes to end")
 
 
+def pids_of(cgroup, name):
+    return [pid for pid in cgroup.pids() if is_alive(pid) and Path(f"/proc/{pid}/comm").read_text().strip() == name]
+
+
 def kill_program(cgroup, name):
-    (pid,) = [pid for pid in cgroup.pids() if is_alive(pid) and Path(f"/proc/{pid}/comm").read_text().strip() == name]
+    (pid,) = pids_of(cgroup, name)
     os.kill(pid, signal.SIGKILL)
 
 

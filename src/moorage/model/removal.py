@@ -10,12 +10,11 @@ from moorage.model.steps import Step, Wait
 
 def clear_the_dead(item: Roster, kube: KubeView | None, rolling: Rolling | None) -> Iterator[Step]:
     """Before any new machine starts: etcd takes no new member while one is dead."""
-    nodes = kube.nodes if kube else None
     for machine in item.leaving:
         if item.group.is_master:
-            others_alive = any(other.running for other in item.staying)
-            is_dead = not machine.running or (not is_healthy(machine, nodes) and _can_spare(item, machine, kube))
-            if is_dead and others_alive:
+            is_sick = machine.fault or (kube and _cannot_drain(machine, kube))
+            is_dead = not machine.running or (is_sick and _can_spare(item, machine, kube))
+            if is_dead and any(other.running for other in item.staying):
                 yield delete(item, machine, kube, rolling)
         elif not machine.running and (item.staying or not item.wanted or not machine.holds_volumes):
             yield delete(item, machine, kube, rolling)
