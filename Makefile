@@ -3,7 +3,7 @@ BIN := .venv/bin
 READY := .venv/.ready
 DEV_READY := .venv/.dev-ready
 
-.PHONY: test-upgrades test-capi test-heat
+.PHONY: test-upgrades test-capi test-heat test-swarm
 .PHONY: up down test check format bench test-lifecycle test-charts test-clients test-install test-cgroup2 lock
 
 up: $(READY) ## Set up, start the server, and make a cluster
@@ -29,6 +29,8 @@ bench: $(DEV_READY) ## The figures of docs/performance.md
 	$(BIN)/python -m bench.clusters
 	$(BIN)/python -m bench.api
 	$(BIN)/python -m bench.charts
+	$(BIN)/python -m bench.upgrades
+	$(BIN)/python -m bench.capi
 
 test-lifecycle: $(DEV_READY) ## Real clusters against kills, reboots and bad input; up and down; image pulls
 	$(BIN)/pytest tests/lifecycle $(ARGS)
@@ -41,6 +43,9 @@ test-capi: $(DEV_READY) ## The Cluster API driver: a real API server with the re
 
 test-heat: $(DEV_READY) ## The Heat driver: real Keystone and Heat, with stand-ins for the rest of the cloud
 	$(BIN)/pytest tests/heat $(ARGS)
+
+test-swarm: $(DEV_READY) ## Real Docker Swarm clusters on the local driver
+	$(BIN)/pytest tests/swarm $(ARGS)
 
 test-charts: $(DEV_READY) ## Armada manifests on a real cluster, with Helm 3 and 4
 	$(BIN)/pytest tests/charts $(ARGS)

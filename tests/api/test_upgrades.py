@@ -68,7 +68,11 @@ def test_group_by_group(client, old):
 
 @pytest.mark.parametrize(
     ("faulty", "then", "masters"),
-    [("fail-1.34", "ok-1.33", "v1.33.3"), ("noworkers-1.34", "ok-1.33", "v1.34.3"), ("fail-1.34", "ok-1.34", "v1.34.3")],
+    [
+        ("fail-1.34", "ok-1.33", "v1.33.3"),
+        ("noworkers-1.34", "ok-1.33", "v1.34.3"),
+        ("fail-1.34", "ok-1.34", "v1.34.3"),
+    ],
 )
 def test_from_a_failure_one_can_retry_go_back_or_go_on(client, old, faulty, then, masters):
     for _ in range(2):
@@ -181,7 +185,10 @@ def test_the_watcher_heals_a_few_dead_nodes_and_renews_old_certificates(tmp_path
         client.templates.create("plain", image_id="ubuntu")
         clusters = {
             name: client.clusters.create(name, template="plain", node_count=4, labels=labels)
-            for name, labels in {"unasked": {}, **dict.fromkeys(("few", "most", "aged"), {"auto_healing_enabled": "True"})}.items()
+            for name, labels in {
+                "unasked": {},
+                **dict.fromkeys(("few", "most", "aged"), {"auto_healing_enabled": "True"}),
+            }.items()
         }
         with client:
             server.stop()

@@ -35,8 +35,29 @@ def target(driver, template, caller):
 
 
 def delete(driver, target):
+    def is_gone():
+        seen = driver.observe(target)
+        if seen.exists and not seen.waiting_for:
+            driver.delete_infrastructure(target)
+        return not seen.exists
+
     driver.delete_infrastructure(target)
-    eventually(lambda: not driver.observe(target).exists, "the cluster to go")
+    eventually(is_gone, "the cluster to go")
+
+
+def ensure(driver, target, group):
+    """As the planner does: again until the machines are there, but never while the group is busy."""
+
+    def is_done():
+        if group.name in driver.observe(target).busy_groups:
+            return False
+        driver.ensure_nodegroup(target, group)
+        return sum(item.nodegroup == group.name for item in driver.observe(target).machines) >= group.node_count
+
+    if Capability.CONTROLLERS in driver.capabilities:
+        driver.ensure_nodegroup(target, group)
+    else:
+        eventually(is_done, f"the machines of {group.name}")
 
 
 def make_infrastructure(driver, target):
@@ -85,7 +106,7 @@ def test_steps_can_be_repeated_by_a_new_server(new_driver, target):
     for _ in range(2):
         make_infrastructure(new_driver(), target)
     for group in cluster.nodegroups:
-        driver.ensure_nodegroup(target, group)
+        ensure(driver, target, group)
     first = settled(driver, target)
     assert [machine.nodegroup for machine in first.machines] == ["default-master", "default-worker", "default-worker"]
     assert first.infrastructure_ready
@@ -94,7 +115,7 @@ def test_steps_can_be_repeated_by_a_new_server(new_driver, target):
 
     make_infrastructure(driver := new_driver(), target)
     for group in cluster.nodegroups:
-        driver.ensure_nodegroup(target, group)
+        ensure(driver, target, group)
     again = settled(driver, target)
     assert (places(again), again.api_address) == (places(first), first.api_address)
 
@@ -108,7 +129,7 @@ def test_steps_can_be_repeated_by_a_new_server(new_driver, target):
         assert places(settled(driver, target)) == kept
     driver.ensure_nodegroup(target, replace(workers, node_count=1))
     assert places(settled(driver, target)) == kept
-    driver.ensure_nodegroup(target, workers)
+    ensure(driver, target, workers)
     *old, new = places(settled(driver, target))
     assert old == kept
     assert new[0] != chosen
@@ -122,7 +143,7 @@ def test_a_machine_keeps_the_revision_that_it_was_made_from(driver, target):
     make_infrastructure(driver, target)
     workers = replace(target.cluster.default_workers, node_count=1)
     for group in (target.cluster.masters, workers, later := replace(workers, node_count=2, shape="later")):
-        driver.ensure_nodegroup(target, group)
+        ensure(driver, target, group)
         eventually(lambda: not driver.observe(target).busy_groups, "the cloud")
     # Controllers replace the earlier one by themselves.
     first = later if Capability.CONTROLLERS in driver.capabilities else workers
@@ -134,7 +155,7 @@ def test_delete_works_after_any_number_of_steps(driver, target, steps):
     if steps:
         make_infrastructure(driver, target)
     for group in target.cluster.nodegroups[: max(0, steps - 1)]:
-        driver.ensure_nodegroup(target, group)
+        ensure(driver, target, group)
     for _ in range(2):
         delete(driver, target)
         assert driver.observe(target).machines == ()

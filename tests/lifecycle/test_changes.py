@@ -3,9 +3,6 @@
 import json
 import subprocess
 
-import pytest
-
-from moorage.client import ApiError
 from moorage.drivers.kubernetes.control_plane import ETCD_SOCKET
 from tests.support import host
 from tests.support.kubectl import Kubectl, claim, fetch_script, pod, start_web
@@ -30,10 +27,8 @@ def events(operation):
 def test_node_groups(server, client):
     cluster = client.clusters.create("farm", template="k8s-1.34", node_count=0)
     kubectl = Kubectl(server, "farm")
-    with pytest.raises(ApiError, match="has the cluster's image"):
-        client.nodegroups.create("farm", "old", image_id="k8s-1.33")
     server.cli(
-        *("nodegroup", "create", "farm", "Big data", "--role", "batch", "--flavor", "m1.small"),
+        *("nodegroup", "create", "farm", "Big data", "--role", "batch", "--flavor", "m1.small", "--image", "k8s-1.33"),
         *("--node-label", "example.org/disk=ssd", "--node-label", "old=1", "--taint", "batch=yes:NoSchedule"),
     )
     name = "farm-big-data-0"
@@ -42,6 +37,7 @@ def test_node_groups(server, client):
     assert wanted.items() <= node["metadata"]["labels"].items()
     assert node["spec"]["taints"] == [{"key": "batch", "value": "yes", "effect": "NoSchedule"}]
     assert node["status"]["allocatable"]["cpu"] == "1"
+    assert node["status"]["nodeInfo"]["kubeletVersion"] == "v1.33.4"
 
     # A change is made in place, and leaves what users have put on the node.
     kubectl("label", "node", name, "theirs=1")

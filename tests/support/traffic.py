@@ -146,7 +146,9 @@ class Writer(_Loop):
 
 def _resolve(name):
     """With one try: a resolver's second would hide a lost query."""
-    question = b"".join(bytes([len(label)]) + label.encode() for label in name.split(".")) + struct.pack("!BHH", 0, 1, 1)
+    question = b"".join(bytes([len(label)]) + label.encode() for label in name.split(".")) + struct.pack(
+        "!BHH", 0, 1, 1
+    )
     with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as udp:
         udp.settimeout(10)
         udp.connect((DNS_ADDRESS, 53))

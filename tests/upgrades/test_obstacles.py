@@ -100,7 +100,9 @@ def test_pre_flight_pause_cancel_rollback_and_retry(server, client, tmp_path):
     server.cli("operation", "cancel", operation.id)
     with pytest.raises(OperationFailedError, match="Cancelled on request") as cancelled:
         client.operations.wait(operation.id)
-    assert any("data on the disk of yard-worker-0: default/loner" in e.message for e in cancelled.value.operation.events)
+    assert any(
+        "data on the disk of yard-worker-0: default/loner" in e.message for e in cancelled.value.operation.events
+    )
     assert client.clusters.get("yard").status == "UPDATE_FAILED"
     assert kubectl.get("node", "yard-worker-0")["spec"].keys().isdisjoint({"unschedulable", "taints"})
 
@@ -122,7 +124,9 @@ def test_health_and_healing(server, client, tmp_path):
     names = ("ward-master-0", "ward-worker-0", "ward-worker-1")
     assert cluster.health_status == "HEALTHY"
     assert cluster.health_status_reason == {"api": "ok", **{f"{name}.Ready": "True" for name in names}}
-    client.clusters.load_image("ward", archives.busybox_as(tmp_path, "localhost/loaded:1"))
+    image = archives.Image("", host.program("busybox").read_bytes())
+    (tmp_path / "image.tar").write_bytes(archives.tar(image.docker_files(["localhost/loaded:1"])))
+    client.clusters.load_image("ward", tmp_path / "image.tar")
 
     def newest_is(action):
         return client.operations.list("ward")[0].action == action and client.clusters.wait("ward")

@@ -23,7 +23,9 @@ def test_no_request_fails_and_no_write_is_lost(server, client):
     with traffic.Caller(server, cluster) as caller, traffic.Writer(server, cluster, "upgrade") as writer:
         operation = client.clusters.upgrade("fleet", "k8s-1.34", wait=False)
         for moment in ("fleet-master-4", "Draining fleet-worker-1"):
-            eventually(lambda: any(moment in item.message for item in client.operations.get(operation.id).events), moment, 600)  # noqa: B023
+            eventually(
+                lambda: any(moment in item.message for item in client.operations.get(operation.id).events), moment, 600
+            )  # noqa: B023
             server.kill()
             server.start()
         said = [event.message for event in client.operations.wait(operation.id).events]
@@ -48,5 +50,7 @@ def test_no_request_fails_and_no_write_is_lost(server, client):
     for kind, old in zip(("kubernetes", "etcd", "front-proxy"), old_authorities, strict=True):
         assert old not in client.clusters.ca("fleet", kind)
     # This goes from the API server to a kubelet.
-    assert "BEGIN CERT" in kubectl("exec", "deployment/web", "--", "cat", "/var/run/secrets/kubernetes.io/serviceaccount/ca.crt")
+    assert "BEGIN CERT" in kubectl(
+        "exec", "deployment/web", "--", "cat", "/var/run/secrets/kubernetes.io/serviceaccount/ca.crt"
+    )
     client.clusters.delete("fleet")

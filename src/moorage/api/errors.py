@@ -69,9 +69,13 @@ def error_reply(request: Request, status: int, message: str, headers: Mapping[st
     return JSONResponse(Errors(errors=[error]).model_dump(), status, headers)
 
 
+def status_of(error: MoorageError) -> int:
+    return next((status for kind, status in STATUSES.items() if isinstance(error, kind)), 500)
+
+
 def refusal(request: Request, error: MoorageError) -> JSONResponse:
     headers = {"Retry-After": str(error.seconds)} if isinstance(error, ThrottledError) else None
-    return error_reply(request, STATUSES.get(type(error), 500), str(error), headers)
+    return error_reply(request, status_of(error), str(error), headers)
 
 
 def _keystone_reply(request: Request, status: int, message: str, headers: Mapping[str, str] | None) -> JSONResponse:

@@ -120,7 +120,8 @@ class Finding:
 
 
 class Driver(ABC):
-    provides: ClassVar[tuple[ClusterType, ...]]
+    provides: tuple[ClusterType, ...]
+    """An instance may provide more than its class."""
     capabilities: ClassVar[frozenset[Capability]] = frozenset()
     observe_every_seconds: ClassVar[float] = 2.0
     """How often a waiting operation calls `observe`. Changes inside Kubernetes wake it sooner."""
@@ -157,7 +158,7 @@ class Driver(ABC):
     def ensure_nodegroup(self, target: Target, group: NodeGroup) -> None:
         """Start the group's machines, and add more up to its node_count, without waiting for them to boot.
 
-        It never removes or changes one. A new machine never gets the name of an earlier one.
+        It is called again until all are there. It never removes or changes one, and never uses a name twice.
         """
 
     @abstractmethod

@@ -34,7 +34,7 @@ class Registry:
         candidates = {template.driver: self.get(template.driver)} if template.driver else self.enabled
         unknown_image: list[InvalidError] = []
         for name, driver in candidates.items():
-            if not _could_provide(type(driver), template):
+            if not _could_provide(driver, template):
                 continue
             try:
                 image = driver.describe_image(template.image_id, template.labels, caller)
@@ -61,5 +61,5 @@ class Registry:
                 yield name
 
 
-def _could_provide(driver: type[Driver], template: TemplateSpec) -> bool:
+def _could_provide(driver: Driver | type[Driver], template: TemplateSpec) -> bool:
     return any((kind.server_type, kind.coe) == (template.server_type, template.coe) for kind in driver.provides)

@@ -80,6 +80,8 @@ def _agenda(now: Situation) -> Iterator[Step]:
     """Each line may assume that the ones above it are done."""
     operation, cluster = now.operation, now.cluster
     if operation.action is Action.DELETE:
+        if now.credentials > 1 and now.seen.exists:
+            yield from now.once(steps.RotateCredential())
         yield planner.plan_delete(cluster, now.seen, now.made, group_by_group=not now.has_controllers)
         if now.credentials:
             yield from now.once(steps.RevokeCredentials(keep_newest=False))
@@ -115,7 +117,8 @@ def _rolling(now: Situation) -> Iterator[Step]:
         if now.takes_snapshots and moves[0].group == cluster.masters.uuid and not parameters["goes_back"]:
             yield from now.once(steps.Snapshot())
     how = {name: parameters[name] for name in ("batch_size", "replace", "force", "goes_back") if name in parameters}
-    step = rollout.plan(cluster, now.seen, Rollout(moves=moves, groups=operation.nodegroups, **how), now.settle)
+    whole = Rollout(moves=moves, groups=operation.nodegroups, has_controllers=now.has_controllers, **how)
+    step = rollout.plan(cluster, now.seen, whole, now.settle)
     reissues = isinstance(step, steps.Retarget) and step.fields.get("key_stage", 0) % STAGES_PER_GENERATION == 2
     # Pods read the authorities once, as they start.
     if reissues and now.seen.has_kubernetes and not (now.kube and now.kube.published_authorities > 1):

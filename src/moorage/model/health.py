@@ -17,7 +17,7 @@ def observed(cluster: Cluster, seen: Observation, kube: KubeView | None) -> Clus
     nodes = kube.nodes if kube else None
     groups = tuple(_observed_group(group, seen, nodes) for group in cluster.nodegroups)
     facts = {name: getattr(seen, name) for name in ("api_address", "stack_id", "coe_version", "container_version")}
-    cluster = replace(cluster, nodegroups=groups, **facts)
+    cluster = replace(cluster, nodegroups=groups, discovery_url=seen.discovery_url or cluster.discovery_url, **facts)
 
     states = {node.name: node.state for group in groups for node in group.nodes}
     api = (kube and kube.api_error) or seen.fault or (None if seen.infrastructure_ready else "it is not running")

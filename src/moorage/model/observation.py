@@ -50,6 +50,8 @@ class Observation:
     api_address: str | None = None
     has_kubernetes: bool = True
     """False where there is no Kubernetes API to ask, and the driver's word is all there is."""
+    discovery_url: str | None = None
+    """The one in use, where the driver chose it."""
     stack_id: str | None = None
     coe_version: str | None = None
     """The oldest that a master runs, such as v1.34.3."""

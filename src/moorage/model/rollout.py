@@ -30,6 +30,8 @@ class Rollout:
     force: bool = False
     goes_back: bool = False
     """Then what failed must not have to be healthy before its own move."""
+    has_controllers: bool = False
+    """They must be told what an empty group's later machines are to be."""
 
 
 def plan(cluster: Cluster, seen: Observation, rollout: Rollout, settle: Callable[[Rolling], Step]) -> Step:
@@ -90,5 +92,5 @@ def _has_work(group: NodeGroup, seen: Observation, rollout: Rollout) -> bool:
     if roster.outdated(group, seen.machines, rollout.replace) or group.name in seen.busy_groups:
         return True
     count = len(roster.members_of(group, seen.machines))
-    # A group with no machines must still tell its controllers what a later one is to be.
-    return group.uuid in rollout.groups and (count != roster.wanted_count(group) or not count)
+    is_idle = rollout.has_controllers and not count
+    return group.uuid in rollout.groups and (count != roster.wanted_count(group) or is_idle)

@@ -3,10 +3,13 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
+from moorage.drivers.contract import Capability
 from moorage.model import changes
 from moorage.model.changes import Fields
-from moorage.model.cluster import Cluster
+from moorage.model.cluster import Cluster, NodeGroup
+from moorage.model.errors import InvalidError
 from moorage.model.identity import Caller
+from moorage.model.observation import Observation
 from moorage.model.operation import Action, Operation
 from moorage.services import changing, credentials
 from moorage.services.changing import Wish
@@ -27,6 +30,9 @@ def update_cluster(
             cluster = context.find_again(tx, cluster)
             tx.clusters.save(cluster, changes.edit_cluster(cluster, edit(cluster)))
         return None, cluster
+
+    if "node_count" in names:
+        _check_not_autoscaled(context, cluster, cluster.default_workers, edit(cluster)["node_count"])
 
     def decide(cluster: Cluster) -> Wish:
         fields = edit(cluster)
@@ -51,9 +57,8 @@ def resize_cluster(
 ) -> Operation:
     cluster = changing.find(context, caller, reference, "cluster:resize")
     group = cluster.group(nodegroup) if nodegroup else cluster.default_workers
-    with context.database.read() as tx:
-        target = context.target(tx, cluster)
-    machines = context.drivers.get(cluster.driver).observe(target).machines if remove else ()
+    _check_not_autoscaled(context, cluster, group, count)
+    machines = _observe(context, cluster).machines if remove else ()
     names = changes.machine_names(group, machines, remove)
 
     def decide(cluster: Cluster) -> Wish:
@@ -83,3 +88,18 @@ def rotate_credential(context: Context, caller: Caller, reference: str) -> Opera
                 tx.keys.add_credential(cluster.uuid, credential, context.sealer)
 
         return changing.accept(context, caller, cluster, Action.ROTATE_CREDENTIAL, decide, store)[0]
+
+
+def _check_not_autoscaled(context: Context, cluster: Cluster, group: NodeGroup, count: int) -> None:
+    has_controllers = Capability.CONTROLLERS in context.drivers.get(cluster.driver).capabilities
+    if has_controllers and _observe(context, cluster).node_counts.get(group.name, count) != count:
+        raise InvalidError(
+            f"An autoscaler sets the size of {group.name}; change its min_node_count and max_node_count, "
+            "or its label auto_scaling_enabled"
+        )
+
+
+def _observe(context: Context, cluster: Cluster) -> Observation:
+    with context.database.read() as tx:
+        target = context.target(tx, cluster)
+    return context.drivers.get(cluster.driver).observe(target)

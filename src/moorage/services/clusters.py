@@ -2,12 +2,13 @@
 
 import uuid
 from collections.abc import Mapping, Sequence
+from contextlib import ExitStack, suppress
 from datetime import UTC, datetime
 from typing import Any
 
 from moorage.drivers.contract import Driver, Target
 from moorage.model.cluster import ClusterOverview, ClusterRequest
-from moorage.model.errors import ConflictError
+from moorage.model.errors import ConflictError, MoorageError
 from moorage.model.identity import Caller
 from moorage.model.lookup import Page
 from moorage.model.new_cluster import new_cluster
@@ -15,7 +16,7 @@ from moorage.model.operation import Action, Operation
 from moorage.model.status import Status
 from moorage.operations import intake
 from moorage.pki import certificates
-from moorage.services import credentials, quotas
+from moorage.services import changing, credentials, quotas
 from moorage.services.context import Context, made_up_name
 
 
@@ -87,13 +88,22 @@ def get_cluster(context: Context, caller: Caller, reference: str) -> tuple[Clust
 
 def delete_cluster(context: Context, caller: Caller, reference: str) -> Operation:
     """Works from every state. A second request while one runs joins it."""
-    with context.database.write() as tx:
-        cluster = context.find_cluster(tx, caller, reference, "cluster:delete_all_projects")
-        context.policy.require(caller, "cluster:delete", cluster)
-        context.drivers.get(cluster.driver)
-        if cluster.status is Status.DELETE_IN_PROGRESS:
-            return tx.operations.newest(cluster.uuid, 1)[0]
-        summary = "Accepted the delete"
-        return intake.submit(
-            tx, context.queue, cluster, Action.DELETE, caller.user_id, summary, groups=cluster.nodegroups
-        )
+    cluster = changing.find(context, caller, reference, "cluster:delete", "cluster:delete_all_projects")
+    driver = context.drivers.get(cluster.driver)
+    # The owner's credential may have died with their place in the project, and then could delete nothing.
+    is_doubtful = caller.user_id != cluster.user_id or cluster.status is Status.DELETE_FAILED
+    with ExitStack() as stack:
+        credential = None
+        if is_doubtful and caller.project_id == cluster.project_id and cluster.status is not Status.DELETE_IN_PROGRESS:
+            with suppress(MoorageError):
+                credential = stack.enter_context(credentials.issued(driver, cluster, caller))
+        with context.database.write() as tx:
+            cluster = context.find_again(tx, cluster)
+            if credential:
+                tx.keys.add_credential(cluster.uuid, credential, context.sealer)
+            if cluster.status is Status.DELETE_IN_PROGRESS:
+                return tx.operations.newest(cluster.uuid, 1)[0]
+            summary = "Accepted the delete"
+            return intake.submit(
+                tx, context.queue, cluster, Action.DELETE, caller.user_id, summary, groups=cluster.nodegroups
+            )
