@@ -3,7 +3,7 @@ BIN := .venv/bin
 READY := .venv/.ready
 DEV_READY := .venv/.dev-ready
 
-.PHONY: test-upgrades test-capi test-heat test-swarm
+.PHONY: test-upgrades test-capi test-heat test-swarm test-web test-faults
 .PHONY: up down test check format bench test-lifecycle test-charts test-clients test-install test-cgroup2 lock
 
 up: $(READY) ## Set up, start the server, and make a cluster
@@ -46,6 +46,12 @@ test-heat: $(DEV_READY) ## The Heat driver: real Keystone and Heat, with stand-i
 
 test-swarm: $(DEV_READY) ## Real Docker Swarm clusters on the local driver
 	$(BIN)/pytest tests/swarm $(ARGS)
+
+test-web: $(DEV_READY) ## The dashboard in Chromium, which must be on PATH
+	$(BIN)/pytest tests/web $(ARGS)
+
+test-faults: $(DEV_READY) ## Replicas on PostgreSQL, killed and frozen at every step
+	$(BIN)/pytest tests/faults $(ARGS)
 
 test-charts: $(DEV_READY) ## Armada manifests on a real cluster, with Helm 3 and 4
 	$(BIN)/pytest tests/charts $(ARGS)

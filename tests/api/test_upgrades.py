@@ -183,12 +183,12 @@ def test_the_watcher_heals_a_few_dead_nodes_and_renews_old_certificates(tmp_path
     with Server(tmp_path, enabled_drivers="fake", health_seconds=0.1, heal_after_seconds=0.5) as server:
         client = server.start().client()
         client.templates.create("plain", image_id="ubuntu")
+        healing = {"auto_healing_enabled": "True"}
         clusters = {
-            name: client.clusters.create(name, template="plain", node_count=4, labels=labels)
-            for name, labels in {
-                "unasked": {},
-                **dict.fromkeys(("few", "most", "aged"), {"auto_healing_enabled": "True"}),
-            }.items()
+            name: client.clusters.create(
+                name, template="plain", node_count=4, labels={} if name == "unasked" else healing
+            )
+            for name in ("unasked", "few", "most", "aged")
         }
         with client:
             server.stop()

@@ -28,8 +28,7 @@ def server(tmp_path_factory):
     wrappers = {
         ("1.33", "kube-apiserver"): f'exec PROGRAM --runtime-config={REMOVED_API}=true "$@"',
         ("1.34", "kubelet"): (
-            f'case "$*" in *role=worker*) test -e {folder}/programs/k8s-1.34/broken && echo no licence && exit 3;; esac\n'
-            'exec PROGRAM "$@"'
+            f'case "$*" in *role=worker*) test -e {folder}/programs/k8s-1.34/broken && exit 3;; esac\nexec PROGRAM "$@"'
         ),
     }
     for (minor, name), script in wrappers.items():

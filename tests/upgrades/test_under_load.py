@@ -13,6 +13,10 @@ def nodes_by_version(kubectl):
     return sorted(node["status"]["nodeInfo"]["kubeletVersion"] for node in kubectl.get("nodes")["items"])
 
 
+def wait_for_event(client, operation, words):
+    eventually(lambda: any(words in event.message for event in client.operations.get(operation.id).events), words, 600)
+
+
 @pytest.mark.timeout(1500)
 def test_no_request_fails_and_no_write_is_lost(server, client):
     host.require_root()
@@ -23,9 +27,7 @@ def test_no_request_fails_and_no_write_is_lost(server, client):
     with traffic.Caller(server, cluster) as caller, traffic.Writer(server, cluster, "upgrade") as writer:
         operation = client.clusters.upgrade("fleet", "k8s-1.34", wait=False)
         for moment in ("fleet-master-4", "Draining fleet-worker-1"):
-            eventually(
-                lambda: any(moment in item.message for item in client.operations.get(operation.id).events), moment, 600
-            )  # noqa: B023
+            wait_for_event(client, operation, moment)
             server.kill()
             server.start()
         said = [event.message for event in client.operations.wait(operation.id).events]

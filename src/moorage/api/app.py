@@ -1,5 +1,6 @@
 """Puts the routes, the error bodies and the front door together."""
 
+from collections.abc import Callable
 from functools import cache
 from typing import Any
 
@@ -30,7 +31,10 @@ _UNDER_V1 = (
 )
 
 
-def create_app(context: Context) -> ASGIApp:
+App = ASGIApp
+
+
+def create_app(context: Context, dashboard: Callable[[], App]) -> App:
     app = FastAPI(
         title="Moorage",
         version=moorage.__version__,
@@ -57,8 +61,9 @@ def create_app(context: Context) -> ASGIApp:
         return ArmadaApp(context)
 
     async def dispatch(scope: Scope, receive: Receive, send: Send) -> None:
-        is_armadas = f"{scope.get('path')}/".startswith(("/armada/", "/api/", "/versions/"))
-        await (armada() if is_armadas else magnum)(scope, receive, send)
+        path = f"{scope.get('path')}/"
+        is_armadas = path.startswith(("/armada/", "/api/", "/versions/"))
+        await (dashboard() if path.startswith("/ui/") else armada() if is_armadas else magnum)(scope, receive, send)
 
     return dispatch
 

@@ -23,7 +23,7 @@ from moorage.model.errors import (
     UnavailableError,
 )
 
-STATUSES = {
+_STATUSES = {
     InvalidError: 400,
     UnauthenticatedError: 401,
     ForbiddenError: 403,
@@ -70,7 +70,7 @@ def error_reply(request: Request, status: int, message: str, headers: Mapping[st
 
 
 def status_of(error: MoorageError) -> int:
-    return next((status for kind, status in STATUSES.items() if isinstance(error, kind)), 500)
+    return next((status for kind, status in _STATUSES.items() if isinstance(error, kind)), 500)
 
 
 def refusal(request: Request, error: MoorageError) -> JSONResponse:

@@ -10,7 +10,6 @@ from datetime import timedelta
 
 import uvicorn
 
-from moorage.api.app import create_app
 from moorage.model.errors import MoorageError
 from moorage.operations.heartbeat import Heart
 from moorage.operations.queue import Queue
@@ -18,6 +17,7 @@ from moorage.operations.runner import Runner
 from moorage.operations.watcher import Watcher
 from moorage.pki.sealing import Sealer
 from moorage.server import listener, memory, wiring
+from moorage.server.front import create_front
 from moorage.server.home import Home, RunningServer
 from moorage.server.settings import Settings
 from moorage.services import templates, users
@@ -71,7 +71,7 @@ def serve(settings: Settings, *, background: bool) -> None:
         _start_operations(context, settings, stack)
 
         config = uvicorn.Config(
-            create_app(context),
+            create_front(context),
             log_config=None,
             access_log=False,
             server_header=False,

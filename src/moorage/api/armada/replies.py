@@ -8,7 +8,7 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from starlette.exceptions import HTTPException
 
-from moorage.api.errors import STATUSES
+from moorage.api.errors import status_of
 from moorage.api.problems import explain
 from moorage.charts.documents.problems import Problem
 from moorage.model.errors import MoorageError
@@ -64,7 +64,7 @@ def validation(problems: Sequence[Problem]) -> JSONResponse:
 
 
 def refusal(error: MoorageError) -> JSONResponse:
-    status = next((STATUSES[kind] for kind in type(error).__mro__ if kind in STATUSES), 500)
+    status = status_of(error)
     return long(403, str(error), "Forbidden") if status in (401, 403) else short(status, str(error))
 
 
