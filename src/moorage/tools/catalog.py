@@ -51,6 +51,8 @@ def bundles(kubernetes: str) -> dict[str, Bundle]:
         CondaBundle(("runc=1.4.1", "libseccomp=2.6.0"), ("bin/runc",)),
         CondaBundle(("cni-plugins=1.3.0",), tuple(f"lib/cni/{plugin}" for plugin in CNI_PLUGINS)),
         DebianBundle("containerd", ("containerd", "containerd-shim-runc-v2", "ctr")),
+        DebianBundle("docker.io", ("dockerd", "docker-proxy", "docker")),
+        DebianBundle("tini", ("tini-static",)),
         DebianBundle("nftables", ("nft",)),
         DebianBundle("iptables", ("xtables-nft-multi",)),
         DebianBundle("iproute2", ("ip",)),
