@@ -20,7 +20,7 @@ def env(
 ) -> None:
     """Print the shell's settings for a cluster.
 
-    Use it as: eval "$(moorage env)". It renews the cluster's kubeconfig when that is due.
+    Use it as: eval "$(moorage env)". It renews the cluster's kubeconfig, or a swarm's certificate, when that is due.
     """
     from moorage.cli import admin_token, connect, shell
     from moorage.server import settings as settings_file
@@ -29,21 +29,25 @@ def env(
     settings = settings_file.load()
     home = Home(settings.home)
     variables: dict[str, object] = {}
-    kept = home.kubeconfigs / f"{name or DEFAULT_CLUSTER}.yaml"
+    kept = shell.kept_credentials(home, name or DEFAULT_CLUSTER)
     version = None
-    if connect.is_local(settings) and not home.running_server() and kept.exists():
-        say("Warning: no server is running, so the kubeconfig was not checked; `moorage up` starts one")
+    if connect.is_local(settings) and not home.running_server() and kept:
+        what = "kubeconfig" if "KUBECONFIG" in kept else "certificate"
+        say(f"Warning: no server is running, so the {what} was not checked; `moorage up` starts one")
         url, token = home.last_url(), settings.token or next(iter(admin_token.earlier(home)), None)
-        variables["KUBECONFIG"] = kept
+        variables |= kept
     else:
         url, token = connect.endpoint(settings)
         with connect.connect(settings) as client:
             if cluster := client.clusters.get(name) if name else _default_cluster(client):
-                variables["KUBECONFIG"] = shell.ensure_kubeconfig(client, home, cluster, name or cluster.name)
+                variables |= shell.ensure_credentials(client, home, cluster, name or cluster.name)
                 version = cluster.coe_version
     if connect.is_local(settings) and not settings.keystone_url:
         variables |= {"OS_CLOUD": CLOUD, "OS_CLIENT_CONFIG_FILE": home.clouds}
-    programs = shell.ensure_programs(settings, version)
+    swarm = "DOCKER_HOST" in variables
+    if not swarm and shell.points_at_a_swarm(home):
+        print("unset DOCKER_HOST DOCKER_TLS_VERIFY DOCKER_CERT_PATH")
+    programs = shell.ensure_programs(settings, version, swarm=swarm)
     others = [entry for entry in os.get_exec_path() if Path(entry).parent != programs.parent]
     variables["PATH"] = os.pathsep.join([str(programs), *others])
     for variable, value in {"MOORAGE_URL": url, "MOORAGE_TOKEN": token, **variables}.items():

@@ -1,4 +1,4 @@
-"""What a shell needs to work with a cluster: a fresh kubeconfig, and a folder with kubectl and helm."""
+"""What a shell needs to work with a cluster: fresh credentials, and a folder with its client programs."""
 
 import os
 import shlex
@@ -10,20 +10,49 @@ from pathlib import Path
 from moorage.cli.output import say
 from moorage.cli.progress import Progress
 from moorage.client import Client, Cluster
+from moorage.client.clusters import KUBECONFIG_LIFETIME
 from moorage.model.errors import MoorageError
 from moorage.model.lookup import as_uuid
-from moorage.pki import kubeconfig
+from moorage.pki import certificates, kubeconfig
 from moorage.server.home import Home
 from moorage.server.settings import Settings
 from moorage.tools.catalog import DEFAULT_KUBERNETES, KUBERNETES_VERSIONS
 from moorage.tools.files import write_private
 
 _RENEW_WITHIN = timedelta(hours=1)
+_DOCKER_FILES = ("cert.pem", "key.pem", "ca.pem")
+_DOCKER_HOST_FILE = "host"
+
+
+def is_swarm(cluster: Cluster) -> bool:
+    return (cluster.api_address or "").startswith("tcp://")
+
+
+def ensure_credentials(client: Client, home: Home, cluster: Cluster, reference: str) -> dict[str, object]:
+    """The variables that lead the cluster's own client to it."""
+    if is_swarm(cluster):
+        _ensure_docker_certificates(client, home, cluster, reference)
+        return _docker_variables(_docker_folder(home, _file_name(cluster, reference)))
+    if (cluster.api_address or "").startswith("http://"):
+        return {}
+    return {"KUBECONFIG": ensure_kubeconfig(client, home, cluster, reference)}
+
+
+def kept_credentials(home: Home, name: str) -> dict[str, object]:
+    """The same, unchecked, from an earlier call; empty if there was none."""
+    if (_docker_folder(home, name) / _DOCKER_HOST_FILE).exists():
+        return _docker_variables(_docker_folder(home, name))
+    path = home.kubeconfigs / f"{name}.yaml"
+    return {"KUBECONFIG": path} if path.exists() else {}
+
+
+def points_at_a_swarm(home: Home) -> bool:
+    """Whether this shell's Docker settings are from an earlier `moorage env`, rather than the user's own."""
+    return Path(os.environ.get("DOCKER_CERT_PATH", "")).parent == _docker_folder(home, "any").parent
 
 
 def kubeconfig_path(home: Home, cluster: Cluster, reference: str) -> Path:
-    """By name, so that it holds across `down` and `up`; by UUID where the user had to give that."""
-    return home.kubeconfigs / f"{cluster.uuid if as_uuid(reference) else cluster.name}.yaml"
+    return home.kubeconfigs / f"{_file_name(cluster, reference)}.yaml"
 
 
 def ensure_kubeconfig(client: Client, home: Home, cluster: Cluster, reference: str) -> Path:
@@ -36,23 +65,27 @@ def ensure_kubeconfig(client: Client, home: Home, cluster: Cluster, reference: s
 
 
 def forget_kubeconfig(home: Home, cluster: Cluster) -> None:
+    """And a swarm's certificates, which stand in its place."""
+    for folder in (_docker_folder(home, name) for name in (cluster.name, cluster.uuid)):
+        if (folder / _DOCKER_HOST_FILE).exists() and _docker_variables(folder)["DOCKER_HOST"] == cluster.api_address:
+            shutil.rmtree(folder)
     for path in (kubeconfig_path(home, cluster, reference) for reference in (cluster.name, cluster.uuid)):
         # A file by this name may belong to a namesake.
         if path.exists() and (cluster.api_address or "").encode() in path.read_bytes():
             path.unlink()
 
 
-def ensure_programs(settings: Settings, coe_version: str | None) -> Path:
-    """A folder of links to kubectl, helm and moorage. One that cannot be had is reported, and left out."""
+def ensure_programs(settings: Settings, coe_version: str | None, *, swarm: bool = False) -> Path:
+    """A folder of links to moorage, and to kubectl and helm or to docker. One that cannot be had is reported."""
     minor = ".".join((coe_version or "").removeprefix("v").split(".")[:2])
     minor = minor if minor in KUBERNETES_VERSIONS else DEFAULT_KUBERNETES
-    folder = settings.home / "bin" / f"k8s-{minor}"
+    folder = settings.home / "bin" / ("swarm" if swarm else f"k8s-{minor}")
     settings.home.mkdir(mode=0o700, parents=True, exist_ok=True)
     folder.mkdir(parents=True, exist_ok=True)
     if script := _script():
         _link(folder / "moorage", script)
     toolbox = settings.toolbox()
-    for name in ("kubectl", "helm"):
+    for name in ("docker",) if swarm else ("kubectl", "helm"):
         program = toolbox.find(name, minor)
         try:
             if program is None:
@@ -72,6 +105,30 @@ def own_command() -> str:
     if on_path and Path(on_path).resolve() == script:
         return "moorage"
     return shlex.quote(sys.argv[0])
+
+
+def _file_name(cluster: Cluster, reference: str) -> str:
+    """By name, so that it holds across `down` and `up`; by UUID where the user had to give that."""
+    return cluster.uuid if as_uuid(reference) else cluster.name
+
+
+def _docker_folder(home: Home, name: str) -> Path:
+    return home.path / "docker" / name
+
+
+def _docker_variables(folder: Path) -> dict[str, object]:
+    return {"DOCKER_HOST": (folder / _DOCKER_HOST_FILE).read_text(), "DOCKER_TLS_VERIFY": 1, "DOCKER_CERT_PATH": folder}
+
+
+def _ensure_docker_certificates(client: Client, home: Home, cluster: Cluster, reference: str) -> None:
+    folder, authority = _docker_folder(home, _file_name(cluster, reference)), client.clusters.ca(cluster.uuid)
+    certificate, key, _ = ((folder / name).read_text() if (folder / name).exists() else "" for name in _DOCKER_FILES)
+    if not certificates.is_trusted(certificate, key, authority, _RENEW_WITHIN):
+        request, key = certificates.new_request("admin", certificates.ADMIN_GROUP)
+        certificate = client.clusters.sign(cluster.uuid, request, lifetime=KUBECONFIG_LIFETIME)
+    texts = (certificate, key, authority, cluster.api_address or "")
+    for name, text in zip((*_DOCKER_FILES, _DOCKER_HOST_FILE), texts, strict=True):
+        write_private(folder / name, text)
 
 
 def _script() -> Path | None:

@@ -43,18 +43,20 @@ def up(name: str, shape: Shape, *, wait: bool) -> None:
                     _stop_background_server(home)
                 raise
             if wait:
-                shell.ensure_kubeconfig(client, home, cluster, name)
+                shell.ensure_credentials(client, home, cluster, name)
     command = shell.own_command()
     if not wait:
         print(f"Cluster {cluster.name} is {cluster.status}. To wait for it: {command} up {name}")
         return
-    shell.ensure_programs(settings, cluster.coe_version)
+    swarm = shell.is_swarm(cluster)
+    shell.ensure_programs(settings, cluster.coe_version, swarm=swarm)
+    first_command = "docker node ls" if swarm else f"kubectl get {'nodes' if cluster.node_count else 'namespaces'}"
     argument = "" if name == DEFAULT_CLUSTER else f" {name}"
     print(
-        f"\nCluster {cluster.name} is ready: Kubernetes {cluster.coe_version}, "
+        f"\nCluster {cluster.name} is ready: {'Docker Swarm' if swarm else 'Kubernetes'} {cluster.coe_version}, "
         f"{_count(cluster.master_count, 'master')} and {_count(cluster.node_count, 'worker')}. Next:\n\n"
         f'  eval "$({command} env{argument})"\n'
-        f"  kubectl get {'nodes' if cluster.node_count else 'namespaces'}\n\n"
+        f"  {first_command}\n\n"
         f"When you are done: {command} down{argument or ' --all'}"
     )
 
