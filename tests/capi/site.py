@@ -13,6 +13,7 @@ class Site:
         self.server = Server(
             folder, enabled_drivers="cluster_api", max_clusters_per_project=1000, **cloud.settings | settings
         )
+        self.server.configure(health_seconds=1)
         self.client, self.http = self.server.client(caller.token), self.server.http(caller.token)
         self.clusters, self.groups = self.client.clusters, self.client.nodegroups
 

@@ -48,7 +48,7 @@ def test_every_field_takes_effect(site, provider):
 
     whole, network = site.one(cluster, "Cluster"), site.one(cluster, "OpenStackCluster")["spec"]
     assert whole["metadata"]["namespace"] == f"moorage-{site.caller.project_id}"
-    assert whole["metadata"]["name"] == site.shown(cluster)["stack_id"]
+    assert whole["metadata"]["name"] == site.shown(cluster)["cluster_id"]
     assert whole["spec"]["clusterNetwork"]["pods"] == {"cidrBlocks": ["172.20.0.0/16"]}
     assert network["externalNetwork"] == {"id": id_of("public")}
     assert network["managedSubnets"] == [{"cidr": "10.9.0.0/24", "dnsNameservers": ["192.0.2.1", "192.0.2.2"]}]

@@ -80,14 +80,14 @@ def test_masters_are_resized_and_replaced_only_where_etcd_survives(site):
 @one_provider
 def test_refused_changes_and_settled_clusters_cause_no_writes(site):
     cluster = site.create()
-    other_network = site.template(network_driver="calico")
+    other_network = site.template(dns_nameserver="192.0.2.1")
     writes, nodes = site.controllers.server.writes(), site.nodes(cluster)
     for message, request in {
         "rotat": lambda: site.clusters.rotate_ca(cluster.uuid),
         "fixed_subnet_cidr cannot": lambda: site.clusters.update(
             cluster.uuid, labels={"fixed_subnet_cidr": "10.1.0.0/24"}
         ),
-        "network_driver cannot": lambda: site.clusters.upgrade(cluster.uuid, other_network.uuid),
+        "dns_nameserver cannot": lambda: site.clusters.upgrade(cluster.uuid, other_network.uuid),
         "1.34": lambda: site.clusters.upgrade(cluster.uuid, site.template("1.35").uuid),
         "no image 'lost'": lambda: site.groups.create(cluster.uuid, "more", image_id="lost"),
     }.items():
@@ -204,7 +204,7 @@ def test_the_autoscaler_s_count_is_left_alone(site):
     site.controllers.change(deployment, {"spec": {"replicas": 4}})
     site.clusters.upgrade(cluster.uuid, site.template("1.34").uuid)
     assert list(site.nodes(cluster, "auto").values()) == ["v1.34.3"] * 4
-    assert site.groups.get(cluster.uuid, "auto").node_count == 4
+    eventually(lambda: site.groups.get(cluster.uuid, "auto").node_count == 4, "the count to be recorded")
     with pytest.raises(ApiError, match="autoscaler"):
         site.clusters.resize(cluster.uuid, 2, nodegroup="auto")
     site.groups.update(cluster.uuid, "auto", max_node_count=3)
@@ -212,26 +212,29 @@ def test_the_autoscaler_s_count_is_left_alone(site):
 
 
 @one_provider
-def test_another_member_takes_over_when_the_creator_has_gone(site):
+def test_another_member_takes_over_when_the_creator_has_gone(site, monkeypatch):
     keystone, project = site.cloud.keystone, site.caller.project_id
     keystone.add_user("leaver", project, "admin")
     leaver = site.cloud.caller("leaver", "alice")
     with site.server.client(leaver.token) as theirs:
-        cluster = theirs.clusters.create("demo", template=site.template(keypair_id="default").uuid)
+        template = site.template(keypair_id="default")
+        cluster, unwanted = (theirs.clusters.create("demo", template=template.uuid) for _ in range(2))
     (credential,) = site.credentials(cluster, leaver)
-    assert (sorted(role["name"] for role in credential["roles"]), credential["unrestricted"]) == (
-        ["member", "reader"],
-        False,
-    )
+    assert sorted(role["name"] for role in credential["roles"]) == ["member", "reader"]
+    assert not credential["unrestricted"]
     keystone.http.delete(f"users/{leaver.user_id}").raise_for_status()
     assert not logs_in(site, cluster)()
 
+    site.clusters.delete(unwanted.uuid)
+    assert site.credentials(unwanted) == []
+    monkeypatch.setattr(site.cloud, "keypairs", [])
     site.clusters.rotate_credential(cluster.uuid)
     eventually(lambda: logs_in(site, cluster)(), "the new credential")
     earlier_works = logs_in(site, cluster)
     site.clusters.rotate_credential(cluster.uuid)
     assert (len(site.credentials(cluster)), earlier_works()) == (1, False)
-    site.clusters.resize(cluster.uuid, 2)
+    site.groups.create(cluster.uuid, "later")
+    assert site.one(cluster, "KubeadmConfigTemplate", "later")["spec"]["template"]["spec"]["users"]
 
 
 @one_provider

@@ -10,6 +10,16 @@ from moorage.model.roster import Rolling, Roster
 from moorage.model.steps import Step, Wait
 
 
+class _DescribeCluster(steps.EnsureInfrastructure):
+    def __str__(self) -> str:
+        return "Telling the controllers of the cluster"
+
+
+class _DescribeGroup(steps.EnsureNodeGroup):
+    def __str__(self) -> str:
+        return f"Telling the controllers of the node group {self.group.name}"
+
+
 def plan(
     cluster: Cluster,
     seen: Observation,
@@ -35,12 +45,12 @@ def _things_to_do(
     fresh: bool,
 ) -> Iterator[Step]:
     # Even without a group in hand, the cluster's own labels may have changed.
-    if str(steps.EnsureInfrastructure()) not in made:
-        yield steps.EnsureInfrastructure()
+    if str(_DescribeCluster()) not in made:
+        yield _DescribeCluster()
     if seen.held and in_hand:
         yield steps.Hold(held=False)
     for group in in_hand:
-        if made.get(str(step := steps.EnsureNodeGroup(_as_wanted(group)))) != step:
+        if made.get(str(step := _DescribeGroup(_as_wanted(group)))) != step:
             yield step
 
     groups = [*in_hand, *finished]
@@ -52,7 +62,9 @@ def _things_to_do(
         )
         for group in groups
     }
-    awaited = [machine for group in groups if not group.status.deleting for machine in staying[group.name]]
+    # While a group has too many, nobody knows which will stay. The controllers take the dead first.
+    settling = [group for group in groups if len(staying[group.name]) <= roster.wanted_count(group)]
+    awaited = [machine for group in settling for machine in staying[group.name]]
     yield from planner.faults(seen, awaited)
     api_answers = kube is not None and not kube.api_error
     # Its nodes never become ready without them.
@@ -60,6 +72,9 @@ def _things_to_do(
         yield steps.InstallAddons()
     if not seen.infrastructure_ready:
         yield Wait(seen.waiting_for or "the cluster's infrastructure")
+    # Otherwise an API that only we cannot reach would show as nodes that are not ready.
+    if fresh and kube and kube.api_error and any(machine.running for machine in seen.machines):
+        yield Wait(f"the Kubernetes API ({kube.api_error})")
     yield from planner.booting(awaited)
     yield from (Wait(seen.busy_groups[group.name]) for group in groups if group.name in seen.busy_groups)
     if seen.has_kubernetes:

@@ -22,7 +22,7 @@ from moorage.drivers.cluster_api import (
 )
 from moorage.drivers.cluster_api.facts import Finder, Site
 from moorage.drivers.cluster_api.groups import Blueprint
-from moorage.drivers.cluster_api.link import Objects, is_deleting
+from moorage.drivers.cluster_api.link import Objects
 from moorage.drivers.cluster_api.management import Management
 from moorage.drivers.contract import (
     Caller,
@@ -175,7 +175,7 @@ class ClusterApiDriver(Driver):
         secret = self._cloud_secret(cluster, Site(**facts.recorded(live)), credential)
         self.management.apply(secret, live)
         whole = objects.get("Cluster", names.of_cluster(cluster))
-        started = dig(whole, "status", "initialization", "controlPlaneInitialized") and not is_deleting(whole)
+        started = dig(whole, "status", "initialization", "controlPlaneInitialized") and not cluster.status.deleting
         if self._reaches and started and (address := status.api_address(objects, cluster)):
             addons.renew(target, address, addons.cloud_config(secret), credential.id)
 

@@ -14,6 +14,7 @@ from moorage.drivers.cluster_api.facts import Server, Site
 from moorage.drivers.contract import Target
 from moorage.kube.objects import Object, dig
 from moorage.model.cluster import NodeGroup
+from moorage.model.health import HEALING_LABEL
 
 FEWEST = f"{names.CORE}/cluster-api-autoscaler-node-group-min-size"
 MOST = f"{names.CORE}/cluster-api-autoscaler-node-group-max-size"
@@ -51,13 +52,17 @@ class Blueprint:
     def node(self) -> options.Node:
         return options.node(self.target.template_of(self.group), self.group.labels)
 
+    @property
+    def heals(self) -> bool:
+        return options.flag({**self.target.cluster.labels, **self.group.labels}, HEALING_LABEL, default=False)
+
     def as_new(self) -> list[Object]:
         """All that a create writes for the group."""
         if self.group.is_master:
             items = [self.control_plane({})]
         else:
             items = [self.config_template(), self.deployment(self.group.node_count)]
-        return [self.machine_template(), *items, *([self.health_check()] if self.node.heals else [])]
+        return [self.machine_template(), *items, *([self.health_check()] if self.heals else [])]
 
     def machine_template(self) -> Object:
         node, group, server = self.node, self.group, self.server

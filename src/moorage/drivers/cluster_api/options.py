@@ -12,7 +12,7 @@ from itertools import combinations
 
 from moorage.model.cluster import Cluster, NodeGroup
 from moorage.model.errors import InvalidError
-from moorage.model.labels import Labels, whole_number
+from moorage.model.labels import Labels, is_on, whole_number
 from moorage.model.template import TemplateSpec
 
 POD_RANGE_LABELS = {"flannel": "flannel_network_cidr", "calico": "calico_ipv4pool", "cilium": "cilium_ipv4pool"}
@@ -65,7 +65,6 @@ class Node:
     api_server_flags: Mapping[str, str]
     proxies: Mapping[str, str]
     insecure_registry: str | None
-    heals: bool
 
 
 def check_template(template: TemplateSpec) -> None:
@@ -95,8 +94,8 @@ def node(template: TemplateSpec, labels: Labels) -> Node:
     for key in _NOT_OFFERED:
         if flag(labels, key, default=False):
             raise InvalidError(f"This driver does not offer the label {key}; remove it, or set it to false")
-    flag(labels, "auto_scaling_enabled", default=False)
-    flag(labels, "cinder_csi_enabled", default=True)
+    for key in ("auto_healing_enabled", "auto_scaling_enabled", "cinder_csi_enabled"):
+        flag(labels, key, default=False)
     oidc = {f"oidc-{name.replace('_', '-')}": text for name in _OIDC if (text := _text(labels, f"oidc_{name}"))}
     if oidc and not (oidc.get("oidc-issuer-url", "").startswith("https://") and "oidc-client-id" in oidc):
         raise InvalidError("The oidc_ labels need both an oidc_issuer_url that starts with https:// and oidc_client_id")
@@ -119,7 +118,6 @@ def node(template: TemplateSpec, labels: Labels) -> Node:
         api_server_flags=oidc,
         proxies={name: _plain(text, name) for name, text in fields.items() if text},
         insecure_registry=registry or None,
-        heals=flag(labels, "auto_healing_enabled", default=False),
     )
 
 
@@ -153,9 +151,9 @@ def autoscaler_bounds(group: NodeGroup) -> tuple[int, int] | None:
 
 def flag(labels: Labels, key: str, *, default: bool) -> bool:
     text = labels.get(key, "").strip().lower()
-    if text not in ("", "true", "false"):
+    if not is_on(labels, key) and text not in ("", "false", "f", "no", "n", "off", "0"):
         raise InvalidError(f"The label {key} must be true or false, not {labels[key]!r}")
-    return text == "true" if text else default
+    return is_on(labels, key) if text else default
 
 
 def check_apart(ranges: Mapping[str, str]) -> None:

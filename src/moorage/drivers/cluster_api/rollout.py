@@ -37,7 +37,7 @@ def ensure(management: Management, objects: Objects, plan: Blueprint) -> None:
         management.delete(member.machine)
 
     check = objects.get("MachineHealthCheck", names.of_group(cluster, group))
-    if plan.node.heals:
+    if plan.heals:
         management.apply(plan.health_check(), check)
     elif check:
         management.delete(check)
