@@ -69,6 +69,22 @@ ROUTES = {
     "GET /v1/certificates/{cluster}": (None, "401 403 ok ok 404 404"),
     "POST /v1/certificates": ({"cluster_uuid": "{cluster}", "csr": CSR}, "401 403 ok ok 400 400"),
     "PATCH /v1/credentials/{cluster}": (None, "401 403 ok ok 404 404"),
+    "POST /v1/federations": ({"hostcluster_id": "{cluster}"}, "401 403 ok ok 400 400"),
+    "GET /v1/federations": (None, "401 ok ok ok ok ok"),
+    "GET /v1/federations/detail": (None, "401 ok ok ok ok ok"),
+    "GET /v1/federations/{federation}": (None, "401 ok ok ok 404 404"),
+    "GET /v1/federations/{federation}/operations": (None, "401 ok ok ok 404 404"),
+    "PATCH /v1/federations/{federation}": ([], "401 403 ok ok 404 404"),
+    "DELETE /v1/federations/{federation}": (None, "401 403 ok ok 404 404"),
+    **{
+        f"POST /v1/federations/{{federation}}/actions/{action}": (body, "401 403 ok ok 404 404")
+        for body, actions in (
+            ({"manifest": MANIFEST}, "apply plan"),
+            ({"cluster_template": "{template}"}, "upgrade plan-upgrade"),
+        )
+        for action in actions.split()
+    },
+    "POST /v1/federations/{federation}/actions/resume": (None, "401 403 400 400 404 404"),
     "POST /v1/quotas": ({"project_id": "{user}", "resource": "Cluster"}, "401 403 403 ok 403 ok"),
     "GET /v1/quotas": (None, "401 403 403 ok 403 ok"),
     "GET /v1/quotas/{project}/{resource}": (None, "401 ok ok ok 403 ok"),
@@ -97,6 +113,7 @@ class Things(dict):
             "cluster": lambda: owner.clusters.create("c", template=self["template"], wait=False).uuid,
             "nodegroup": lambda: owner.nodegroups.create(self["cluster"], "g", wait=False).uuid,
             "operation": lambda: owner.clusters.wait(self["cluster"]).id,
+            "federation": lambda: owner.federations.create("f", host=self["cluster"], wait=False).uuid,
             "project": lambda: admin.quotas.set(project, 500).project_id,
             "user": lambda: admin.users.add(self["fresh"], project=self["fresh"]).name,
             "subject": lambda: admin.users.issue_token(self["user"]).token,

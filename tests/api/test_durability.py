@@ -112,5 +112,5 @@ def test_a_disabled_driver_differs_from_no_driver(own):
             client.templates.create("t", image_id="ubuntu", driver="fake")
         with pytest.raises(ApiError, match="fake provides kubernetes on vm servers, but is not enabled"):
             client.templates.create("t", image_id="ubuntu")
-        with pytest.raises(ApiError, match="No driver provides swarm"):
-            client.templates.create("t", image_id="ubuntu", coe="swarm")
+        with pytest.raises(ApiError, match="No driver provides nomad"):
+            client.templates.create("t", image_id="ubuntu", coe="nomad")

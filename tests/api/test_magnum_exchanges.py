@@ -9,8 +9,6 @@ from tests.support.host import skip_or_fail
 from tests.support.server import REPOSITORY, Server
 
 RECORDING = REPOSITORY.parent / "shared/data/magnum-exchanges.jsonl"
-# Federations, which Moorage does not serve.
-NOT_SERVED = {*range(256, 260)}
 # These read what a defect of Magnum's made, or what was seeded in its database, or race with a delete.
 NOT_COMPARABLE = {129, 260, 135, 136, 137, 146, 215, 262}
 # Where Moorage answers otherwise on purpose. docs/api.md gives the reasons.
@@ -37,7 +35,7 @@ def missing_from(ours, theirs, path=""):
             return []
         return [
             problem
-            for key in theirs.keys() - {"federations"}
+            for key in theirs
             for problem in (missing_from(ours[key], theirs[key], f"{path}.{key}") if key in ours else [f"{path}.{key}"])
         ]
     if isinstance(theirs, list) and isinstance(ours, list):
@@ -60,7 +58,7 @@ def test_recorded_exchanges(tmp_path):
             alice.clusters.create("twin", template="dup")
         with server.client() as admin:
             admin.templates.create("shared", image_id="ubuntu", uuid=exchanges[92]["request"]["path"].split("/")[-1])
-        for number in sorted(exchanges.keys() - NOT_SERVED - NOT_COMPARABLE):
+        for number in sorted(exchanges.keys() - NOT_COMPARABLE):
             text = re.sub(
                 r"[0-9a-f-]{36}", lambda m: our_uuids.get(m[0], m[0]), json.dumps(exchanges[number]["request"])
             )

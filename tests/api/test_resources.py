@@ -100,7 +100,10 @@ def test_a_template_in_use_or_built_in_stays(server, client):
         client.templates.delete("plain")
     client.clusters.delete("user")
     client.templates.delete("plain")
-    assert [template.name for template in client.templates.list()] == ["k8s-1.33", "k8s-1.34"]
+    assert [template.name for template in client.templates.list() if template.coe == "kubernetes"] == [
+        "k8s-1.33",
+        "k8s-1.34",
+    ]
     with server.client() as admin, pytest.raises(ApiError, match="built in"):
         admin.templates.delete("k8s-1.33")
 

@@ -83,4 +83,7 @@ def test_apply_plan_change_destroy(client, tofu, cloud, tmp_path):
 
     tofu("destroy", "-auto-approve", *change)
     assert client.clusters.list() == []
-    assert [template.name for template in client.templates.list()] == ["k8s-1.33", "k8s-1.34"]
+    assert [template.name for template in client.templates.list() if template.coe == "kubernetes"] == [
+        "k8s-1.33",
+        "k8s-1.34",
+    ]

@@ -16,6 +16,7 @@ from moorage.api.magnum import (
     cluster_changes,
     clusters,
     discovery,
+    federations,
     nodegroups,
     operations,
     quotas,
@@ -27,7 +28,7 @@ from moorage.services.context import Context
 
 _UNDER_V1 = (
     *(clusters, templates, addons, cluster_changes, upgrades, nodegroups, certificates),
-    *(operations, quotas, site, users),
+    *(federations, operations, quotas, site, users),
 )
 
 

@@ -6,7 +6,19 @@ from typing import Annotated
 import typer
 
 import moorage
-from moorage.cli import cluster, doctor, env, lifecycle, nodegroup, operation, rollouts, site, template, user
+from moorage.cli import (
+    cluster,
+    doctor,
+    env,
+    federation,
+    lifecycle,
+    nodegroup,
+    operation,
+    rollouts,
+    site,
+    template,
+    user,
+)
 from moorage.cli.armada import commands as armada
 from moorage.cli.armada import options as armada_options
 from moorage.cli.options import group
@@ -23,6 +35,7 @@ for change in (rollouts.upgrade, rollouts.rotate_ca):
 app.add_typer(cluster.app, name="cluster")
 app.add_typer(template.app, name="template")
 app.add_typer(nodegroup.app, name="nodegroup")
+app.add_typer(federation.app, name="federation")
 app.add_typer(operation.app, name="operation")
 app.add_typer(user.app, name="user")
 app.add_typer(site.quota_app, name="quota")

@@ -32,7 +32,7 @@ def show(operation_id: OperationId, output: Output = Format.TABLE) -> None:
 
     with connect() as client:
         operation = client.operations.get(operation_id)
-    print_record(operation, output, omit=("events", "bytes_done", "bytes_total"))
+    print_record(operation, output, omit=("events", "members", "bytes_done", "bytes_total"))
     if output is Format.TABLE:
         print()
         print_table(

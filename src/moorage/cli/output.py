@@ -1,6 +1,7 @@
 """Results go to standard output; all else, questions included, goes to standard error."""
 
 import json
+import os
 import sys
 from collections.abc import Mapping, Sequence
 from typing import Any, Protocol
@@ -8,6 +9,8 @@ from typing import Any, Protocol
 import typer
 
 from moorage.cli.options import Format
+
+_COLOURS = {"+": "\x1b[32m", "-": "\x1b[31m", "@": "\x1b[36m"}
 
 
 class _Record(Protocol):
@@ -50,6 +53,12 @@ def print_table(rows: Sequence[Sequence[str]]) -> None:
     for *cells, last in rows:
         start = "".join(cell.ljust(width) for cell, width in zip(cells, widths, strict=True))
         print((start + last.replace("\n", "\n" + " " * len(start))).rstrip())
+
+
+def print_diff(diff: str) -> None:
+    is_coloured = sys.stdout.isatty() and not os.environ.get("NO_COLOR")
+    for line in diff.splitlines():
+        print(f"{_COLOURS[line[0]]}{line}\x1b[0m" if is_coloured and line[:1] in _COLOURS else line)
 
 
 def _text(value: object) -> str:

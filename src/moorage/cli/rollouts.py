@@ -70,12 +70,12 @@ def upgrade(
         print(operation.id)
 
 
-def print_plan(plan: "UpgradePlan", indent: str = "") -> None:
+def print_plan(plan: "UpgradePlan") -> None:
     for number, step in enumerate(plan.steps, 1):
-        print(f"{indent}{number}. {step}")
+        print(f"{number}. {step}")
     for kind, lines in (("Warning", plan.warnings), ("Obstacle", plan.obstacles)):
         for line in lines:
-            print(f"{indent}{kind}: {line}")
+            print(f"{kind}: {line}")
 
 
 def rotate_ca(cluster: ClusterName, wait: Wait = True, yes: Yes = False) -> None:

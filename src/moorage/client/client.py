@@ -4,6 +4,7 @@ from typing import Self
 
 from moorage.client.clusters import Clusters
 from moorage.client.connection import Connection
+from moorage.client.federations import Federations
 from moorage.client.nodegroups import NodeGroups
 from moorage.client.operations import Operations
 from moorage.client.quotas import Quotas
@@ -23,6 +24,7 @@ class Client:
         self.operations = Operations(self._connection)
         self.clusters = Clusters(self._connection, self.operations)
         self.nodegroups = NodeGroups(self._connection, self.operations)
+        self.federations = Federations(self._connection, self.operations)
         self.quotas = Quotas(self._connection)
         self.users = Users(self._connection)
 

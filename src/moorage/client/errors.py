@@ -19,7 +19,8 @@ class OperationFailedError(MoorageError):
 
     def __init__(self, operation: Operation) -> None:
         outcome = "was cancelled" if operation.state == "cancelled" else "failed"
-        super().__init__(f"The {operation.action} of {operation.cluster_name} {outcome}: {operation.reason}")
+        action = operation.action.removesuffix("-federation")
+        super().__init__(f"The {action} of {operation.cluster_name} {outcome}: {operation.reason}")
         self.operation = operation
 
 

@@ -1,6 +1,6 @@
 """What the server returns. `raw` holds the whole reply, with the fields that have no attribute."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from datetime import datetime
 from typing import Any, TypeVar
@@ -91,6 +91,30 @@ class UpgradePlan(_Record):
 
 
 @dataclass(frozen=True, kw_only=True)
+class Federation(_Record):
+    uuid: str
+    name: str
+    hostcluster_id: str
+    member_ids: list[str]
+    members: list[Mapping[str, Any]]
+    """Each one's uuid, name, status, health_status and coe_version."""
+    status: str
+    status_reason: str | None
+    health_status: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class MemberPlan(_Record):
+    cluster_id: str
+    name: str
+    wave: int
+    error: str | None
+    changes: list[Mapping[str, str]]
+    """For a manifest: each release, with its action, reason and diff."""
+    upgrade: UpgradePlan | None
+
+
+@dataclass(frozen=True, kw_only=True)
 class Quota(_Record):
     project_id: str
     hard_limit: int
@@ -152,6 +176,8 @@ class Operation(_Record):
     finished_at: datetime | None
     events: tuple[Event, ...] = ()
     """Empty in a listing."""
+    members: Sequence[Mapping[str, Any]] = ()
+    """For a federation's: each member's name, wave, state, reason and operation_id."""
 
 
 Record = TypeVar("Record", bound=_Record)
@@ -163,4 +189,6 @@ def parse(kind: type[Record], reply: Mapping[str, Any]) -> Record:
         values[name] = values[name] and datetime.fromisoformat(values[name])
     if "events" in values:
         values["events"] = tuple(parse(Event, event) for event in values["events"])
+    if values.get("upgrade"):
+        values["upgrade"] = parse(UpgradePlan, values["upgrade"])
     return kind(raw=reply, **values)

@@ -21,6 +21,8 @@ def observed(cluster: Cluster, seen: Observation, kube: KubeView | None) -> Clus
 
     states = {node.name: node.state for group in groups for node in group.nodes}
     api = (kube and kube.api_error) or seen.fault or (None if seen.infrastructure_ready else "it is not running")
+    if not (api or seen.has_kubernetes) and seen.waiting_for:
+        api = f"waiting for {seen.waiting_for}"
     if cluster.status is Status.CREATE_IN_PROGRESS and (api or not states or set(states.values()) != {"ready"}):
         return cluster
     missing = {

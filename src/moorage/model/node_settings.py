@@ -60,6 +60,11 @@ def label_value(text: str) -> str:
     return re.sub(r"[^A-Za-z0-9_.-]+", "-", text).lstrip("-_.")[:63].rstrip("-_.") or "unnamed"
 
 
+def host_label(name: str, length: int) -> str:
+    """The name, cut down to what a host name may hold."""
+    return re.sub(r"[^a-z0-9]+", "-", name.lower()).strip("-")[:length].rstrip("-") or "node"
+
+
 def managed_names(labels: Iterable[str], taints: Iterable[Taint]) -> frozenset[str]:
     """How a node's annotation lists the labels and taints that we have put on it."""
     return frozenset({*labels, *(f"{taint.key}:{taint.effect}" for taint in taints)})

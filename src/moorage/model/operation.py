@@ -24,6 +24,16 @@ class Action(StrEnum):
     LOAD_IMAGE = "load-image"
     APPLY = "apply"
     DELETE = "delete"
+    CREATE_FEDERATION = "create-federation"
+    UPDATE_FEDERATION = "update-federation"
+    APPLY_FEDERATION = "apply-federation"
+    UPGRADE_FEDERATION = "upgrade-federation"
+    DELETE_FEDERATION = "delete-federation"
+
+    @property
+    def is_federal(self) -> bool:
+        """Then the operation's cluster_id and cluster_name are a federation's."""
+        return self.endswith("-federation")
 
 
 class State(StrEnum):

@@ -81,6 +81,11 @@ def moves(
     ]
 
 
+def starting_point(cluster: Cluster) -> dict[str, str]:
+    """Moves hold only for as long as this stays the same."""
+    return {group.uuid: group.template_id for group in cluster.nodegroups if not group.status.deleting}
+
+
 def undoing(cluster: Cluster, forward: Sequence[Retarget]) -> list[Retarget]:
     """Workers go first, since none may be ahead of the control plane."""
     return [

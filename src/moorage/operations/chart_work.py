@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -68,6 +68,12 @@ class ChartWork:
         manifest = package.manifest()
         outcome = self.run(target, lambda work: apply.apply(work, manifest, package.options), on_note, check)
         return f"Applied {manifest.name}: {results.summary(outcome)}", results.message(outcome)
+
+    def for_member(self, stored: Mapping[str, Any], cluster_id: str) -> tuple[str, str]:
+        """A federation's manifest with one member's overrides: its name, and the package."""
+        return stored["name"], Package.unpack(stored["package"]).with_settings(
+            stored["overrides"].get(cluster_id, ())
+        ).pack()
 
     def apply_operators(
         self,

@@ -2,15 +2,20 @@
 
 import uuid
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from datetime import UTC, datetime
-from typing import Any
+from functools import partial
+from typing import Any, Literal
 
-from moorage.model import lifecycle
+from moorage.model import agenda, lifecycle
 from moorage.model.cluster import DEFAULT_TIMEOUT_MINUTES, Cluster, NodeGroup
+from moorage.model.federation import Federation
 from moorage.model.operation import Action, Operation
 from moorage.operations.queue import Queue
 from moorage.store.database import Transaction
 
+Verb = Literal["pause", "resume", "cancel"]
+_INVENTORY_MINUTES = 2
 _OWN_MINUTES = {
     Action.APPLY: 7 * 24 * 60,  # Each chart has a limit of its own.
     Action.RESTART: 10,
@@ -34,23 +39,70 @@ def submit(
 ) -> Operation:
     """`cluster` is as this transaction has read it. `groups` are those that the operation is about."""
     wanted = wanted or cluster
-    operation = Operation(
+    minutes = minutes or _OWN_MINUTES.get(action) or cluster.create_timeout or DEFAULT_TIMEOUT_MINUTES
+    operation = _new(wanted, action, user_id, minutes, parameters)
+    operation = replace(operation, nodegroups=tuple(group.uuid for group in groups))
+    tx.clusters.save(cluster, lifecycle.accepted(wanted, operation))
+    return _enqueue(tx, queue, operation, summary, cluster)
+
+
+def submit_federal(
+    tx: Transaction,
+    queue: Queue,
+    federation: Federation,
+    action: Action,
+    user_id: str,
+    summary: str,
+    parameters: Mapping[str, Any] | None = None,
+) -> Operation:
+    host = tx.clusters.get(federation.hostcluster_id)
+    assert host, "a joined cluster cannot be deleted"
+    # Its members' own operations have limits of their own, and this one's clock stands still for them.
+    minutes = host.create_timeout or DEFAULT_TIMEOUT_MINUTES if host.status.busy else _INVENTORY_MINUTES
+    return _enqueue(tx, queue, _new(federation, action, user_id, minutes, parameters), summary, host)
+
+
+def steer(tx: Transaction, queue: Queue, operation: Operation, verb: Verb) -> None:
+    """The operation reads the flag between its steps. A federation's passes it on to its members'."""
+    flag, value = ("cancel_requested", True) if verb == "cancel" else ("paused", verb == "pause")
+    if getattr(operation, flag) == value or operation.state.finished:
+        return
+    tx.operations.update(operation.uuid, **{flag: value})
+    tx.operations.add_event(operation.uuid, f"Accepted a request to {verb}")
+    tx.after_commit += [partial(queue.bell.ring, key) for key in (operation.cluster_id, operation.uuid)]
+    for turn in operation.parameters.get("members", ()):
+        child = tx.operations.get(turn["operation_id"] or "")
+        if child and (verb == "cancel" or agenda.is_rollout(child)):
+            steer(tx, queue, child, verb)
+
+
+def _new(
+    subject: Cluster | Federation,
+    action: Action,
+    user_id: str | None,
+    minutes: int,
+    parameters: Mapping[str, Any] | None,
+) -> Operation:
+    return Operation(
         uuid=str(uuid.uuid4()),
-        cluster_id=cluster.uuid,
-        cluster_name=wanted.name,
-        project_id=cluster.project_id,
+        cluster_id=subject.uuid,
+        cluster_name=subject.name,
+        project_id=subject.project_id,
         user_id=user_id,
         action=action,
-        nodegroups=tuple(group.uuid for group in groups),
-        timeout_seconds=60 * (minutes or _OWN_MINUTES.get(action) or cluster.create_timeout or DEFAULT_TIMEOUT_MINUTES),
+        timeout_seconds=60 * minutes,
         parameters=dict(parameters or {}),
         reason=lifecycle.QUEUED,
         created_at=datetime.now(UTC),
     )
-    for earlier in tx.operations.unfinished(cluster.uuid):
+
+
+def _enqueue(tx: Transaction, queue: Queue, operation: Operation, summary: str, place: Cluster) -> Operation:
+    for earlier in tx.operations.unfinished(operation.cluster_id):
         if _supersedes(operation, earlier):
             tx.operations.update(earlier.uuid, superseded=True)
-    tx.clusters.save(cluster, lifecycle.accepted(wanted, operation))
+        elif operation.action is Action.DELETE_FEDERATION:
+            steer(tx, queue, earlier, "cancel")
     sequence = tx.operations.add(operation)
     tx.operations.add_event(operation.uuid, summary)
     queue.enqueue(tx, operation, sequence)

@@ -70,9 +70,14 @@ class Journal:
 
     def keep(self, **results: object) -> None:
         with self.writing() as tx:
-            tx.operations.update(self._operation.uuid, parameters={**self.read().parameters, **results})
+            self.keep_in(tx, **results)
+
+    def keep_in(self, tx: Transaction, **results: object) -> None:
+        stored = tx.operations.get(self._operation.uuid) or self._operation
+        tx.operations.update(stored.uuid, parameters={**stored.parameters, **results})
 
     def finish(self, state: State, reason: str) -> None:
+        action = self._operation.action
         with self.writing() as tx:
             tx.operations.update(
                 self._operation.uuid,
@@ -83,6 +88,13 @@ class Journal:
                 bytes_total=None,
                 finished_at=datetime.now(UTC),
             )
+            # A federation's manifest is kept after a failure, so that it can be resumed.
+            ends_it = (state, action) == (
+                State.SUCCEEDED,
+                Action.APPLY_FEDERATION,
+            ) or action is Action.DELETE_FEDERATION
+            if ends_it or action is Action.APPLY:
+                tx.operations.drop_spent_payloads(self._operation.cluster_id)
             if cluster := self._record(tx, reason):
                 self._settle(tx, cluster, reason, state)
         self._queue.bell.ring(self._operation.uuid)

@@ -34,7 +34,8 @@ def check(
     kept = [move for move in moves if rollout.would_downgrade(cluster, seen, move)]
     moves = [move for move in moves if move not in kept]
     outline = list(upgrade.outline(cluster, seen, moves, target.batch_size))
-    if Capability.SNAPSHOT in driver.capabilities and moves and moves[0].group == cluster.masters.uuid:
+    takes_snapshot = Capability.SNAPSHOT in driver.capabilities and seen.has_kubernetes and not goes_back
+    if takes_snapshot and moves and moves[0].group == cluster.masters.uuid:
         outline.insert(0, "Take a snapshot of etcd")
     if only_versions:
         return Checked(Report(steps=outline, obstacles=[], warnings=["The cluster is busy; it is checked later"]), [])

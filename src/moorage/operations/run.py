@@ -16,6 +16,7 @@ from moorage.model import agenda, planner, roster, steps
 from moorage.model.agenda import Situation
 from moorage.model.credentials import Authority
 from moorage.model.errors import MoorageError, UnavailableError
+from moorage.model.lifecycle import WITHOUT_STATUS
 from moorage.model.observation import KubeView, Observation
 from moorage.model.operation import Action, Operation
 from moorage.operations import parts
@@ -77,7 +78,7 @@ class Run:
             if Capability.CONTROLLERS in driver.capabilities:
                 if operation.cancel_requested and agenda.is_rollout(operation):
                     driver.hold(target, held=True)
-            elif operation.action not in (Action.CREATE, Action.DELETE, Action.LOAD_IMAGE):
+            elif operation.action not in (Action.CREATE, Action.DELETE, *WITHOUT_STATUS):
                 seen = driver.observe(target)
                 kube = self._view(seen, target)
                 for step in planner.put_back(target.cluster, seen, kube, operation.nodegroups) if kube else ():
@@ -108,7 +109,7 @@ class Run:
             kube=kube,
             made=self._made,
             has_controllers=Capability.CONTROLLERS in driver.capabilities,
-            takes_snapshots=Capability.SNAPSHOT in driver.capabilities,
+            takes_snapshots=Capability.SNAPSHOT in driver.capabilities and seen.has_kubernetes,
             has_manifests=operation.parameters.get("manifests", False) and seen.has_kubernetes,
             credentials=len(target.keyring().credentials) if counts_keys else 0,
             generations=len(target.keyring().generations) if counts_keys else 1,

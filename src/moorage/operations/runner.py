@@ -11,6 +11,7 @@ from moorage.model.errors import MoorageError
 from moorage.model.operation import Action, Operation, State
 from moorage.model.status import Status
 from moorage.operations import applying
+from moorage.operations.federal_run import FederalRun
 from moorage.operations.journal import Journal
 from moorage.operations.pace import InterruptedRun, Pace
 from moorage.operations.parts import Parts
@@ -23,7 +24,7 @@ Ending = tuple[State, str]
 class _Running(NamedTuple):
     journal: Journal
     pace: Pace
-    run: Run
+    run: Run | FederalRun
 
 
 class Runner:
@@ -69,32 +70,40 @@ class Runner:
             time.sleep(0.02)
 
     def _advance(self, operation: Operation, target: Target | None) -> Ending | None:
-        if target is None:
+        if target is None and not operation.action.is_federal:
             return State.CANCELLED, "The cluster no longer exists"
-        if operation.superseded:
+        if target and operation.superseded:
             never_made = target.cluster.status is Status.CREATE_FAILED
             return State.CANCELLED, "The cluster could not be made" if never_made else "Cancelled by a delete"
         if operation.uuid not in self._running:
             journal = Journal(self._parts.database, self._parts.queue, operation)
             pace = Pace(operation, journal, self._parts.queue.bell, self._stopping)
-            self._running[operation.uuid] = _Running(journal, pace, Run(self._parts, operation, journal, pace))
+            run = Run(self._parts, operation, journal, pace) if target else FederalRun(self._parts, journal, pace)
+            self._running[operation.uuid] = _Running(journal, pace, run)
         running = self._running[operation.uuid]
         try:
             ending = self._step(operation, target, running)
-            if ending and ending[0] is not State.SUCCEEDED and operation.action is not Action.APPLY:
+            if ending and ending[0] is not State.SUCCEEDED and target and isinstance(running.run, Run):
                 running.run.wind_down(operation, target)
         except InterruptedRun:
             return None
         return ending
 
-    def _step(self, operation: Operation, target: Target, running: _Running) -> Ending | None:
+    def _step(self, operation: Operation, target: Target | None, running: _Running) -> Ending | None:
         if operation.cancel_requested:
+            if isinstance(running.run, FederalRun) and not running.run.has_wound_down(operation):
+                return None
             way_on = "; nodes stay as they are until it is asked for again" if agenda.is_rollout(operation) else ""
             return State.CANCELLED, f"Cancelled on request{way_on}"
         try:
-            if operation.action is Action.APPLY:
-                return State.SUCCEEDED, applying.run(self._parts, operation, target, running.journal, running.pace)
-            closing_words = running.run.advance(operation, target)
+            if isinstance(running.run, FederalRun):
+                closing_words = running.run.advance(operation)
+            elif operation.action is Action.APPLY:
+                assert target
+                closing_words = applying.run(self._parts, operation, target, running.journal, running.pace)
+            else:
+                assert target
+                closing_words = running.run.advance(operation, target)
         except (MoorageError, OSError) as error:
             return State.FAILED, str(error)
         except Exception as error:

@@ -10,14 +10,14 @@ from datetime import UTC, datetime, timedelta
 from itertools import takewhile
 
 from moorage.drivers.contract import Capability, Target
-from moorage.kube import inspection
 from moorage.model import health, roster
 from moorage.model.cluster import Cluster
 from moorage.model.errors import MoorageError
+from moorage.model.federation import Federation
 from moorage.model.lifecycle import WITHOUT_STATUS
 from moorage.model.observation import Observation
 from moorage.model.operation import Action, State
-from moorage.operations import intake, parts
+from moorage.operations import checkup, intake, inventory
 from moorage.operations.parts import Parts
 
 log = logging.getLogger(__name__)
@@ -81,7 +81,16 @@ class Watcher:
         with ThreadPoolExecutor(8, "health") as pool:
             for page in self._pages(self._parts.drivers.enabled.keys()):
                 in_helpers += sum(pool.map(lambda target: _guarded(self._examine, target), page))
+            with self._parts.database.read() as tx:
+                federations = [item for item in tx.federations.all() if not tx.operations.unfinished(item.uuid)]
+            list(pool.map(self._keep_inventory, federations))
         return time.thread_time() - began + in_helpers
+
+    def _keep_inventory(self, federation: Federation) -> None:
+        try:
+            inventory.write(self._parts, federation)
+        except MoorageError as error:
+            log.debug("The inventory of the federation %s is out of date: %s", federation.name, error)
 
     def _restart_if_stopped(self, target: Target) -> None:
         cluster = target.cluster
@@ -112,17 +121,9 @@ class Watcher:
     def _examine(self, target: Target) -> None:
         cluster, driver = target.cluster, self._parts.drivers.get(target.cluster.driver)
         dead_since = self._dead_since.pop(cluster.uuid, {})
-        try:
-            seen = driver.observe(target)
-        except MoorageError as error:
-            self._store(cluster, health.unknown(cluster, str(error)))
-            return
-        kube = None
-        if seen.has_kubernetes and seen.api_address and seen.infrastructure_ready:
-            kube = inspection.glance(parts.access(target, seen.api_address))
-        after = health.observed(cluster, seen, kube)
+        after, seen, kube = found = checkup.look(self._parts, target)
         self._store(cluster, after)
-        if (kube and kube.api_error) or not seen.infrastructure_ready or Capability.CONTROLLERS in driver.capabilities:
+        if seen is None or found.unreachable or Capability.CONTROLLERS in driver.capabilities:
             return
         now, nodes = time.monotonic(), kube.nodes if kube else None
         dead = {

@@ -41,12 +41,13 @@ def issue(
     *,
     group: str | None = None,
     serves: Iterable[str] = (),
+    serves_only: bool = False,
     lifetime: timedelta = LEAF_LIFETIME,
 ) -> KeyPair:
     """A new key and its client certificate, good for serving too if `serves` names hosts or addresses."""
     key = _new_key()
     hosts = [_general_name(host) for host in serves]
-    usages = [ExtendedKeyUsageOID.CLIENT_AUTH, *([ExtendedKeyUsageOID.SERVER_AUTH] if hosts else [])]
+    usages = [ExtendedKeyUsageOID.CLIENT_AUTH] * (not serves_only) + [ExtendedKeyUsageOID.SERVER_AUTH] * bool(hosts)
     extensions: list[x509.ExtensionType] = [x509.ExtendedKeyUsage(usages)]
     if hosts:
         extensions.append(x509.SubjectAlternativeName(hosts))

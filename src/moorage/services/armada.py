@@ -1,7 +1,6 @@
 """Armada's use cases, on a Moorage cluster or through the operator's kubeconfig."""
 
 import asyncio
-import uuid
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any, TypeVar
 
@@ -14,16 +13,14 @@ from moorage.charts.manifest import ReleaseId
 from moorage.charts.package import Package
 from moorage.charts.sources import hrefs
 from moorage.charts.workspace import Workspace
-from moorage.model import changes
 from moorage.model.cluster import Cluster
 from moorage.model.errors import ForbiddenError, InvalidError, MoorageError, NotFoundError
 from moorage.model.identity import Caller
 from moorage.model.lookup import as_uuid
-from moorage.model.operation import Action, Operation, State
-from moorage.operations import applying, intake
+from moorage.model.operation import Operation, State
+from moorage.operations import applying
 from moorage.services import changing
 from moorage.services.context import Context
-from moorage.tools.files import write_private
 
 Result = TypeVar("Result")
 _READING_RULES = ("armada:validate_manifest", "armada:get_release", "tiller:get_status")
@@ -70,21 +67,10 @@ class Armada:
             return results.message(outcome, planned)
         if self._cluster is None:
             return results.message(self._run(lambda work: apply.apply(work, manifest, options)))
-        # Values hold passwords, so the request waits for its turn encrypted.
-        upload = self._context.uploads / f"{uuid.uuid4()}.sealed"
-        try:
-            write_private(upload, self._context.sealer.seal(Package(given, options).pack()))
-            with self._context.database.write() as tx:
-                cluster = self._context.find_again(tx, self._cluster)
-                changes.check_changeable(cluster)
-                return intake.submit(
-                    *(tx, self._context.queue, cluster, Action.APPLY, self._caller.user_id),
-                    f"Accepted the manifest {manifest.name}",
-                    parameters={"upload": upload.name},
-                )
-        except BaseException:
-            upload.unlink(missing_ok=True)
-            raise
+        packed = Package(given, options).pack()
+        with self._context.database.write() as tx:
+            cluster = self._context.find_again(tx, self._cluster)
+            return applying.submit(self._context, tx, cluster, self._caller.user_id, manifest.name, packed)
 
     def message_of(self, operation_id: str) -> dict[str, Any] | None:
         """None until the apply has ended."""

@@ -5,6 +5,7 @@ from datetime import timedelta
 
 from moorage.drivers.contract import Capability
 from moorage.model import changes
+from moorage.model.cluster import Cluster
 from moorage.model.credentials import Authority
 from moorage.model.errors import InvalidError
 from moorage.model.identity import Caller
@@ -22,6 +23,7 @@ def get_authority(context: Context, caller: Caller, reference: str, kind: Author
     with context.database.read() as tx:
         cluster = context.find_cluster(tx, caller, reference)
         context.policy.require(caller, "certificate:get", cluster)
+        _check_kind(context, cluster, kind)
         return cluster.uuid, "".join(tx.keys.certificates(cluster.uuid, kind).values())
 
 
@@ -33,6 +35,7 @@ def sign(
         cluster = context.find_cluster(tx, caller, reference)
         context.policy.require(caller, "certificate:create", cluster)
         context.driver_for(caller, cluster.driver)
+        _check_kind(context, cluster, kind)
         keyring = tx.keys.get(cluster.uuid, context.sealer)
     authority = keyring.for_clients(cluster.masters.key_stage).authorities[kind]
     certificate = certificates.sign_request(authority, request, lifetime or certificates.LEAF_LIFETIME)
@@ -63,3 +66,8 @@ def rotate_authorities(context: Context, caller: Caller, reference: str) -> Oper
             groups=[group for group in cluster.nodegroups if not group.status.deleting],
             parameters={"generation": generation},
         )
+
+
+def _check_kind(context: Context, cluster: Cluster, kind: Authority) -> None:
+    if kind is not Authority.KUBERNETES:
+        changing.require_kubernetes(context, cluster, "The etcd and front-proxy authorities")

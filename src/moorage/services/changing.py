@@ -53,6 +53,8 @@ def accept(
     changes.check_changeable(cluster)
     with context.database.read() as tx:
         target = context.target(tx, decide(cluster).wanted)
+    if any(group.node_labels or group.node_taints for group in target.cluster.nodegroups):
+        require_kubernetes(context, cluster, "Node labels and taints")
     if target.templates:  # There is none if the cluster has just gone.
         driver.check_cluster(target, caller)
     with context.database.write() as tx:

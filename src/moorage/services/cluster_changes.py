@@ -31,6 +31,7 @@ def update_cluster(
             tx.clusters.save(cluster, changes.edit_cluster(cluster, edit(cluster)))
         return None, cluster
 
+    has_controllers = Capability.CONTROLLERS in context.drivers.get(cluster.driver).capabilities
     if "node_count" in names:
         _check_not_autoscaled(context, cluster, cluster.default_workers, edit(cluster)["node_count"])
 
@@ -40,7 +41,9 @@ def update_cluster(
         groups = [
             group.uuid
             for name, group in (("master_count", wanted.masters), ("node_count", wanted.default_workers))
-            if name in fields or group.node_count != cluster.group(group.uuid).node_count
+            if name in fields
+            or group.node_count != cluster.group(group.uuid).node_count
+            or (has_controllers and group.labels != cluster.group(group.uuid).labels)
         ]
         return Wish(
             wanted=wanted,

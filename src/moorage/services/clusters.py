@@ -99,6 +99,11 @@ def delete_cluster(context: Context, caller: Caller, reference: str) -> Operatio
                 credential = stack.enter_context(credentials.issued(driver, cluster, caller))
         with context.database.write() as tx:
             cluster = context.find_again(tx, cluster)
+            if federation := tx.federations.of_cluster(cluster.uuid):
+                way_out = "delete that" if federation.hostcluster_id == cluster.uuid else "have it leave"
+                raise ConflictError(
+                    f"The cluster {cluster.name} is in the federation {federation.name}; first {way_out}"
+                )
             if credential:
                 tx.keys.add_credential(cluster.uuid, credential, context.sealer)
             if cluster.status is Status.DELETE_IN_PROGRESS:

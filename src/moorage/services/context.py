@@ -11,12 +11,13 @@ from moorage.auth.policy import Policy
 from moorage.drivers.contract import Driver
 from moorage.model.cluster import Cluster, ClusterOverview
 from moorage.model.errors import ConflictError, ForbiddenError, NotFoundError
+from moorage.model.federation import Federation
 from moorage.model.identity import Caller
 from moorage.model.template import Template
 from moorage.operations.parts import Parts
 from moorage.store.database import Transaction
 
-Record = TypeVar("Record", Cluster, ClusterOverview, Template)
+Record = TypeVar("Record", Cluster, ClusterOverview, Federation, Template)
 _WORDS = ("anchor", "beacon", "buoy", "cove", "harbour", "jetty", "keel", "lagoon", "pier", "quay", "tide", "wharf")
 
 

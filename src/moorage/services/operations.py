@@ -1,13 +1,12 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import partial
-from typing import Literal
 
 from moorage.model import agenda
 from moorage.model.errors import ConflictError, InvalidError, NotFoundError
 from moorage.model.identity import Caller
 from moorage.model.lookup import Page, as_uuid
 from moorage.model.operation import Action, Event, Operation
+from moorage.operations import intake
 from moorage.services.context import Context
 
 
@@ -28,27 +27,23 @@ def get_operation(context: Context, caller: Caller, reference: str) -> tuple[Ope
         return operation, tx.operations.events(operation.uuid)
 
 
-def steer(context: Context, caller: Caller, reference: str, verb: Literal["pause", "resume", "cancel"]) -> None:
-    """The operation reads the flag between its steps."""
+def steer(context: Context, caller: Caller, reference: str, verb: intake.Verb) -> None:
     with context.database.write() as tx:
         operation = tx.operations.get(as_uuid(reference) or "")
         reach = context.policy.reach(caller, "cluster:upgrade_all_projects")
         if operation is None or reach not in (None, operation.project_id):
             raise NotFoundError(f"There is no operation {reference!r}")
         context.policy.require(caller, "operation:update", operation)
-        if cluster := tx.clusters.get(operation.cluster_id):
+        members = [turn["cluster_id"] for turn in operation.parameters.get("members", ())]
+        for cluster in filter(None, map(tx.clusters.get, (operation.cluster_id, *members))):
             context.driver_for(caller, cluster.driver)
         if operation.state.finished:
             raise ConflictError(f"The {operation.action} has already ended: it {operation.state}")
-        if operation.action is Action.DELETE:
+        if operation.action in (Action.DELETE, Action.DELETE_FEDERATION):
             raise InvalidError("A delete cannot be paused or cancelled")
-        if verb != "cancel" and not agenda.is_rollout(operation):
+        if verb != "cancel" and not (agenda.is_rollout(operation) or operation.action.is_federal):
             raise InvalidError(f"Only a rollout can be paused or resumed; this {operation.action} can be cancelled")
-        flag, value = ("cancel_requested", True) if verb == "cancel" else ("paused", verb == "pause")
-        if getattr(operation, flag) != value:
-            tx.operations.update(operation.uuid, **{flag: value})
-            tx.operations.add_event(operation.uuid, f"Accepted a request to {verb}")
-            tx.after_commit += [partial(context.queue.bell.ring, key) for key in (operation.cluster_id, operation.uuid)]
+        intake.steer(tx, context.queue, operation, verb)
 
 
 @contextmanager

@@ -44,7 +44,8 @@ def upgrade_cluster(context: Context, caller: Caller, reference: str, request: U
         changes.check_changeable(current)
         if same := _under_way(tx, current, template, request):
             return same
-        if _wishes(current) != _wishes(cluster) or tx.templates.find(template.uuid) != [prepared.template]:
+        is_same = upgrade.starting_point(current) == prepared.parameters["starting_point"]
+        if not is_same or tx.templates.find(template.uuid) != [prepared.template]:
             raise ConflictError(f"The cluster {cluster.name}, or the template, has just been changed; ask again")
         operation = intake.submit(
             *(tx, context.queue, current, Action.UPGRADE, caller.user_id, f"Accepted an upgrade to {template.name}"),
@@ -90,6 +91,7 @@ def prepare(context: Context, caller: Caller, cluster: Cluster, request: Upgrade
         "template": template.uuid,
         "nodegroup": request.nodegroup and moves[0].group,
         "origins": origins,
+        "starting_point": upgrade.starting_point(cluster),
         "moves": [asdict(move) for move in moves],
         "replace": left_broken,
         "goes_back": goes_back,
@@ -130,7 +132,3 @@ def _failed_upgrade(tx: Transaction, cluster: Cluster) -> Operation | None:
     upgrades = (item for item in tx.operations.newest(cluster.uuid, 1000) if item.action is Action.UPGRADE)
     last = next(upgrades, None) if cluster.status.failed else None
     return last if last and last.state is not State.SUCCEEDED else None
-
-
-def _wishes(cluster: Cluster) -> list[tuple[str, str, bool]]:
-    return [(group.uuid, group.template_id, group.status.deleting) for group in cluster.nodegroups]

@@ -12,6 +12,7 @@ import sqlalchemy as sa
 from moorage.model.errors import MoorageError
 from moorage.store import migrations
 from moorage.store.clusters import Clusters
+from moorage.store.federations import Federations
 from moorage.store.heartbeats import Heartbeats
 from moorage.store.identity import Identity
 from moorage.store.keys import Keys
@@ -28,6 +29,7 @@ class Transaction:
         self.keys = Keys(connection)
         self.operations = Operations(connection)
         self.identity = Identity(connection)
+        self.federations = Federations(connection)
         self.quotas = Quotas(connection)
         self.heartbeats = Heartbeats(connection)
         self.after_commit: list[Callable[[], None]] = []

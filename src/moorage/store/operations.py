@@ -4,8 +4,9 @@ import sqlalchemy as sa
 
 from moorage.model.lookup import Page
 from moorage.model.operation import Event, Operation, State
+from moorage.pki.sealing import Sealer
 from moorage.store import queries
-from moorage.store.tables import events, operations
+from moorage.store.tables import events, operations, payloads
 
 _UNFINISHED = operations.c.state.in_([state for state in State if not state.finished])
 
@@ -40,6 +41,17 @@ class Operations:
 
     def update(self, uuid: str, **values: object) -> None:
         self._connection.execute(operations.update().where(operations.c.uuid == uuid), values)
+
+    def payload(self, uuid: str, sealer: Sealer) -> str | None:
+        sealed = self._connection.scalar(sa.select(payloads.c.sealed).filter_by(operation_id=uuid))
+        return sealer.unseal(sealed) if sealed else None
+
+    def add_payload(self, uuid: str, payload: str, sealer: Sealer) -> None:
+        self._connection.execute(payloads.insert(), {"operation_id": uuid, "sealed": sealer.seal(payload)})
+
+    def drop_spent_payloads(self, cluster_id: str) -> None:
+        spent = sa.select(operations.c.uuid).where(operations.c.cluster_id == cluster_id, ~_UNFINISHED)
+        self._connection.execute(payloads.delete().where(payloads.c.operation_id.in_(spent)))
 
     def add_event(self, uuid: str, message: str) -> None:
         self._connection.execute(events.insert(), {"operation_id": uuid, "time": datetime.now(UTC), "message": message})

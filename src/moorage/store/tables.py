@@ -197,3 +197,35 @@ events = sa.Table(
     *_required(UtcTime, "time"),
     *_required(sa.String, "message"),
 )
+
+# What an operation needs that may hold passwords, such as a manifest.
+payloads = sa.Table(
+    "operation_payloads",
+    metadata,
+    sa.Column("operation_id", sa.String, sa.ForeignKey("operations.uuid", ondelete="CASCADE"), primary_key=True),
+    *_required(sa.String, "sealed"),
+)
+
+federations = _resource(
+    "federations",
+    sa.Column("name", sa.String, nullable=False, index=True),
+    *_required(sa.String, "user_id", "hostcluster_id"),
+    *_required(Json(tuple), "member_ids"),
+    *_required(Json(), "properties"),
+    *_optional(UtcTime, "updated_at"),
+)
+
+# Hosts and members. The keys keep a cluster in one federation at most, and from being deleted while it is.
+joined_clusters = sa.Table(
+    "joined_clusters",
+    metadata,
+    sa.Column("cluster_id", sa.String, sa.ForeignKey("clusters.uuid", ondelete="RESTRICT"), primary_key=True),
+    _reference("federation_id", "federations.uuid"),
+)
+
+federation_manifests = sa.Table(
+    "federation_manifests",
+    metadata,
+    sa.Column("federation_id", sa.String, sa.ForeignKey("federations.uuid", ondelete="CASCADE"), primary_key=True),
+    *_required(sa.String, "sealed"),
+)

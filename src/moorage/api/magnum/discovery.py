@@ -12,6 +12,7 @@ _RESOURCES = {
     "clusters": "clusters/",
     "certificates": "certificates/",
     "nodegroups": "clusters/{cluster_id}/nodegroups",
+    "federations": "federations/",
     "quotas": "quotas/",
     "mservices": "mservices/",
     "stats": "stats/",

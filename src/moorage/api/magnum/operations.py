@@ -70,7 +70,17 @@ class ShortOperation(BaseModel):
     finished_at: Time | None
 
 
+class Turn(BaseModel):
+    cluster_id: str
+    name: str
+    wave: int
+    state: str = Field(description="pending, skipped, or the state of the member's own operation")
+    reason: str | None
+    operation_id: str | None
+
+
 class Operation(ShortOperation):
+    members: list[Turn] = Field(description="For a federation's operation, whose cluster_id is the federation's")
     events: list[Event]
 
 
@@ -99,7 +109,7 @@ async def show_operation(call: Call, operation: str, query: Annotated[OperationQ
             with suppress(TimeoutError):
                 await asyncio.wait_for(changed.wait(), _HOLD_SECONDS)
             found, events = await run_in_threadpool(read)
-    return {**vars(found), "events": [vars(event) for event in events]}
+    return {**vars(found), "members": found.parameters.get("members", []), "events": [vars(event) for event in events]}
 
 
 @router.post("/operations/{operation}/actions/{verb}", status_code=202, dependencies=NO_QUERY)

@@ -11,7 +11,7 @@ from moorage.api.magnum import patch_text
 from moorage.api.problems import explain
 from moorage.model.errors import InvalidError
 
-_MAPS = ("labels", "node_labels", "health_status_reason")
+_MAPS = ("labels", "node_labels", "health_status_reason", "properties")
 _LISTS = ("node_taints",)
 
 

@@ -3,7 +3,6 @@
 import asyncio
 import os
 import signal
-import sys
 from collections.abc import Awaitable, Callable
 from pathlib import Path
 from typing import TypeVar
@@ -19,13 +18,12 @@ from moorage.cli.armada.board import Board
 from moorage.cli.armada.documents import Wanted
 from moorage.cli.armada.options import Target
 from moorage.cli.options import Format
-from moorage.cli.output import confirm, print_json, print_table
+from moorage.cli.output import confirm, print_diff, print_json, print_table
 from moorage.kube.kubeconfig import Kubeconfig
 from moorage.model.errors import MoorageError
 from moorage.server.chart_setup import chart_setup
 
 Result = TypeVar("Result")
-_COLOURS = {"+": "\x1b[32m", "-": "\x1b[31m", "@": "\x1b[36m"}
 
 
 def apply(target: Target, wanted: Wanted, how: Options, metrics_file: Path | None, output: Format) -> None:
@@ -62,11 +60,9 @@ def plan(target: Target, wanted: Wanted, output: Format, *, cleanup: bool) -> No
     if output is Format.JSON:
         print_json(planning.outline(manifest, changes))
     else:
-        is_coloured = sys.stdout.isatty() and not os.environ.get("NO_COLOR")
         for change in (change for change in changes if change.diff):
             print(f"# {change.action} {change.release}")
-            for line in change.diff.splitlines():
-                print(f"{_COLOURS[line[0]]}{line}\x1b[0m" if is_coloured and line[:1] in _COLOURS else line)
+            print_diff(change.diff)
             print()
         rows = [[str(change.release), change.action, change.reason.partition("\n")[0]] for change in changes]
         print_table([["RELEASE", "ACTION", "REASON"], *rows])

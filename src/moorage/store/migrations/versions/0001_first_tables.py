@@ -63,6 +63,24 @@ def upgrade() -> None:
     op.create_index(op.f("ix_failed_logins_subject"), "failed_logins", ["subject"], unique=False)
     op.create_index(op.f("ix_failed_logins_time"), "failed_logins", ["time"], unique=False)
     op.create_table(
+        "federations",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("uuid", sa.String(), nullable=False),
+        sa.Column("project_id", sa.String(), nullable=False),
+        sa.Column("created_at", sa.DateTime(), nullable=False),
+        sa.Column("name", sa.String(), nullable=False),
+        sa.Column("user_id", sa.String(), nullable=False),
+        sa.Column("hostcluster_id", sa.String(), nullable=False),
+        sa.Column("member_ids", sa.JSON(), nullable=False),
+        sa.Column("properties", sa.JSON(), nullable=False),
+        sa.Column("updated_at", sa.DateTime(), nullable=True),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_federations")),
+        sa.UniqueConstraint("uuid", name=op.f("uq_federations_uuid")),
+        sqlite_autoincrement=True,
+    )
+    op.create_index(op.f("ix_federations_name"), "federations", ["name"], unique=False)
+    op.create_index(op.f("ix_federations_project_id"), "federations", ["project_id"], unique=False)
+    op.create_table(
         "heartbeats",
         sa.Column("id", sa.Integer(), nullable=False),
         sa.Column("host", sa.String(), nullable=False),
@@ -164,6 +182,18 @@ def upgrade() -> None:
     op.create_index(op.f("ix_clusters_name"), "clusters", ["name"], unique=False)
     op.create_index(op.f("ix_clusters_project_id"), "clusters", ["project_id"], unique=False)
     op.create_table(
+        "federation_manifests",
+        sa.Column("federation_id", sa.String(), nullable=False),
+        sa.Column("sealed", sa.String(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["federation_id"],
+            ["federations.uuid"],
+            name=op.f("fk_federation_manifests_federation_id"),
+            ondelete="CASCADE",
+        ),
+        sa.PrimaryKeyConstraint("federation_id", name=op.f("pk_federation_manifests")),
+    )
+    op.create_table(
         "operation_events",
         sa.Column("id", sa.Integer(), nullable=False),
         sa.Column("operation_id", sa.String(), nullable=False),
@@ -175,6 +205,15 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id", name=op.f("pk_operation_events")),
     )
     op.create_index(op.f("ix_operation_events_operation_id"), "operation_events", ["operation_id"], unique=False)
+    op.create_table(
+        "operation_payloads",
+        sa.Column("operation_id", sa.String(), nullable=False),
+        sa.Column("sealed", sa.String(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["operation_id"], ["operations.uuid"], name=op.f("fk_operation_payloads_operation_id"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("operation_id", name=op.f("pk_operation_payloads")),
+    )
     op.create_table(
         "template_addons",
         sa.Column("template_id", sa.String(), nullable=False),
@@ -224,6 +263,19 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id", name=op.f("pk_cluster_keys")),
     )
     op.create_index(op.f("ix_cluster_keys_cluster_id"), "cluster_keys", ["cluster_id"], unique=False)
+    op.create_table(
+        "joined_clusters",
+        sa.Column("cluster_id", sa.String(), nullable=False),
+        sa.Column("federation_id", sa.String(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["cluster_id"], ["clusters.uuid"], name=op.f("fk_joined_clusters_cluster_id"), ondelete="RESTRICT"
+        ),
+        sa.ForeignKeyConstraint(
+            ["federation_id"], ["federations.uuid"], name=op.f("fk_joined_clusters_federation_id"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("cluster_id", name=op.f("pk_joined_clusters")),
+    )
+    op.create_index(op.f("ix_joined_clusters_federation_id"), "joined_clusters", ["federation_id"], unique=False)
     op.create_table(
         "nodegroups",
         sa.Column("id", sa.Integer(), nullable=False),

@@ -1,0 +1,239 @@
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Annotated, Any
+
+from fastapi import APIRouter, Query, Response
+from pydantic import BaseModel, Field
+
+from moorage.api.magnum import common, operations
+from moorage.api.magnum.addons import SentManifest
+from moorage.api.magnum.cluster_changes import PatchOptions
+from moorage.api.magnum.clusters import ClusterName
+from moorage.api.magnum.common import NO_QUERY, Accepted, Body, Call, Labels, Link, Listing, Paging, Size, Text, Time
+from moorage.api.magnum.patch import Patch, Patchable
+from moorage.api.magnum.upgrades import UpgradeOptions, UpgradePlan
+from moorage.model.errors import InvalidError, NotFoundError
+from moorage.model.federation import FederationView
+from moorage.model.operation import Operation
+from moorage.model.upgrade import UpgradeRequest
+from moorage.services import federations
+
+if TYPE_CHECKING:
+    from moorage.services import federal_rollouts
+
+router = APIRouter(prefix="/federations", tags=["federations"])
+
+
+class FederationFields(BaseModel):
+    name: ClusterName
+    properties: Labels = {}
+
+
+class NewFederation(Body):
+    hostcluster_id: Text
+    name: ClusterName | None = None
+    member_ids: list[Text] = Field([], max_length=federations.MOST_MEMBERS)
+    properties: Labels = Field(default_factory=dict)
+
+
+class Member(BaseModel):
+    uuid: str
+    name: str
+    status: str
+    health_status: str | None
+    coe_version: str | None
+
+
+class Federation(BaseModel):
+    uuid: str
+    name: str
+    hostcluster_id: str
+    member_ids: list[str]
+    members: list[Member]
+    properties: dict[str, str]
+    status: str
+    status_reason: str | None
+    health_status: str
+    health_status_reason: dict[str, str]
+    project_id: str
+    created_at: Time
+    updated_at: Time | None
+    links: list[Link]
+
+
+class Federations(Listing):
+    federations: list[Federation]
+
+
+class Waves(Body):
+    canary: Text | None = Field(None, description="The member that goes first, alone; by default the first to join")
+    members_at_once: Size = 1
+
+
+class FederalApply(SentManifest, Waves):
+    set: list[str] = Field([], max_length=1000, description="Overrides for all, as KIND:NAME:PATH=VALUE")
+    overrides: dict[Text, list[str]] = Field({}, description="More of those, by a member's name or UUID")
+
+
+class FederalUpgrade(UpgradeOptions, Waves):
+    soak_seconds: common.Count = Field(0, description="How long a wave must stay healthy before the next")
+
+
+class ReleaseChange(BaseModel):
+    release: str
+    action: str
+    reason: str
+    diff: str
+
+
+class MemberPlan(BaseModel):
+    cluster_id: str
+    name: str
+    wave: int
+    error: str | None
+    changes: list[ReleaseChange]
+    upgrade: UpgradePlan | None
+
+
+class FederalPlan(BaseModel):
+    members: list[MemberPlan]
+
+
+_PATCHABLE = Patchable(FederationFields, hints={"hostcluster_id": "make another federation instead"})
+
+
+@router.post("", status_code=202, dependencies=NO_QUERY)
+def create_federation(call: Call, body: NewFederation, response: Response) -> Accepted:
+    try:
+        operation = federations.create_federation(
+            call.context, call.caller, body.name, body.hostcluster_id, body.member_ids, body.properties
+        )
+    except NotFoundError as error:  # The cluster is named in the body, so Magnum answers 400.
+        raise InvalidError(str(error)) from error
+    return _accepted(operation, response)
+
+
+@router.get("", response_model=Federations, response_model_exclude_unset=True)
+@router.get("/detail", response_model=Federations, response_model_exclude_unset=True, name="list_federations_whole")
+def list_federations(call: Call, query: Paging) -> dict[str, Any]:
+    whole = call.request.scope["path"].endswith("/detail")
+    found = federations.list_federations(call.context, call.caller, query.page(), whole=whole)
+    records = [_record(call, item) for item in found]
+    return {"federations": records, **call.next_page([item.federation for item in found], query)}
+
+
+@router.get("/{federation}", response_model=Federation, dependencies=NO_QUERY)
+def show_federation(call: Call, federation: str) -> dict[str, Any]:
+    return _record(call, federations.get_federation(call.context, call.caller, federation))
+
+
+@router.patch("/{federation}", status_code=202)
+def update_federation(
+    call: Call, federation: str, patch: Patch, query: Annotated[PatchOptions, Query()], response: Response
+) -> Accepted:
+    """A cluster joins by `add` on /member_ids, and leaves by `remove`, with its id as the value."""
+    if query.rollback:
+        raise InvalidError("A change of a federation cannot be rolled back; leave rollback out")
+    moves = [step for step in patch if step.path == "/member_ids"]
+    if any(step.op not in ("add", "remove") or not isinstance(step.value, str) for step in moves):
+        raise InvalidError("To join or leave, `add` or `remove` on /member_ids, with one cluster's id as the value")
+    others = [step for step in patch if step.path != "/member_ids"]
+    operation = federations.update_federation(
+        *(call.context, call.caller, federation),
+        edit=lambda record: _PATCHABLE.apply(others, vars(record)),
+        joining=[step.value for step in moves if step.op == "add"],
+        leaving=[step.value for step in moves if step.op == "remove"],
+    )
+    return _accepted(operation, response)
+
+
+@router.delete("/{federation}", status_code=204, dependencies=NO_QUERY)
+def delete_federation(call: Call, federation: str, response: Response) -> None:
+    _accepted(federations.delete_federation(call.context, call.caller, federation), response)
+
+
+@router.get("/{federation}/operations", response_model=operations.Operations, response_model_exclude_unset=True)
+def list_federation_operations(
+    call: Call, federation: str, query: Annotated[operations.NewestFirst, Query()]
+) -> dict[str, Any]:
+    found = federations.list_operations(call.context, call.caller, federation, query.page())
+    return {"operations": [vars(operation) for operation in found], **call.next_page(found, query)}
+
+
+@router.post("/{federation}/actions/apply", status_code=202, dependencies=NO_QUERY)
+def apply_to_federation(call: Call, federation: str, body: FederalApply, response: Response) -> Accepted:
+    from moorage.services import federal_rollouts
+
+    return _accepted(federal_rollouts.apply(call.context, call.caller, federation, *_shipment(body)), response)
+
+
+@router.post("/{federation}/actions/plan", dependencies=NO_QUERY)
+def plan_federation_apply(call: Call, federation: str, body: FederalApply) -> FederalPlan:
+    from moorage.services import federal_rollouts
+
+    return _plan(federal_rollouts.plan_apply(call.context, call.caller, federation, *_shipment(body)))
+
+
+@router.post("/{federation}/actions/upgrade", status_code=202, dependencies=NO_QUERY)
+def upgrade_federation(call: Call, federation: str, body: FederalUpgrade, response: Response) -> Accepted:
+    from moorage.services import federal_rollouts
+
+    operation = federal_rollouts.upgrade(call.context, call.caller, federation, *_upgrade(body), body.soak_seconds)
+    return _accepted(operation, response)
+
+
+@router.post("/{federation}/actions/plan-upgrade", dependencies=NO_QUERY)
+def plan_federation_upgrade(call: Call, federation: str, body: FederalUpgrade) -> FederalPlan:
+    from moorage.services import federal_rollouts
+
+    return _plan(federal_rollouts.plan_upgrade(call.context, call.caller, federation, *_upgrade(body)))
+
+
+@router.post("/{federation}/actions/resume", status_code=202, dependencies=NO_QUERY)
+def resume_federation(call: Call, federation: str, response: Response) -> Accepted:
+    """Carries on the last rollout, which has failed or been cancelled."""
+    from moorage.services import federal_rollouts
+
+    return _accepted(federal_rollouts.resume(call.context, call.caller, federation), response)
+
+
+def _accepted(operation: Operation, response: Response) -> Accepted:
+    response.headers[common.OPERATION_HEADER] = operation.uuid
+    return Accepted(uuid=operation.cluster_id)
+
+
+def _shipment(body: FederalApply) -> "tuple[federal_rollouts.Shipment, federal_rollouts.Order]":
+    from moorage.services.federal_rollouts import Order, Shipment
+
+    shipment = Shipment(manifest=body.manifest, charts=body.charts, settings=body.set, overrides=body.overrides)
+    return shipment, Order(canary=body.canary, members_at_once=body.members_at_once)
+
+
+def _upgrade(body: FederalUpgrade) -> "tuple[UpgradeRequest, federal_rollouts.Order]":
+    from moorage.services.federal_rollouts import Order
+
+    request = UpgradeRequest(**body.model_dump(include=set(UpgradeOptions.model_fields)))
+    return request, Order(canary=body.canary, members_at_once=body.members_at_once)
+
+
+def _plan(members: "list[federal_rollouts.MemberPlan]") -> FederalPlan:
+    return FederalPlan(
+        members=[
+            MemberPlan(
+                **asdict(item.turn),
+                error=item.error,
+                changes=[ReleaseChange(**vars(change) | {"release": str(change.release)}) for change in item.changes],
+                upgrade=UpgradePlan(**vars(item.report)) if item.report else None,
+            )
+            for item in members
+        ]
+    )
+
+
+def _record(call: Call, view: FederationView) -> dict[str, Any]:
+    return {
+        **vars(view.federation),
+        **{name: getattr(view, name) for name in ("status", "health_status", "health_status_reason")},
+        "status_reason": view.operation.reason,
+        "members": [vars(cluster) for cluster in view.members],
+        "links": call.links(f"federations/{view.federation.uuid}"),
+    }

@@ -1,0 +1,37 @@
+"""One fresh look at a cluster's health."""
+
+from typing import NamedTuple
+
+from moorage.drivers.contract import Target
+from moorage.kube import inspection
+from moorage.model import health
+from moorage.model.cluster import Cluster
+from moorage.model.errors import MoorageError
+from moorage.model.observation import KubeView, Observation
+from moorage.operations import parts
+from moorage.operations.parts import Parts
+
+
+class Checkup(NamedTuple):
+    cluster: Cluster
+    """With what was seen."""
+    seen: Observation | None = None
+    """None if the driver could not say."""
+    kube: KubeView | None = None
+
+    @property
+    def unreachable(self) -> str | None:
+        reasons = self.cluster.health_status_reason
+        return reasons.get("driver") or (None if reasons.get("api", "ok") == "ok" else f"its API: {reasons['api']}")
+
+
+def look(own: Parts, target: Target) -> Checkup:
+    cluster = target.cluster
+    try:
+        seen = own.drivers.get(cluster.driver).observe(target)
+    except MoorageError as error:
+        return Checkup(health.unknown(cluster, str(error)))
+    kube = None
+    if seen.has_kubernetes and seen.api_address and seen.infrastructure_ready:
+        kube = inspection.glance(parts.access(target, seen.api_address))
+    return Checkup(health.observed(cluster, seen, kube), seen, kube)

@@ -1,0 +1,22 @@
+"""Keeps a federation's members listed in its host cluster."""
+
+from moorage.kube import profiles
+from moorage.model.errors import UnavailableError
+from moorage.model.federation import Federation
+from moorage.operations import parts
+from moorage.operations.parts import Parts
+
+
+def write(own: Parts, federation: Federation, *, remove: bool = False) -> None:
+    """It writes only what differs. Raises UnavailableError while the host cannot take it."""
+    with own.database.read() as tx:
+        host = tx.clusters.get(federation.hostcluster_id)
+        members = [] if remove else list(filter(None, map(tx.clusters.get, federation.member_ids)))
+        if host is None:
+            return
+        target = own.target(tx, host)
+    seen = own.drivers.get(host.driver).observe(target)
+    if not seen.api_address:
+        raise UnavailableError(f"The host cluster {host.name} has no API yet: it is {host.status}")
+    if seen.has_kubernetes:
+        profiles.keep(parts.access(target, seen.api_address), federation, members)

@@ -1,0 +1,160 @@
+"""Creating, reading, changing and deleting federations."""
+
+import uuid
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict, replace
+from datetime import UTC, datetime
+
+from moorage.model import changes
+from moorage.model.changes import Fields
+from moorage.model.cluster import Cluster
+from moorage.model.errors import ConflictError, InvalidError, NotFoundError
+from moorage.model.federation import Federation, FederationView
+from moorage.model.identity import Caller
+from moorage.model.lookup import Page
+from moorage.model.operation import Action, Operation
+from moorage.model.waves import Turn
+from moorage.operations import checkup, intake
+from moorage.services import changing
+from moorage.services.context import Context, made_up_name
+from moorage.store.database import Transaction
+
+MOST_MEMBERS = 500
+
+
+def create_federation(
+    context: Context, caller: Caller, name: str | None, host: str, members: Sequence[str], properties: Mapping[str, str]
+) -> Operation:
+    context.policy.require(caller, "federation:create")
+    found = [_joinable(context, caller, reference, None) for reference in (host, *members)]
+    federation = Federation(
+        uuid=str(uuid.uuid4()),
+        name=name or made_up_name("federation"),
+        project_id=caller.project_id,
+        user_id=caller.user_id,
+        hostcluster_id=found[0].uuid,
+        member_ids=tuple(dict.fromkeys(cluster.uuid for cluster in found[1:])),
+        properties=properties,
+        created_at=datetime.now(UTC),
+    )
+    with context.database.write() as tx:
+        for cluster in found:
+            _check_free(tx, context.find_again(tx, cluster), None)
+        tx.federations.add(federation)
+        summary = "Accepted a new federation"
+        return intake.submit_federal(tx, context.queue, federation, Action.CREATE_FEDERATION, caller.user_id, summary)
+
+
+def list_federations(context: Context, caller: Caller, page: Page, *, whole: bool = False) -> list[FederationView]:
+    context.policy.require(caller, "federation:detail" if whole else "federation:get_all")
+    with context.database.read() as tx:
+        return [view(tx, item) for item in tx.federations.page(caller.project_id, page)]
+
+
+def get_federation(context: Context, caller: Caller, reference: str) -> FederationView:
+    with context.database.read() as tx:
+        return view(tx, find(context, tx, caller, reference, "federation:get"))
+
+
+def update_federation(
+    context: Context,
+    caller: Caller,
+    reference: str,
+    *,
+    edit: Callable[[Federation], Fields] = lambda _: {},
+    joining: Sequence[str] = (),
+    leaving: Sequence[str] = (),
+) -> Operation:
+    """`edit` gives the name and the properties to set."""
+    with context.database.read() as tx:
+        before = find(context, tx, caller, reference, "federation:update")
+        gone = {member(view(tx, before), item).uuid for item in leaving}
+    joiners = {item.uuid: item for item in (_joinable(context, caller, name, before) for name in joining)}
+    with context.database.write() as tx:
+        federation = changeable(context, tx, caller, before.uuid)
+        for cluster in joiners.values():
+            _check_free(tx, context.find_again(tx, cluster), federation)
+        member_ids = (*(item for item in federation.member_ids if item not in gone), *joiners)
+        if len(member_ids) > MOST_MEMBERS:
+            raise InvalidError(f"A federation has at most {MOST_MEMBERS} members")
+        federation = replace(federation, **edit(federation), member_ids=member_ids, updated_at=datetime.now(UTC))
+        tx.federations.save(federation)
+        turns = [asdict(Turn(cluster_id=item.uuid, name=item.name, wave=1)) for item in joiners.values()]
+        return intake.submit_federal(
+            *(tx, context.queue, federation, Action.UPDATE_FEDERATION, caller.user_id),
+            "Accepted a change of the federation",
+            {"members": turns},
+        )
+
+
+def delete_federation(context: Context, caller: Caller, reference: str) -> Operation:
+    """Works from every state, and cancels what is under way."""
+    with context.database.write() as tx:
+        federation = find(context, tx, caller, reference, "federation:delete")
+        for operation in tx.operations.unfinished(federation.uuid):
+            if operation.action is Action.DELETE_FEDERATION:
+                return operation
+        summary = "Accepted the delete"
+        return intake.submit_federal(tx, context.queue, federation, Action.DELETE_FEDERATION, caller.user_id, summary)
+
+
+def list_operations(context: Context, caller: Caller, reference: str, page: Page) -> list[Operation]:
+    context.policy.require(caller, "operation:get_all")
+    with context.database.read() as tx:
+        return tx.operations.page(None, find(context, tx, caller, reference, "federation:get").uuid, page)
+
+
+def find(context: Context, tx: Transaction, caller: Caller, reference: str, rule: str) -> Federation:
+    federation = context.find(tx.federations.find, "federation", caller, reference, None)
+    context.policy.require(caller, rule, federation)
+    return federation
+
+
+def changeable(context: Context, tx: Transaction, caller: Caller, reference: str) -> Federation:
+    federation = find(context, tx, caller, reference, "federation:update")
+    if any(item.action is Action.DELETE_FEDERATION for item in tx.operations.unfinished(federation.uuid)):
+        raise InvalidError(f"The federation {federation.name} is being deleted")
+    return federation
+
+
+def view(tx: Transaction, federation: Federation) -> FederationView:
+    host, *members = filter(None, map(tx.clusters.get, (federation.hostcluster_id, *federation.member_ids)))
+    operations = tx.operations.unfinished(federation.uuid) or tx.operations.newest(federation.uuid, 1)
+    deletes = [item for item in operations if item.action is Action.DELETE_FEDERATION]
+    return FederationView(federation=federation, host=host, members=members, operation=(deletes or operations)[0])
+
+
+def member(found: FederationView, reference: str) -> Cluster:
+    named = [item for item in found.members if reference in (item.uuid, item.name)]
+    if not named:
+        raise NotFoundError(f"The federation {found.federation.name} has no member {reference!r}")
+    if len(named) > 1:
+        raise ConflictError(f"{len(named)} members are named {reference!r}; use a UUID instead")
+    return named[0]
+
+
+def check_reachable(context: Context, cluster: Cluster) -> None:
+    """A busy cluster is left to its operations, which say what they wait for."""
+    with context.database.read() as tx:
+        target = context.target(tx, cluster)
+    if not cluster.status.busy and (cause := checkup.look(context, target).unreachable):
+        raise InvalidError(f"The cluster {cluster.name} cannot be reached ({cause}); nothing was changed")
+
+
+def _joinable(context: Context, caller: Caller, reference: str, federation: Federation | None) -> Cluster:
+    with context.database.read() as tx:
+        cluster = context.find_cluster(tx, caller, reference)
+        _check_free(tx, cluster, federation)
+    # Joining lets the federation write to the cluster.
+    context.policy.require(caller, "cluster:change_releases", cluster)
+    context.driver_for(caller, cluster.driver)
+    changing.require_kubernetes(context, cluster, "Federations")
+    check_reachable(context, cluster)
+    return cluster
+
+
+def _check_free(tx: Transaction, cluster: Cluster, joining: Federation | None) -> None:
+    changes.check_changeable(cluster)
+    other = tx.federations.of_cluster(cluster.uuid)
+    if other and not (joining and other.uuid == joining.uuid and cluster.uuid not in other.member_ids):
+        raise ConflictError(f"The cluster {cluster.name} is already in the federation {other.name}")

@@ -1,0 +1,74 @@
+"""A federation of three real clusters."""
+
+import json
+import os
+import signal
+
+from tests.support import host
+from tests.support.kubectl import Kubectl
+from tests.support.server import REPOSITORY, Server, eventually
+
+SHOP = REPOSITORY / "examples/shop/manifest.yaml"
+NAMES = ("east", "west", "north")
+
+
+def profiles(kubectl):
+    return {item["spec"]["displayName"]: item for item in kubectl.get("clusterprofiles", "-A")["items"]}
+
+
+def page(kubectl):
+    found = kubectl.run("-n", "shop", "get", "configmaps", "-o", "json").stdout
+    return " ".join(str(item["data"]) for item in json.loads(found)["items"] if "shop" in item["metadata"]["name"])
+
+
+def test_inventory_apply_and_upgrade(tmp_path):
+    host.require_nodes()
+    with Server(tmp_path, health_seconds=1) as server, server.start().client() as client:
+        clusters = {name: client.clusters.create(name, template="k8s-1.33", wait=False) for name in NAMES}
+        server.cli("federation", "create", "fleet", "--host", "east", "--member", "east", "--member", "west")
+        for name in NAMES:
+            client.clusters.wait(name)
+        east, west, north = (Kubectl(server, name) for name in NAMES)
+        eventually(lambda: east("get", "clusterprofiles", "-A").count("1.33.4    True") == 2, "the inventory")
+        assert "CERTIFICATE" not in str(profiles(east))
+
+        own = ("--set-for", "west=chart:stock:values.text=3 oars")
+        plan = server.cli("federation", "plan", "fleet", SHOP, *own).stdout
+        first, second = plan.split("== west (wave 2)")
+        assert ("12 anchors" in first, "3 oars" in first, "3 oars" in second) == (True, False, True)
+
+        # The canary has no room for the pods.
+        west("cordon", "west-worker-0")
+        hurry = ("--set", "chart:stock:wait.timeout=15")
+        failed = server.cli("federation", "apply", "fleet", SHOP, "--canary", "west", *own, *hurry, status=1)
+        assert "Not touched: east" in failed.stderr
+        assert [line.split()[:3] for line in failed.stdout.splitlines()[1:]] == [
+            ["west", "1", "failed"],
+            ["east", "2", "pending"],
+        ]
+        assert (page(east), [item.action for item in client.operations.list("east")]) == ("", ["create"])
+        west("uncordon", "west-worker-0")
+        resumed = server.cli("federation", "resume", "fleet", "--no-wait").stdout.strip()
+        server.kill()
+        server.start()
+        client.operations.wait(resumed)
+        assert ("12 anchors" in page(east), "3 oars" in page(west)) == (True, True)
+
+        (api_server,) = host.pids_of(host.cgroup_of(server, clusters["north"]), "kube-apiserver")
+        os.kill(api_server, signal.SIGSTOP)
+        try:
+            assert "north cannot be reached" in server.cli("federation", "join", "fleet", "north", status=1).stderr
+        finally:
+            os.kill(api_server, signal.SIGCONT)
+        server.cli("federation", "join", "fleet", "north")
+        assert "12 anchors" in page(north)
+        assert profiles(east).keys() == set(NAMES)
+
+        server.cli("federation", "leave", "fleet", "west")
+        assert (profiles(east).keys(), "3 oars" in page(west)) == ({"east", "north"}, True)
+        client.clusters.delete("west")
+        server.cli("federation", "upgrade", "fleet", "k8s-1.34", "--soak", "1s")
+        assert [item["coe_version"] for item in client.federations.get("fleet").members] == 2 * ["v1.34.3"]
+        eventually(lambda: east("get", "clusterprofiles", "-A").count("1.34.3    True") == 2, "the new versions")
+        server.cli("federation", "delete", "fleet")
+        assert (profiles(east), "12 anchors" in page(east)) == ({}, True)
