@@ -15,6 +15,15 @@ class Page:
     descending: bool = False
 
 
+def cluster_name(name: str) -> str:
+    """Raises ValueError for a name that no cluster may have."""
+    if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_.-]{0,241}", name):
+        raise ValueError("it must be a letter, then up to 241 letters, digits, '_', '.' or '-'")
+    if as_uuid(name):
+        raise ValueError("it is shaped like a UUID, so it could not be looked up")
+    return name
+
+
 def as_uuid(text: str) -> str | None:
     """The canonical form of text that is shaped like a UUID. Such text is never taken for a name."""
     if not _UUID.fullmatch(text):

@@ -4,7 +4,7 @@ from datetime import datetime
 import sqlalchemy as sa
 
 from moorage.model.identity import Role, Token, User
-from moorage.store.tables import failed_logins, projects, tokens, users
+from moorage.store.tables import failed_logins, projects, tickets, tokens, users
 
 _USERS = sa.select(users.c.id, users.c.name, users.c.project_id, projects.c.name, users.c.role).join(projects)
 _TOKEN = (
@@ -70,6 +70,14 @@ class Identity:
 
     def revoke_tokens(self, user_id: str) -> None:
         self._connection.execute(tokens.delete().where(tokens.c.user_id == user_id))
+
+    def add_ticket(self, digest: str, now: datetime, expires_at: datetime) -> None:
+        self._connection.execute(tickets.delete().where(tickets.c.expires_at < now))
+        self._connection.execute(tickets.insert(), {"digest": digest, "expires_at": expires_at})
+
+    def take_ticket(self, digest: str, now: datetime) -> bool:
+        is_good = (tickets.c.digest == digest) & (tickets.c.expires_at > now)
+        return self._connection.execute(tickets.delete().where(is_good)).rowcount == 1
 
     def failed_logins(self, subject: str, since: datetime) -> list[datetime]:
         where = (failed_logins.c.subject == subject) & (failed_logins.c.time > since)

@@ -99,6 +99,14 @@ tokens = sa.Table(
     sa.Column("expires_at", UtcTime, nullable=False, index=True),
 )
 
+# Each lets a browser into the dashboard, once.
+tickets = sa.Table(
+    "tickets",
+    metadata,
+    sa.Column("digest", sa.String, primary_key=True),
+    *_required(UtcTime, "expires_at"),
+)
+
 templates = _resource(
     "cluster_templates",
     sa.Column("name", sa.String, nullable=False, index=True),

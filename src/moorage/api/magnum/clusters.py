@@ -1,4 +1,3 @@
-import re
 from typing import Annotated, Any
 
 import msgspec
@@ -22,21 +21,11 @@ from moorage.api.magnum.common import (
 )
 from moorage.model.cluster import DEFAULT_TIMEOUT_MINUTES, ClusterOverview, ClusterRequest
 from moorage.model.errors import InvalidError, NotFoundError
-from moorage.model.lookup import as_uuid
+from moorage.model.lookup import cluster_name
 from moorage.services import clusters, nodegroups
 
 router = APIRouter(prefix="/clusters", tags=["clusters"])
-
-
-def _cluster_name(name: str) -> str:
-    if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_.-]{0,241}", name):
-        raise ValueError("it must be a letter, then up to 241 letters, digits, '_', '.' or '-'")
-    if as_uuid(name):
-        raise ValueError("it is shaped like a UUID, so it could not be looked up")
-    return name
-
-
-ClusterName = Annotated[str, AfterValidator(_cluster_name)]
+ClusterName = Annotated[str, AfterValidator(cluster_name)]
 
 
 class NewCluster(Body):
