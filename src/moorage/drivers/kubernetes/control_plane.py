@@ -67,7 +67,8 @@ def _etcd(node: Description) -> Process:
 def _api_server(node: Description) -> Process:
     facts = node.facts
     names = ["kubernetes", "kubernetes.default", "kubernetes.default.svc", f"kubernetes.default.svc.{DOMAIN}"]
-    hosts = dict.fromkeys([*names, "localhost", "127.0.0.1", API_SERVICE_ADDRESS, facts.api_host, facts.address])
+    addresses = ("127.0.0.1", API_SERVICE_ADDRESS, facts.api_host, facts.address, *facts.api_aliases)
+    hosts = dict.fromkeys([*names, "localhost", *addresses])
     serving = node.certificate("apiserver", "kube-apiserver", serves=hosts)
     to_kubelet = node.certificate("apiserver-kubelet", API_CLIENT_NAME)
     to_extensions = node.certificate("front-proxy", _FRONT_PROXY_CLIENT, kind=Authority.FRONT_PROXY)

@@ -6,7 +6,9 @@ from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import Any, Literal
 
+from moorage.model.cluster import DEFAULT_WORKER, MASTER_ROLE
 from moorage.model.credentials import Authority, ClusterKeys
+from moorage.model.node_settings import label_value
 from moorage.pki import certificates
 
 # Magnum's ranges, which its users' charts and firewalls already expect.
@@ -17,6 +19,13 @@ DNS_ADDRESS = "10.254.0.10"
 DOMAIN = "cluster.local"
 NODE_ROLE_PREFIX = "node-role.kubernetes.io/"
 CONTROL_PLANE = f"{NODE_ROLE_PREFIX}control-plane"
+
+
+def role_labels(role: str, nodegroup: str) -> dict[str, str]:
+    """Those that a kubelet may not set itself."""
+    if role == MASTER_ROLE:
+        return {CONTROL_PLANE: ""}
+    return {} if nodegroup == DEFAULT_WORKER else {NODE_ROLE_PREFIX + label_value(role): ""}
 
 
 @dataclass(frozen=True)
@@ -61,6 +70,8 @@ class NodeFacts:
     api_host: str
     api_port: int
     """Where nodes reach the balanced API."""
+    api_aliases: tuple[str, ...] = ()
+    """The other addresses at which a master's API server is called."""
     keys: ClusterKeys
     certificate_lifetime: timedelta
     labels: Mapping[str, str] = field(default_factory=dict)
@@ -73,15 +84,20 @@ class NodeFacts:
 class Description:
     """Collects a node's files and processes."""
 
-    def __init__(self, facts: NodeFacts) -> None:
-        self.facts = facts
+    def __init__(self, facts: NodeFacts, flags: Mapping[str, Mapping[str, object]] | None = None) -> None:
+        """`flags` are laid over each program's own, by its name. None takes one away."""
+        self.facts, self._flags = facts, flags or {}
         self.files: dict[str, str] = {}
         self.processes: list[Process] = []
         self.programs_folder = f"{facts.root}/opt/moorage/bin"
         self.secrets_folder = f"{facts.root}/etc/kubernetes/pki"
 
     def command(self, program: str, flags: Mapping[str, object]) -> tuple[str, ...]:
-        return (f"{self.programs_folder}/{program}", *(f"--{name}={value}" for name, value in flags.items()))
+        given = {**flags, **self._flags.get(program, {})}.items()
+        return (
+            f"{self.programs_folder}/{program}",
+            *(f"--{name}={value}" for name, value in given if value is not None),
+        )
 
     def file(self, path: str, content: str | Mapping[str, Any]) -> str:
         self.files[self.facts.root + path] = content if isinstance(content, str) else json.dumps(content, indent=2)

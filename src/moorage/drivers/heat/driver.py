@@ -1,0 +1,273 @@
+"""The driver contract, met with Heat stacks. docs/heat-driver.md has the whole picture."""
+
+import shutil
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
+from typing import Any
+
+from moorage.drivers.cloud.connections import Cloud
+from moorage.drivers.cloud.lookups import Lookups
+from moorage.drivers.contract import Capability, Driver, DriverContext, Finding, Target
+from moorage.drivers.heat import builtin, checks, hot, inventory, observing, trusts
+from moorage.drivers.heat.catalog import Catalog, type_of
+from moorage.drivers.heat.definitions import output
+from moorage.drivers.heat.engines.base import Site
+from moorage.drivers.heat.inventory import Inventory
+from moorage.drivers.heat.servers import Group
+from moorage.drivers.heat.stacks import RefusedError, Stack, Stacks, client
+from moorage.model.cluster import Cluster, NodeGroup
+from moorage.model.credentials import Credential
+from moorage.model.errors import InvalidError, MoorageError, UnavailableError
+from moorage.model.identity import Caller
+from moorage.model.observation import Observation
+from moorage.model.template import ClusterType, Image, TemplateSpec
+
+_SNAPSHOTS_KEPT = 3
+
+
+@dataclass
+class _Known:
+    """What never changes once Heat has said it, and is slow to ask."""
+
+    root: Stack | None = None
+    server_ids: dict[str, str | None] = field(default_factory=dict)
+
+
+class HeatDriver(Driver):
+    provides = tuple(kind for definition in builtin.DEFINITIONS.values() for kind in definition.provides)
+    capabilities = frozenset({Capability.ROTATE_CA, Capability.SNAPSHOT})
+    observe_every_seconds = 3.0
+
+    def __init__(self, context: DriverContext) -> None:
+        super().__init__(context)
+        self._cloud = Cloud(context.options)
+        self._catalog = Catalog(context.options["enabled_definitions"], context.options["template_files"])
+        self.provides = self._catalog.types()
+        self._known: dict[str, _Known] = {}
+
+    def diagnose(self) -> Sequence[Finding]:
+        try:
+            with self._cloud.as_service() as connection:
+                url = client(connection).get_endpoint()
+        except MoorageError as error:
+            return [Finding("Heat", "problem", str(error))]
+        return [
+            Finding("Heat", "ok", url)
+            if url
+            else Finding("Heat", "problem", "The cloud's catalog has no orchestration service")
+        ]
+
+    def describe_image(self, image_id: str, labels: Mapping[str, str], caller: Caller) -> Image:
+        with self._cloud.as_caller(caller) as connection:
+            image = Lookups(connection).image(image_id)
+        return Image(image.system(), image.version(labels))
+
+    def check_template(self, template: TemplateSpec, caller: Caller) -> None:
+        with self._cloud.as_caller(caller) as connection:
+            cloud = Lookups(connection)
+            kind = ClusterType(template.server_type, cloud.image(template.image_id).system(), template.coe)
+            checks.check_template(template, self._catalog.for_new(kind), cloud)
+
+    def check_cluster(self, target: Target, caller: Caller) -> None:
+        cluster, definition = target.cluster, self._catalog.of(target.template)
+        mapped = definition.of_cluster(target.template, cluster, cluster.default_workers)
+        defaults = hot.read(definition.template).defaults()
+        with self._cloud.as_caller(caller) as connection:
+            cloud, stacks = Lookups(connection), Stacks(connection, cluster, target.progress)
+            found = Inventory(stacks.all())
+            if root := found.root and stacks.show(found.root, outputs=False):
+                checks.check_change(cluster, definition, mapped, found, root)
+                nodes_range = None
+            else:
+                self._catalog.for_new(type_of(target.template))
+                nodes_range = checks.check_new_cluster(defaults | mapped, cloud)
+            for group in cluster.nodegroups:
+                # The image of a group that needs no new server may have been retired.
+                servers = found.servers(group)
+                current = sum(item.revision == group.revision for item in servers)
+                if not root or (current < group.node_count and not group.status.deleting):
+                    own = self._catalog.of(template := target.template_of(group))
+                    values = defaults | own.of_cluster(template, cluster, group) | {"fixed_network_cidr": nodes_range}
+                    checks.check_group(group, own, values, cloud)
+            if not root:
+                self._preview(target, stacks)
+
+    def render(self, target: Target) -> Sequence[Mapping[str, Any]]:
+        request = self._request(target, {})
+        secret = {
+            name: "***" for name, value in request["parameters"].items() if name.endswith("_proxy") and "@" in value
+        }
+        return [request | {"parameters": request["parameters"] | secret}]
+
+    def issue_credential(self, cluster: Cluster, caller: Caller) -> Credential:
+        return trusts.issue(self._cloud, cluster, caller)
+
+    def rotate_credential(self, target: Target) -> None:
+        """Heat keeps a trust of its own, made from ours. An update that changes nothing has it make a new one."""
+        with self._stacks(target) as stacks:
+            found = Inventory(stacks.all())
+            for holder in {
+                item.id: item for group in target.cluster.nodegroups if (item := found.holder(group))
+            }.values():
+                if holder.status in ("CREATE_COMPLETE", "UPDATE_COMPLETE"):
+                    stacks.change(holder, {}, roll_back=False)
+                    stacks.watch(holder)
+
+    def revoke_credential(self, credential: Credential) -> None:
+        trusts.revoke(self._cloud, credential)
+
+    def observe(self, target: Target) -> Observation:
+        cluster, definition = target.cluster, self._catalog.of(target.template)
+        if target.credential is None:
+            return Observation(exists=False, has_kubernetes=definition.engine.has_kubernetes)
+        known = self._known.get(cluster.uuid, _Known())
+        with self._stacks(target) as stacks:
+            found = Inventory(stacks.all())
+            if found.root and found.ready and not (known.root and known.root.id == found.root.id):
+                shown = stacks.show(found.root)
+                known.root = shown if shown and shown.outputs.get("shared") else None
+            known.server_ids = {
+                item.stack.id: known.server_ids.get(item.stack.id) or _server_id(stacks, item.stack)
+                for group in cluster.nodegroups
+                for item in found.servers(group)
+                if not item.stack.busy
+            }
+        seen = observing.observation(cluster, definition, found, known.server_ids)
+        if not (found.ready and known.root):
+            self._known.pop(cluster.uuid, None)
+            return seen
+        self._known[cluster.uuid] = known
+        site, engine = self._site(target, found, known.root), definition.engine
+        address, url = f"{engine.scheme}://{site.api_host}:{site.api_port}", known.root.outputs.get("discovery_url")
+        return engine.inspect(site, replace(seen, api_address=address, discovery_url=url or None))
+
+    def ensure_infrastructure(self, target: Target) -> None:
+        cluster, definition = target.cluster, self._catalog.of(target.template)
+        with self._connection(target) as connection:
+            stacks = Stacks(connection, cluster, target.progress)
+            found = Inventory(stacks.all())
+            if found.root:
+                return
+            if found.stacks or cluster.stack_id:
+                raise MoorageError(
+                    f"The stack of {cluster.name} has been deleted behind Moorage's back; delete the cluster"
+                )
+            mapped = definition.of_cluster(target.template, cluster, cluster.default_workers)
+            own_url = str(mapped.get("discovery_url", "")) or None
+            extra = definition.engine.discover(target, own_url, self.context.options)
+            if "ssh_key_name" in mapped:
+                extra["ssh_authorized_key"] = Lookups(connection).keypair(str(mapped["ssh_key_name"]))
+            stacks.create(self._request(target, extra), {"kind": "cluster"}, cluster.create_timeout)
+
+    def ensure_nodegroup(self, target: Target, group: NodeGroup) -> None:
+        with self._stacks(target) as stacks:
+            found = Inventory(stacks.all())
+            if not found.awaited(group):
+                self._group(target, group, stacks, found).ensure()
+
+    def delete_machine(self, target: Target, group: NodeGroup, name: str) -> None:
+        with self._stacks(target) as stacks:
+            found = Inventory(stacks.all())
+            for server in found.servers(group):
+                if server.name == name:
+                    self._group(target, group, stacks, found).remove(server)
+
+    def delete_nodegroup(self, target: Target, group: NodeGroup) -> None:
+        with self._stacks(target) as stacks:
+            for stack in Inventory(stacks.all()).of_group(group):
+                stacks.delete(stack)
+
+    def delete_infrastructure(self, target: Target) -> None:
+        shutil.rmtree(self.context.folder / target.cluster.uuid, ignore_errors=True)
+        if target.credential is None:
+            return
+        with self._stacks(target) as stacks:
+            found = Inventory(stacks.all())
+            # What is left of the groups would keep the network from going.
+            others = [stack for stack in found.stacks if stack is not found.root]
+            for stack in others:
+                stacks.delete(stack)
+            for stack in others:
+                stacks.watch(stack)
+            if found.root:
+                stacks.delete(found.root)
+
+    def addons(self, target: Target) -> Sequence[Mapping[str, Any]]:
+        return self._catalog.of(target.template).engine.addons(self._fresh_site(target))
+
+    def snapshot(self, target: Target) -> str:
+        folder = self.context.folder / target.cluster.uuid
+        path = folder / f"etcd-{datetime.now(UTC):%Y%m%dT%H%M%SZ}.db"
+        self._catalog.of(target.template).engine.snapshot(self._fresh_site(target), path)
+        for old in sorted(folder.glob("etcd-*"))[:-_SNAPSHOTS_KEPT]:
+            old.unlink()
+        return str(path)
+
+    def _request(self, target: Target, extra: Mapping[str, object]) -> dict[str, Any]:
+        cluster, definition = target.cluster, self._catalog.of(target.template)
+        values = definition.of_cluster(target.template, cluster, cluster.default_workers) | dict(extra)
+        return hot.read(definition.template).request(inventory.stack_name(cluster), values)
+
+    def _preview(self, target: Target, stacks: Stacks) -> None:
+        """It finds a faulty template, or a service that the cloud lacks. One place of each kind is enough."""
+        definition = self._catalog.of(target.template)
+        try:
+            stacks.preview(self._request(target, {definition.masters.count: "1", definition.workers.count: "1"}))
+        except RefusedError as error:
+            raise InvalidError(str(error)) from None
+
+    def _group(self, target: Target, group: NodeGroup, stacks: Stacks, found: Inventory) -> Group:
+        root = _shown_root(stacks, found)
+        return Group(
+            group=group,
+            definition=self._catalog.of(target.template_of(group)),
+            site=self._site(target, found, root),
+            stacks=stacks,
+            root=root,
+            cloud_authorities=self._cloud.authorities(),
+        )
+
+    def _fresh_site(self, target: Target) -> Site:
+        with self._stacks(target) as stacks:
+            found = Inventory(stacks.all())
+            return self._site(target, found, _shown_root(stacks, found))
+
+    def _site(self, target: Target, found: Inventory, root: Stack) -> Site:
+        cluster, definition = target.cluster, self._catalog.of(target.template)
+        shared = root.outputs["shared"]
+        last_known = cluster.api_address and cluster.api_address.partition("://")[2].rpartition(":")[0]
+        return Site(
+            target=target,
+            inventory=found,
+            options=self.context.options,
+            parameters=definition.of_cluster(target.template, cluster, cluster.default_workers) | dict(root.parameters),
+            api_host=output(root.outputs, definition.api_address, last_known or shared["inner_api_address"]),
+            inner_api_host=shared["inner_api_address"],
+            balanced=bool(shared["pool"]),
+        )
+
+    @contextmanager
+    def _connection(self, target: Target) -> Iterator[Any]:
+        if target.credential is None:
+            raise MoorageError(f"The cluster {target.cluster.name} has no trust; rotate its credential")
+        with trusts.connect(self._cloud, target.cluster, target.credential) as connection:
+            yield connection
+
+    @contextmanager
+    def _stacks(self, target: Target) -> Iterator[Stacks]:
+        with self._connection(target) as connection:
+            yield Stacks(connection, target.cluster, target.progress)
+
+
+def _shown_root(stacks: Stacks, found: Inventory) -> Stack:
+    root = stacks.show(found.root) if found.root and found.ready else None
+    if root is None or not root.outputs.get("shared"):
+        raise UnavailableError("The cluster's stack does not give its output `shared` yet")
+    return root
+
+
+def _server_id(stacks: Stacks, stack: Stack) -> str | None:
+    shown = stacks.show(stack)
+    return shown.outputs.get("server_id") if shown else None

@@ -1,0 +1,1 @@
+"""What runs on the nodes of each cluster type, and how Moorage talks to it."""

@@ -1,0 +1,157 @@
+"""Calls to Heat, for the stacks of one cluster. They are found by a tag, so nothing about them is stored elsewhere."""
+
+import re
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from typing import Any
+
+from moorage.drivers.cloud.connections import Connection
+from moorage.model.cluster import Cluster
+from moorage.model.errors import MoorageError, UnavailableError
+
+
+@dataclass(frozen=True, kw_only=True)
+class Stack:
+    id: str
+    name: str
+    status: str
+    reason: str
+    created_at: datetime
+    facts: Mapping[str, str]
+    """Its tags of the form KEY=VALUE. A listing has them, which saves a call for each stack."""
+    parameters: Mapping[str, str] = field(default_factory=dict)
+    outputs: Mapping[str, Any] = field(default_factory=dict)
+    """These two come from `show` alone."""
+
+    @property
+    def path(self) -> str:
+        return f"/stacks/{self.name}/{self.id}"
+
+    @property
+    def busy(self) -> bool:
+        return self.status.endswith("_IN_PROGRESS")
+
+    @property
+    def failed(self) -> bool:
+        return self.status.endswith("_FAILED") or self.status == "ROLLBACK_COMPLETE"
+
+    @property
+    def going(self) -> bool:
+        return self.status == "DELETE_IN_PROGRESS"
+
+    @property
+    def awaited(self) -> str:
+        verb = self.status.partition("_")[0].lower().replace("rollback", "roll back")
+        return f"Heat to {verb} the stack {self.name}"
+
+
+def client(connection: Connection) -> Any:
+    """Not `connection.orchestration`, which looks for a version document at an address where Heat has none."""
+    from openstack.proxy import Proxy
+
+    config = connection.config
+    place = {"interface": config.get_interface("orchestration"), "region_name": config.get_region_name() or None}
+    return Proxy(connection.session, service_type="orchestration", **place)
+
+
+class Stacks:
+    def __init__(self, connection: Connection, cluster: Cluster, tick: Callable[[str, int, int], None]) -> None:
+        self._heat, self._cluster, self._tick = client(connection), cluster, tick
+        self._tag = f"moorage-cluster={cluster.uuid}"
+
+    def all(self) -> list[Stack]:
+        # An administrator is shown every project's. Heat 27 fails when it is given a filter beside the tags.
+        listing, project = self._call("GET", "/stacks", params={"tags": self._tag})["stacks"], self._cluster.project_id
+        own = (item for item in listing if item.get("project", project) == project)
+        return [_stack(item) for item in own if item["stack_status"] != "DELETE_COMPLETE"]
+
+    def show(self, stack: Stack, *, outputs: bool = True) -> Stack | None:
+        """None once it has gone."""
+        found = self._call("GET", stack.path, params={"resolve_outputs": outputs}, gone_is_fine=True)
+        return _stack(found["stack"]) if found and found["stack"]["stack_status"] != "DELETE_COMPLETE" else None
+
+    def preview(self, request: Mapping[str, Any]) -> None:
+        self._call("POST", "/stacks/preview", json=request)
+
+    def create(self, request: Mapping[str, Any], facts: Mapping[str, object], minutes: int) -> None:
+        """A stack that fails is kept, to be looked into."""
+        tags = ",".join([self._tag, *(f"{key}={value}" for key, value in facts.items() if value is not None)])
+        self._call("POST", "/stacks", json={**request, "tags": tags, "timeout_mins": minutes, "disable_rollback": True})
+
+    def change(self, stack: Stack, parameters: Mapping[str, object], *, roll_back: bool) -> None:
+        """It keeps the templates that it was made from, so a new release of Moorage changes no resource."""
+        self._call("PATCH", stack.path, json={"parameters": parameters, "disable_rollback": not roll_back})
+        # A failure that was found may be an earlier operation's, and long mended. Only a second one is believed.
+        if stack.failed:
+            self.watch(stack)
+
+    def delete(self, stack: Stack) -> None:
+        if not stack.going:
+            self._call("DELETE", stack.path, gone_is_fine=True)
+            # Heat answers first, and only then changes the status.
+            for _ in range(100):
+                if (now := self.show(stack, outputs=False)) is None or now.status != stack.status:
+                    break
+                time.sleep(0.1)
+        if stack.status == "DELETE_FAILED":
+            self.watch(stack)
+
+    def watch(self, stack: Stack) -> None:
+        """Wait for the stack's action to end, and raise its failure."""
+        while (now := self.show(stack, outputs=False)) and now.busy:
+            self._tick(f"Waiting for {now.awaited}", 0, 0)
+            time.sleep(1)
+        if now and now.failed:
+            raise MoorageError(self._explain(now))
+
+    def _explain(self, stack: Stack) -> str:
+        if not stack.status.startswith("ROLLBACK"):
+            return failure(stack)
+        # The rollback has overwritten the reason.
+        query = {"resource_action": "UPDATE", "resource_status": "FAILED", "sort_dir": "desc", "limit": 5}
+        reasons = [
+            item["resource_status_reason"] for item in self._call("GET", f"{stack.path}/events", params=query)["events"]
+        ]
+        ending = "was rolled back" if stack.status == "ROLLBACK_COMPLETE" else "could not be rolled back"
+        return f"The stack {stack.name} failed, and {ending}: {_cause(next(iter(reasons), stack.reason))}"
+
+    def _call(self, method: str, path: str, *, gone_is_fine: bool = False, **options: Any) -> Any:
+        from openstack.exceptions import raise_from_response
+
+        reply = self._heat.request(path, method, **options)
+        if reply.status_code == 404 and gone_is_fine:
+            return None
+        if reply.status_code == 409:
+            raise UnavailableError(f"Heat is busy with a stack of {self._cluster.name}; try again later")
+        if reply.status_code == 400 and "json" in reply.headers.get("Content-Type", ""):
+            raise RefusedError(f"Heat refuses the stack: {_cause(reply.json()['error']['message'])}")
+        raise_from_response(reply)
+        return reply.json() if reply.content and "json" in reply.headers.get("Content-Type", "") else None
+
+
+class RefusedError(MoorageError):
+    """Heat finds fault with a template or its parameters."""
+
+
+def failure(stack: Stack) -> str:
+    return f"The stack {stack.name} failed: {_cause(stack.reason)}"
+
+
+def _stack(item: Mapping[str, Any]) -> Stack:
+    return Stack(
+        id=item["id"],
+        name=item["stack_name"],
+        status=item["stack_status"],
+        reason=item["stack_status_reason"] or "",
+        created_at=datetime.fromisoformat(item["creation_time"]).replace(tzinfo=UTC),
+        facts=dict(tag.split("=", 1) for tag in item["tags"] or () if "=" in tag),
+        parameters=item.get("parameters") or {},
+        outputs={output["output_key"]: output.get("output_value") for output in item.get("outputs") or ()},
+    )
+
+
+def _cause(reason: str) -> str:
+    """Heat puts the action and the names of exceptions before the resource's path and its own words."""
+    return re.sub(r"^(Resource [A-Z]+ failed: )?(\w*(Error|Failure|Timeout|Exception): )*", "", reason).strip()

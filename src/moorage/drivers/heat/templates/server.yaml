@@ -1,0 +1,76 @@
+heat_template_version: wallaby
+description: >
+  One node. This stack is made once and never updated, so nothing that happens to the cluster can replace or rebuild it.
+  It is complete when the node says that its programs run.
+
+parameters:
+  name: {type: string}
+  port: {type: string}
+  address: {type: string}
+  server_image: {type: string}
+  server_flavor: {type: string}
+  ssh_key_name: {type: string, default: ''}
+  availability_zone: {type: string, default: ''}
+  docker_volume_size: {type: number, default: 0}
+  boot_timeout: {type: number, description: In seconds.}
+  user_data: {type: string, hidden: true}
+  pool: {type: string, default: '', description: For a master behind the load balancer.}
+  subnet: {type: string, default: ''}
+  api_port: {type: number, default: 0}
+
+conditions:
+  has_key: {not: {equals: [{get_param: ssh_key_name}, '']}}
+  has_zone: {not: {equals: [{get_param: availability_zone}, '']}}
+  has_volume: {not: {equals: [{get_param: docker_volume_size}, 0]}}
+  balanced: {not: {equals: [{get_param: pool}, '']}}
+
+resources:
+  handle:
+    type: OS::Heat::WaitConditionHandle
+    properties: {signal_transport: TOKEN_SIGNAL}
+
+  volume:
+    type: OS::Cinder::Volume
+    condition: has_volume
+    properties:
+      name: {get_param: name}
+      size: {get_param: docker_volume_size}
+
+  server:
+    type: OS::Nova::Server
+    properties:
+      name: {get_param: name}
+      image: {get_param: server_image}
+      flavor: {get_param: server_flavor}
+      key_name: {if: [has_key, {get_param: ssh_key_name}]}
+      availability_zone: {if: [has_zone, {get_param: availability_zone}]}
+      networks: [{port: {get_param: port}}]
+      block_device_mapping_v2: {if: [has_volume, [{volume_id: {get_resource: volume}, boot_index: -1}]]}
+      user_data_format: RAW
+      user_data:
+        str_replace:
+          template: {get_param: user_data}
+          params:
+            '@SIGNAL_URL@': {get_attr: [handle, endpoint]}
+            '@SIGNAL_TOKEN@': {get_attr: [handle, token]}
+            '@VOLUME_ID@': {if: [has_volume, {get_resource: volume}, '']}
+
+  member:
+    type: OS::Octavia::PoolMember
+    condition: balanced
+    depends_on: server
+    properties:
+      pool: {get_param: pool}
+      subnet: {get_param: subnet}
+      address: {get_param: address}
+      protocol_port: {get_param: api_port}
+
+  boot:
+    type: OS::Heat::WaitCondition
+    depends_on: server
+    properties:
+      handle: {get_resource: handle}
+      timeout: {get_param: boot_timeout}
+
+outputs:
+  server_id: {value: {get_resource: server}}

@@ -1,0 +1,73 @@
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from dataclasses import dataclass
+
+import httpx2
+import pytest
+
+from tests.heat import iaas as stand_in
+from tests.heat import real_heat
+from tests.heat.world import World
+from tests.support import cloud as lookups
+from tests.support import keystone as real_keystone
+from tests.support.server import Server, free_port
+
+
+@dataclass
+class OpenStack:
+    keystone: real_keystone.Keystone
+    cloud: lookups.Cloud
+    iaas: stand_in.Iaas
+    heat_port: int
+
+    def heat(self, caller):
+        url = f"http://127.0.0.1:{self.heat_port}/v1/{caller.project_id}"
+        return httpx2.Client(base_url=url, headers={"X-Auth-Token": caller.token}, trust_env=False, timeout=120)
+
+    def stacks(self, caller):
+        with self.heat(caller) as heat:
+            return heat.get("stacks").raise_for_status().json()["stacks"]
+
+    def trusts(self, caller):
+        return self.keystone.http.get("OS-TRUST/trusts", params={"trustor_user_id": caller.user_id}).json()["trusts"]
+
+    def assert_nothing_left(self, cluster, caller):
+        assert (self.iaas.of(cluster), self.stacks(caller), self.trusts(caller)) == ([], [], [])
+
+
+@pytest.fixture(scope="session")
+def openstack(tmp_path_factory):
+    folder, keystone_port, heat_port = tmp_path_factory.mktemp("openstack"), free_port(), free_port()
+    with ExitStack() as stack:
+        iaas, url = stack.enter_context(stand_in.running())
+        finish = stack.enter_context(real_heat.starting(folder, heat_port, f"http://127.0.0.1:{keystone_port}/v3", url))
+        keystone = stack.enter_context(real_keystone.running(folder, keystone_port, cached=True))
+        finish(keystone)
+        yield OpenStack(keystone, stack.enter_context(lookups.running(keystone, folder)), iaas, heat_port)
+
+
+@pytest.fixture(scope="session")
+def server(openstack, tmp_path_factory):
+    server = Server(tmp_path_factory.mktemp("server"), enabled_drivers="heat", **openstack.cloud.settings)
+    try:
+        yield server.start()
+    finally:
+        server.stop()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def scenarios(request, openstack, server, tmp_path_factory):
+    """Starts every chosen test that is marked `side_by_side`: most of their time is spent waiting."""
+
+    def run(test, folder):
+        with World(test.cluster, openstack, server, folder) as world:
+            test.scenario(world)
+
+    # Those that boot their servers take longest, so they go first.
+    tests = sorted(
+        (item.function for item in request.session.items if hasattr(item.function, "scenario")),
+        key=lambda test: not test.boots,
+    )
+    with ThreadPoolExecutor(max_workers=4) as pool:
+        yield {test.cluster: pool.submit(run, test, tmp_path_factory.mktemp(test.cluster)) for test in tests}
+        pool.shutdown(cancel_futures=True)

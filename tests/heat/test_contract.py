@@ -1,0 +1,35 @@
+"""The contract suite, on real Heat and Keystone."""
+
+import pytest
+
+from moorage.drivers.contract import DriverContext
+from moorage.drivers.heat.driver import HeatDriver
+from moorage.drivers.heat.settings import HeatSettings
+from tests.contract.suite import *  # noqa: F403
+from tests.support import host
+from tests.support.records import a_template
+
+
+@pytest.fixture
+def new_driver(openstack, tmp_path):
+    options = {name.removeprefix("heat_"): value for name, value in HeatSettings()} | openstack.cloud.settings
+    return lambda: HeatDriver(DriverContext(folder=tmp_path / "heat", options=options, toolbox=host.toolbox()))
+
+
+@pytest.fixture
+def template():
+    return a_template(
+        driver="heat",
+        image_id="flatcar-1.34",
+        cluster_distro="flatcar",
+        flavor_id="m1.small",
+        keypair_id="default",
+        external_network_id="public",
+        master_lb_enabled=False,
+        floating_ip_enabled=False,
+    )
+
+
+@pytest.fixture(scope="module")
+def caller(openstack):
+    return openstack.cloud.member("contract")
