@@ -50,6 +50,25 @@ class Keystone:
             self._cache[digest(token)] = (min(expires_at.timestamp(), time.time() + self._cache_seconds), caller)
         return caller
 
+    def log_in(self, user: str, password: str, domain: str, project: str | None, project_domain: str) -> str:
+        """A token. Without a project, Keystone takes the user's default one."""
+        proof = {"user": {"name": user, "domain": {"name": domain}, "password": password}}
+        scope = {"scope": {"project": {"name": project, "domain": {"name": project_domain}}}} if project else {}
+        body = {"auth": {"identity": {"methods": ["password"], "password": proof}, **scope}}
+        reply = self._send("POST", "auth/tokens?nocatalog", {}, body)
+        if reply.status_code in (400, 401, 403, 404):
+            raise UnauthenticatedError(
+                "Keystone refuses this: the user name, domain or password is wrong, or you have no role in that project"
+            )
+        if reply.status_code != 201 or "X-Subject-Token" not in reply.headers:
+            raise self._confused(reply)
+        return reply.headers["X-Subject-Token"]
+
+    def revoke(self, token: str) -> None:
+        with self._lock:
+            self._cache.pop(digest(token), None)
+        self._send("DELETE", "auth/tokens", {"X-Auth-Token": token, "X-Subject-Token": token})
+
     def has_project(self, caller: Caller, project_id: str) -> bool:
         reply = self._get(f"projects/{quote(project_id, safe='').replace('.', '%2E')}", {"X-Auth-Token": caller.token})
         if reply.status_code in (401, 403):
@@ -59,8 +78,11 @@ class Keystone:
         return reply.status_code == 200
 
     def _get(self, path: str, headers: dict[str, str]) -> httpx2.Response:
+        return self._send("GET", path, headers)
+
+    def _send(self, method: str, path: str, headers: dict[str, str], body: object = None) -> httpx2.Response:
         try:
-            return self._http.get(path, headers=headers)
+            return self._http.request(method, path, headers=headers, json=body)
         except httpx2.TransportError as error:
             raise UnavailableError(f"Keystone at {self.url} does not answer ({error}); try again later") from None
 

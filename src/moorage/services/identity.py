@@ -1,4 +1,4 @@
-"""Who is calling: tokens, and logging in to the built-in identity service."""
+"""Who is calling: tokens, logging in, and the tickets that let a browser in."""
 
 import math
 import threading
@@ -12,6 +12,7 @@ from moorage.services.context import Context
 
 MOST_FAILED_LOGINS = 5
 LOCKOUT = timedelta(minutes=5)
+TICKET_LIFETIME = timedelta(minutes=2)
 # Logins take turns, or guesses sent at once would all pass the limit.
 _LOGIN_TURN = threading.Lock()
 
@@ -68,6 +69,38 @@ def log_in(context: Context, login: Login) -> Token:
                 return _scoped(tokens.issue(tx, user, context.token_lifetime), login.project)
             tx.identity.add_failed_login(subject, now, now - LOCKOUT)
     raise UnauthenticatedError("The user name or the password is wrong")
+
+
+def sign_in(context: Context, login: Login, domain: str, project_domain: str) -> str:
+    """A token from whichever service keeps the users. Only Keystone has domains."""
+    if context.keystone is None:
+        return log_in(context, login).text
+    token = context.keystone.log_in(login.user, login.password, domain, login.project, project_domain)
+    return context.keystone.validate(token).token
+
+
+def sign_out(context: Context, token: str) -> None:
+    if context.keystone:
+        context.keystone.revoke(token)
+        return
+    with context.database.write() as tx:
+        tx.identity.revoke_token(tokens.digest(token))
+
+
+def issue_ticket(context: Context, token: str) -> str:
+    """It stands for the token, once and briefly, so that it may travel in an address."""
+    authenticate(context, token)
+    ticket, now = context.sealer.seal(token), datetime.now(UTC)
+    with context.database.write() as tx:
+        tx.identity.add_ticket(tokens.digest(ticket), now, now + TICKET_LIFETIME)
+    return ticket
+
+
+def redeem_ticket(context: Context, ticket: str) -> str:
+    with context.database.write() as tx:
+        if not tx.identity.take_ticket(tokens.digest(ticket), datetime.now(UTC)):
+            raise UnauthenticatedError("That address has been used, or has expired; run `moorage ui` again")
+    return context.sealer.unseal(ticket)
 
 
 def log_in_again(context: Context, token: str, project: str | None) -> Token:

@@ -1,0 +1,117 @@
+"""Searches and totals over clusters. A `project_id` of None stands for every project."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Literal, NamedTuple
+
+import sqlalchemy as sa
+
+from moorage.model.cluster import MASTER_ROLE
+from moorage.model.status import Status
+from moorage.store import queries
+from moorage.store.tables import clusters, nodegroups, projects, quotas, templates
+
+Condition = Literal["busy", "troubled"]
+_CONDITIONS = {
+    "busy": clusters.c.status.in_([status for status in Status if status.busy]),
+    "troubled": clusters.c.status.in_([status for status in Status if status.failed])
+    | (
+        clusters.c.status.in_([status for status in Status if status.settled])
+        & (clusters.c.health_status == "UNHEALTHY")
+    ),
+}
+_PROJECT = sa.func.coalesce(projects.c.name, clusters.c.project_id)
+_WITH_PROJECT = clusters.outerjoin(projects, projects.c.id == clusters.c.project_id)
+_JOINED = _WITH_PROJECT.join(templates, templates.c.uuid == clusters.c.cluster_template_id)
+_SHOWN = clusters.c["uuid", "name", "status", "status_reason", "health_status", "coe_version", "driver", "created_at"]
+_SEARCHED = (*clusters.c["name", "coe_version", "driver"], templates.c.name, _PROJECT)
+
+
+@dataclass(frozen=True)
+class Found:
+    uuid: str
+    name: str
+    status: Status
+    status_reason: str | None
+    health_status: str | None
+    coe_version: str | None
+    driver: str
+    created_at: datetime
+    template: str
+    project: str
+    master_count: int
+    node_count: int
+
+
+class Totals(NamedTuple):
+    clusters: int
+    busy: int
+    troubled: int
+
+
+class Usage(NamedTuple):
+    project_id: str
+    project: str
+    used: int
+    limit: int
+
+
+def count(connection: sa.Connection, project_id: str | None, words: str, condition: Condition | None) -> int:
+    query = sa.select(sa.func.count()).select_from(_JOINED).where(_matching(project_id, words, condition))
+    return connection.execute(query).scalar_one()
+
+
+def find(
+    connection: sa.Connection, project_id: str | None, words: str, condition: Condition | None, skip: int, limit: int
+) -> list[Found]:
+    """The newest first."""
+    is_master = nodegroups.c.role == MASTER_ROLE
+    query = sa.select(
+        *(*_SHOWN, templates.c.name.label("template"), _PROJECT.label("project")),
+        *(_size(is_master).label("master_count"), _size(~is_master).label("node_count")),
+    )
+    query = query.select_from(_JOINED).where(_matching(project_id, words, condition))
+    rows = connection.execute(query.order_by(clusters.c.id.desc()).offset(skip).limit(limit))
+    return queries.records_of(Found, rows)
+
+
+def totals(connection: sa.Connection, project_id: str | None) -> Totals:
+    counts = [sa.func.count(sa.case((condition, 1))) for condition in _CONDITIONS.values()]
+    query = sa.select(sa.func.count(), *counts).select_from(clusters).where(queries.in_project(clusters, project_id))
+    return Totals._make(connection.execute(query).one())
+
+
+def usage(connection: sa.Connection, project_id: str | None, default: int) -> list[Usage]:
+    """Of the projects that have a cluster or a quota of their own."""
+    ids = sa.union(
+        *(sa.select(table.c.project_id).where(queries.in_project(table, project_id)) for table in (clusters, quotas))
+    ).subquery()
+    key = ids.c.project_id
+    used = sa.select(sa.func.count()).where(clusters.c.project_id == key).scalar_subquery()
+    query = sa.select(key, sa.func.coalesce(projects.c.name, key), used, sa.func.coalesce(quotas.c.hard_limit, default))
+    joined = ids.outerjoin(projects, projects.c.id == key).outerjoin(quotas, quotas.c.project_id == key)
+    return [Usage(*row) for row in connection.execute(query.select_from(joined))]
+
+
+def clusters_by_template(connection: sa.Connection, project_id: str | None, uuids: Collection[str]) -> dict[str, int]:
+    template = clusters.c.cluster_template_id
+    query = sa.select(template, sa.func.count()).where(queries.in_project(clusters, project_id), template.in_(uuids))
+    return dict(connection.execute(query.group_by(template)).all())
+
+
+def _size(which: queries.Condition) -> sa.ScalarSelect[int]:
+    total = sa.func.coalesce(sa.func.sum(nodegroups.c.node_count), 0)
+    return sa.select(total).where(nodegroups.c.cluster_id == clusters.c.uuid, which).scalar_subquery()
+
+
+def _matching(project_id: str | None, words: str, condition: Condition | None) -> queries.Condition:
+    """Every word must be found. A short one would match UUIDs by chance, so those need eight characters."""
+    each = [
+        sa.or_(
+            *(column.icontains(word, autoescape=True) for column in _SEARCHED),
+            clusters.c.uuid.istartswith(word, autoescape=True) if len(word) >= 8 else sa.false(),
+        )
+        for word in words.split()
+    ]
+    return sa.and_(queries.in_project(clusters, project_id), _CONDITIONS[condition] if condition else sa.true(), *each)

@@ -1,0 +1,86 @@
+"""Creating, resizing and deleting a cluster."""
+
+from starlette.responses import Response
+
+from moorage.model.cluster import ClusterRequest
+from moorage.model.lookup import cluster_name
+from moorage.services import cluster_changes, clusters, dashboard
+from moorage.web.visit import Visit, route
+
+_SIZE = r"node_count|at most \d+ nodes|Too little memory|room for|autoscaler"
+
+
+def create(visit: Visit) -> Response:
+    context, caller, form = visit.context, visit.caller, visit.form
+    context.policy.require(caller, "cluster:create")
+    if visit.is_post:
+        try:
+            cluster_name(name := form.text("name"))
+        except ValueError as error:
+            form.errors["name"] = f"This cannot be a name: {error}" if name else "Enter a name"
+        masters = form.number("master_count", 1)
+        request = ClusterRequest(
+            name=name,
+            cluster_template_id=form.text("template", "Choose a template"),
+            master_count=masters,
+            master_lb_enabled=True if masters > 1 else None,
+            node_count=form.number("node_count", 0),
+            flavor_id=form.text("flavor") or None,
+            keypair=form.text("keypair") or None,
+            labels=form.labels("labels") or None,
+            merge_labels=True,
+        )
+        if not form.errors:
+            with form.blaming(
+                name="already a cluster",
+                master_count="master_count|one master",
+                labels=r"\bThe labels? ",
+                flavor=r"\bflavor\b",
+                keypair=r"\bkey ?pair\b",
+                node_count=_SIZE,
+                template=r"\btemplate\b|\bimage\b|\bdriver\b",
+            ):
+                operation = clusters.create_cluster(context, caller, request, sole_name=True)
+                return visit.go(f"/clusters/{operation.cluster_id}")
+    else:
+        form.values = {"master_count": "1", "node_count": "1", **form.values}
+    return visit.show("create.html", templates=dashboard.usable_templates(context, caller))
+
+
+def resize(visit: Visit) -> Response:
+    context, caller, form = visit.context, visit.caller, visit.form
+    cluster, _ = dashboard.get_cluster(context, caller, visit.subject)
+    context.policy.require(caller, "cluster:resize", cluster)
+    group = cluster.group(form.raw("group")) if form.raw("group") else cluster.default_workers
+    if visit.is_post:
+        count = form.number("node_count", 0)
+        remove = [name.removeprefix("remove-") for name in form.values if name.startswith("remove-")]
+        if not form.errors:
+            with form.blaming(remove="has no node ", node_count=f"{_SIZE}|master|flavor"):
+                cluster_changes.resize_cluster(context, caller, cluster.uuid, group.uuid, count, remove)
+                return visit.go(f"/clusters/{cluster.uuid}")
+    else:
+        form.values = {"node_count": str(group.node_count)}
+    return visit.show("resize.html", cluster=cluster, group=group)
+
+
+def delete(visit: Visit) -> Response:
+    context, caller, form = visit.context, visit.caller, visit.form
+    cluster, _ = dashboard.get_cluster(context, caller, visit.subject)
+    context.policy.require(caller, "cluster:delete", cluster)
+    if not visit.is_post:
+        form.values = {}  # A link must not be able to fill in the confirmation.
+    elif form.text("name") != cluster.name:
+        form.errors["name"] = f"That is not the cluster's name, {cluster.name}; nothing was deleted"
+    else:
+        with form.blaming():
+            clusters.delete_cluster(context, caller, cluster.uuid)
+            return visit.go(f"/clusters/{cluster.uuid}")
+    return visit.show("delete.html", cluster=cluster)
+
+
+ROUTES = [
+    route("/create", create, "GET POST", slow=True),
+    route("/clusters/{subject}/resize", resize, "GET POST", slow=True),
+    route("/clusters/{subject}/delete", delete, "GET POST", slow=True),
+]

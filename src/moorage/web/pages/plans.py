@@ -1,0 +1,79 @@
+"""Upgrades and manifests. Each is planned first, and is carried out only with the fields that were planned."""
+
+from starlette.responses import Response
+
+from moorage.charts.deploy import Options
+from moorage.charts.documents.document import Text
+from moorage.charts.documents.load import Input
+from moorage.charts.documents.reader import MOST_BYTES
+from moorage.model import versions
+from moorage.model.operation import Operation
+from moorage.model.upgrade import UpgradeRequest
+from moorage.services import dashboard, upgrades
+from moorage.services.armada import Armada
+from moorage.web.visit import Visit, route
+
+
+def upgrade(visit: Visit) -> Response:
+    context, caller, form = visit.context, visit.caller, visit.form
+    cluster, template = dashboard.get_cluster(context, caller, visit.subject)
+    context.policy.require(caller, "cluster:upgrade", cluster)
+    choices = [
+        item
+        for item in dashboard.usable_templates(context, caller)
+        if (item.driver, item.coe) == (template.driver, template.coe)
+    ]
+    report, digest = None, form.digest("template", "group", "batch")
+    if visit.is_post:
+        request = UpgradeRequest(
+            cluster_template=form.text("template", "Choose a template"),
+            nodegroup=form.text("group") or None,
+            max_batch_size=form.number("batch", 1),
+            rollback=form.flag("rollback"),
+            force=form.flag("force"),
+        )
+        clues = {"force": "force the upgrade", "group": "node group", "template": "^(?!The cluster .* (is|has) )"}
+        if not form.errors and form.raw("planned") == digest:
+            with form.blaming(**clues):
+                upgrades.upgrade_cluster(context, caller, cluster.uuid, request)
+                return visit.go(f"/clusters/{cluster.uuid}")
+        if form.errors.keys() <= {"force"}:
+            with form.blaming(**clues):
+                report = upgrades.plan_upgrade(context, caller, cluster.uuid, request)
+    else:
+        running = versions.parse(cluster.coe_version)
+        newer = [(new, item.uuid) for item in choices if (new := versions.parse(item.coe_version))]
+        nearest = min((pair for pair in newer if running and pair[0] > running), default=(None, ""))
+        form.values = {"template": nearest[1], "batch": "1"}
+    return visit.show("upgrade.html", cluster=cluster, current=template, choices=choices, report=report, digest=digest)
+
+
+def manifest(visit: Visit) -> Response:
+    context, caller, form = visit.context, visit.caller, visit.form
+    cluster, _ = dashboard.get_cluster(context, caller, visit.subject)
+    service = Armada(context, caller, cluster.uuid, "armada:create_endpoints")
+    plan, digest = None, form.digest("documents", "overrides", "target", "cleanup")
+    if visit.is_post:
+        if not form.raw("documents").strip():
+            form.errors["documents"] = "Paste a manifest, or choose its file"
+        given = Input(
+            documents=[Text("manifest", form.raw("documents").encode())],
+            settings=[line.strip() for line in form.raw("overrides").split("\n") if line.strip()],
+            target_manifest=form.text("target") or None,
+        )
+        if not form.errors:
+            with form.blaming(overrides="^--set", target="target.manifest", documents="^(?!The cluster )"):
+                plan = service.apply(
+                    given, Options(cleanup=form.flag("cleanup")), dry_run=form.raw("planned") != digest
+                )
+                if isinstance(plan, Operation):
+                    return visit.go(f"/clusters/{cluster.uuid}")
+    else:
+        form.values = {}
+    return visit.show("manifest.html", cluster=cluster, plan=plan, digest=digest)
+
+
+ROUTES = [
+    route("/clusters/{subject}/upgrade", upgrade, "GET POST", slow=True),
+    route("/clusters/{subject}/manifest", manifest, "GET POST", slow=True, most=MOST_BYTES),
+]

@@ -1,0 +1,88 @@
+"""Signing in with a password or with a ticket from `moorage ui`, and signing out."""
+
+from contextlib import suppress
+
+from starlette.concurrency import run_in_threadpool
+from starlette.requests import Request
+from starlette.responses import JSONResponse, Response
+from starlette.routing import Route
+
+from moorage.model.errors import MoorageError, UnauthenticatedError, UnavailableError
+from moorage.services import identity
+from moorage.services.identity import Login
+from moorage.web.forms import WHOLE
+from moorage.web.session import Session
+from moorage.web.visit import Visit, route, status_of
+
+_DOMAIN = "Default"
+
+
+def sign_in(visit: Visit) -> Response:
+    form = visit.form
+    if visit.is_post:
+        user, project = form.text("user", "Enter your user name"), form.text("project") or None
+        domain = form.text("domain") or _DOMAIN
+        project_domain = form.text("project_domain") or domain
+        if not (password := form.raw("password")):
+            form.errors["password"] = "Enter your password"
+        if not form.errors:
+            login = Login(user=user, password=password, project=project)
+            try:
+                token = identity.sign_in(visit.context, login, domain, project_domain)
+            except MoorageError as error:
+                form.refusal = error
+                if "not scoped" in str(error):
+                    form.errors["project"] = "Enter a project: you have no default one"
+                else:
+                    form.errors["password" if isinstance(error, UnauthenticatedError) else WHOLE] = str(error)
+            else:
+                # It is put after /ui, so it cannot lead to another site.
+                onward = form.raw("next") if form.raw("next").startswith("/") else ""
+                return visit.remember(Session(token), visit.go(onward))
+    return _form_page(visit)
+
+
+def enter(visit: Visit) -> Response:
+    # Else any site could sign a visitor in to an account of its own, and watch what they put there.
+    if visit.request.headers.get("Sec-Fetch-Site", "none") != "none":
+        visit.form.errors[WHOLE] = "A link cannot sign you in; paste the address from `moorage ui` into the address bar"
+        return _form_page(visit)
+    try:
+        token = identity.redeem_ticket(visit.context, visit.form.raw("ticket"))
+    except UnauthenticatedError as error:
+        visit.form.errors[WHOLE] = str(error)
+        return _form_page(visit)
+    return visit.remember(Session(token, borrowed=True), visit.go(""))
+
+
+def sign_out(visit: Visit) -> Response:
+    if visit.session.token and not visit.session.borrowed:
+        with suppress(UnavailableError):  # The browser forgets the token all the same.
+            identity.sign_out(visit.context, visit.session.token)
+    return visit.remember(Session(), visit.go("/sign-in"))
+
+
+async def issue_ticket(request: Request) -> Response:
+    """For `moorage ui`. It goes by a header and not by the cookie, so no other site can ask."""
+    token = request.headers.get("X-Auth-Token", "")
+    try:
+        return JSONResponse(
+            {"ticket": await run_in_threadpool(identity.issue_ticket, request.app.state.context, token)}
+        )
+    except MoorageError as error:
+        status = 401 if isinstance(error, UnauthenticatedError) else status_of(error)
+        return JSONResponse({"error": {"message": str(error)}}, status)
+
+
+def _form_page(visit: Visit) -> Response:
+    visit.form.values.pop("password", None)
+    visit.form.values.setdefault("domain", _DOMAIN)
+    return visit.remember(visit.session, visit.show("sign_in.html", keystone=visit.context.keystone is not None))
+
+
+ROUTES = [
+    route("/sign-in", sign_in, "GET POST", is_open=True, slow=True),
+    route("/enter", enter, is_open=True),
+    route("/sign-out", sign_out, "POST", is_open=True, slow=True),
+    Route("/ui/tickets", issue_ticket, methods=["POST"]),
+]

@@ -1,0 +1,49 @@
+"""A browser's session lives in a sealed cookie, so any replica can serve it and no script can read it."""
+
+import hmac
+import json
+import secrets
+from dataclasses import asdict, dataclass, field
+
+from starlette.requests import Request
+from starlette.responses import Response
+
+from moorage.model.errors import ForbiddenError, MoorageError
+from moorage.pki.sealing import Sealer
+
+
+@dataclass(frozen=True)
+class Session:
+    token: str = field(default="", repr=False)
+    """Empty before signing in."""
+    borrowed: bool = False
+    """The token is a command line's too, so signing out leaves it valid."""
+    proof: str = field(default_factory=lambda: secrets.token_urlsafe(24), repr=False)
+    """Every form sends it back. Another site cannot know it."""
+
+
+def read(request: Request, sealer: Sealer) -> Session:
+    try:
+        return Session(**json.loads(sealer.unseal(request.cookies[_cookie_name(request)]))["session"])
+    except (MoorageError, LookupError, ValueError, TypeError):
+        return Session()
+
+
+def write(request: Request, response: Response, sealer: Sealer, session: Session) -> None:
+    sealed = sealer.seal(json.dumps({"session": asdict(session)}))
+    is_https = request.url.scheme == "https"
+    response.set_cookie(_cookie_name(request), sealed, path="/ui", httponly=True, samesite="lax", secure=is_https)
+
+
+def check_origin(request: Request, session: Session, proof: str) -> None:
+    """SameSite alone would let in a page on another port or subdomain."""
+    is_ours = request.headers.get("Sec-Fetch-Site", "same-origin") == "same-origin"
+    if not (is_ours and hmac.compare_digest(proof.encode(), session.proof.encode())):
+        raise ForbiddenError(
+            "That form came from another site, or from an earlier session, so nothing was done; reload its page"
+        )
+
+
+def _cookie_name(request: Request) -> str:
+    """Browsers share cookies between ports, and two servers on one host would sign each other out."""
+    return f"moorage{request.url.port or ''}"

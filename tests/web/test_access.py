@@ -1,0 +1,153 @@
+"""Signing in, policy, and the guards on cookies and forms."""
+
+import pytest
+from playwright.sync_api import expect
+
+from moorage.client import ApiError
+from tests.support import keystone
+from tests.support.server import Server, eventually
+from tests.web.visitor import errors, field, submit
+
+FORM = {"name": "c", "template": "plain", "master_count": "1", "node_count": "1"}
+
+
+def post(page, path, headers=None, **fields):
+    proof = page.locator("[name=proof]").first.input_value()
+    return page.request.post(f"/ui{path}", form={"proof": proof, **fields}, headers=headers, max_redirects=0)
+
+
+def test_signing_in_and_out(visit, server, member):
+    page = visit(server).page
+    page.goto("/ui/templates")
+    submit(page, "Sign in", {"User name": member.name, "Password": "wrong"})
+    assert "is wrong" in errors(page)["password"]
+    assert [field(page, name).input_value() for name in ("User name", "Password")] == [member.name, ""]
+    submit(page, "Sign in", {"Password": member.password})
+    assert page.url == f"{server.url}/ui/templates"
+    (cookie,) = page.context.cookies()
+    assert (cookie["httpOnly"], cookie["sameSite"], cookie["path"]) == (True, "Lax", "/ui")
+
+    submit(page, "Sign out")
+    page.context.add_cookies([cookie])
+    page.goto("/ui")
+    assert page.url == f"{server.url}/ui/sign-in"
+    for onward in ("//127.0.0.1:1/", "@127.0.0.1:1", "http://127.0.0.1:1"):
+        page.goto("/ui/sign-in")
+        reply = post(page, "/sign-in", user=member.name, password=member.password, next=onward)
+        assert reply.headers["location"].startswith("/ui")
+
+
+def test_an_open_page_asks_for_a_password_once_its_user_is_removed(server, member, page):
+    with server.client() as admin:
+        admin.users.delete(member.name)
+    page.evaluate("document.dispatchEvent(new Event('visibilitychange'))")
+    expect(page.get_by_role("heading", name="Sign in")).to_be_visible()
+
+
+def test_moorage_ui_signs_in_once(visit, server, tmp_path):
+    (opener := tmp_path / "browser").write_text(f'#!/bin/sh\necho "$1" > {tmp_path}/opened\n')
+    opener.chmod(0o700)
+    token = server.admin_token()
+    printed = server.cli("ui", env={"BROWSER": str(opener)})
+    address = eventually((tmp_path / "opened").read_text, "the browser to be opened").strip()
+    assert token not in address
+    assert "ticket" not in printed.stdout + printed.stderr
+    first, second = visit(server).page, visit(server).page
+    assert second.request.get(address, headers={"Sec-Fetch-Site": "cross-site"}).status == 400
+    first.goto(address)
+    assert first.url == f"{server.url}/ui"
+    expect(first.locator(".who")).to_contain_text("admin")
+    second.goto(address)
+    expect(second.get_by_role("alert")).to_contain_text("has been used")
+    assert address.partition("=")[2] not in server.log.read_text()
+    submit(first, "Sign out")
+    assert server.admin_token() == token
+    assert second.request.post("/ui/tickets", headers={"X-Auth-Token": "nonsense"}).status == 401
+
+
+def test_forms_from_elsewhere_do_nothing(visit, server, member, client, page):
+    others = visit(server).sign_in(member.name, member.password).locator("[name=proof]").input_value()
+    for proof in ("", "é", others):
+        assert post(page, "/create", **FORM, proof=proof).status == 403
+    for site in ("cross-site", "same-site"):
+        assert post(page, "/create", {"Sec-Fetch-Site": site}, **FORM).status == 403
+    assert post(page, "/sign-in", user=member.name, password=member.password, proof="").status == 403
+    assert post(page, "/sign-in", user="x" * 300_000).status == 413
+    page.request.get("/ui/create", params=FORM)
+    assert client.clusters.list() == []
+    assert post(page, "/create", **FORM).status == 303
+
+
+def test_every_reply_is_confined(page):
+    for path in ("", "/", "/sign-in", "/nowhere", "/sign-out", "/static/live.js", "/clusters/none"):
+        policy = page.request.get(f"/ui{path}").headers["content-security-policy"]
+        assert policy.startswith("default-src 'none'")
+        assert "unsafe" not in policy
+    assert page.request.get("/ui").headers["cache-control"] == "no-store"
+    assert "Secure" in page.request.get("/ui/sign-in", headers={"X-Forwarded-Proto": "https"}).headers["set-cookie"]
+
+
+def test_a_reader_sees_everything_and_changes_nothing(visit, server, enrol, client):
+    cluster = client.clusters.create("c", template="plain")
+    client.templates.create("next", image_id="stuckforever-1.34", master_lb_enabled=True)
+    client.clusters.upgrade("c", "next", wait=False)
+    upgrade = next(item for item in client.operations.list("c") if item.action == "upgrade")
+    reader = enrol("reader")
+    page = visit(server).sign_in(reader.name, reader.password)
+    expect(page.get_by_role("link", name="Create a cluster")).to_have_count(0)
+    page.get_by_role("link", name="c", exact=True).click()
+    expect(page.locator(".node.joining")).to_have_count(1)
+    expect(page.locator("#certificates")).to_contain_text("Cluster CA")
+    assert page.locator("main button, main .button").count() == 0
+
+    actions = [f"/clusters/{cluster.uuid}/{name}" for name in ("resize", "upgrade", "manifest", "kubeconfig", "delete")]
+    for path in ("/create", f"/operations/{upgrade.id}", *actions):
+        reply = post(page, path, **FORM, verb="cancel")
+        assert (reply.status, "The policy rule" in reply.text()) == (403, True), path
+    assert len(client.operations.list("c")) == 2
+    client.operations.cancel(upgrade.id)
+
+
+def test_a_project_sees_nothing_of_another(visit, server, enrol, client, project):
+    kept, gone = (client.clusters.create(f"{project}-{name}", template="plain") for name in ("kept", "gone"))
+    client.clusters.delete(gone.uuid)
+    stranger = enrol("member", f"other-{project[::-1]}")
+    page = visit(server).sign_in(stranger.name, stranger.password)
+    for path in ("", f"?q={kept.uuid}", "/quotas", "/templates"):
+        assert project not in page.request.get(f"/ui{path}").text()
+    for end in (gone.uuid, kept.uuid, *(f"{kept.uuid}/{name}" for name in ("releases", "certificates", "delete"))):
+        assert page.request.get(f"/ui/clusters/{end}").status == 404
+
+    page = visit(server).sign_in("admin", server.home.admin_password())
+    page.goto(f"/ui?q={project}")
+    page.get_by_role("link", name=kept.name).click()
+    expect(page.locator("main .button, main button")).to_have_text(["Upgrade", "Delete"])
+    assert post(page, f"/clusters/{kept.uuid}/kubeconfig").status == 404
+
+
+def test_behind_a_real_keystone(visit, tmp_path):
+    with keystone.running(tmp_path) as real, Server(tmp_path, keystone_url=real.url) as server:
+        real.add_user("ada", real.make("project", name="team"), "member")
+        page = visit(server.start()).page
+        page.goto("/ui")
+        submit(page, "Sign in", {"User name": "ada", "Password": keystone.PASSWORD})
+        assert "no default one" in errors(page)["project"]
+        submit(page, "Sign in", {"Password": keystone.PASSWORD, "Project": "admin"})
+        assert "no role in that project" in errors(page)["password"]
+        submit(page, "Sign in", {"Password": keystone.PASSWORD, "Project": "team"})
+        expect(page.locator(".who")).to_have_text("ada in team")
+        cookies = page.context.cookies()
+
+        token = real.token("ada", "team")
+        other = visit(server).page
+        other.goto(server.cli("ui", "--no-browser", env={"MOORAGE_TOKEN": token}).stdout.strip())
+        expect(other.locator(".who")).to_have_text("ada in team")
+
+        submit(page, "Sign out")
+        page.context.add_cookies(cookies)
+        page.goto("/ui")
+        assert page.url.endswith("/ui/sign-in")
+        with server.client(token) as client, pytest.raises(ApiError, match="Only admins may use the local driver"):
+            client.clusters.create("c", template="k8s-1.34")
+        other.goto("/ui/create")
+        expect(other.get_by_role("heading", name="There is no template that you can use")).to_be_visible()
