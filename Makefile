@@ -3,8 +3,8 @@ BIN := .venv/bin
 READY := .venv/.ready
 DEV_READY := .venv/.dev-ready
 
-.PHONY: test-upgrades test-capi test-heat test-swarm test-web test-faults
-.PHONY: up down test check format bench test-lifecycle test-charts test-clients test-install test-cgroup2 lock
+.PHONY: test-upgrades test-capi test-heat test-swarm test-web test-faults test-postgres
+.PHONY: up down test check format docs bench test-lifecycle test-charts test-clients test-install test-cgroup2 lock
 
 up: $(READY) ## Set up, start the server, and make a cluster
 	@$(BIN)/moorage up $(ARGS)
@@ -25,12 +25,16 @@ format: $(DEV_READY)
 	$(BIN)/ruff check --fix-only
 	$(BIN)/ruff format
 
+docs: $(DEV_READY) ## Rewrite the table of settings from the code
+	$(BIN)/python -m moorage.server.settings_page docs/settings.md
+
 bench: $(DEV_READY) ## The figures of docs/performance.md
 	$(BIN)/python -m bench.clusters
 	$(BIN)/python -m bench.api
 	$(BIN)/python -m bench.charts
 	$(BIN)/python -m bench.upgrades
 	$(BIN)/python -m bench.capi
+	$(BIN)/python -m bench.scale
 
 test-lifecycle: $(DEV_READY) ## Real clusters against kills, reboots and bad input; up and down; image pulls
 	$(BIN)/pytest tests/lifecycle $(ARGS)
@@ -52,6 +56,9 @@ test-web: $(DEV_READY) ## The dashboard in Chromium, which must be on PATH
 
 test-faults: $(DEV_READY) ## Replicas on PostgreSQL, killed and frozen at every step
 	$(BIN)/pytest tests/faults $(ARGS)
+
+test-postgres: $(DEV_READY) ## The API's and the store's tests again, on PostgreSQL
+	$(BIN)/pytest --postgres tests/api tests/unit/test_store.py tests/unit/test_runner.py $(ARGS)
 
 test-charts: $(DEV_READY) ## Armada manifests on a real cluster, with Helm 3 and 4
 	$(BIN)/pytest tests/charts $(ARGS)

@@ -4,3 +4,23 @@ from hypothesis import settings
 pytest.register_assert_rewrite("tests.support", "tests.contract.suite")
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--postgres", action="store_true", help="give each test's server or database a PostgreSQL")
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    from tests.support import postgres
+
+    with postgres.running() as running:
+        yield running
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _chosen_database(request):
+    from tests.support.server import Server
+
+    if request.config.getoption("--postgres"):
+        Server.postgres = request.getfixturevalue("postgres")

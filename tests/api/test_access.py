@@ -91,6 +91,7 @@ ROUTES = {
     "PATCH /v1/quotas/{project}/{resource}": ({"hard_limit": 500}, "401 403 403 ok 403 ok"),
     "DELETE /v1/quotas/{project}/{resource}": (None, "401 403 403 ok 403 ok"),
     "GET /v1/stats": (None, "401 ok ok ok ok ok"),
+    "GET /v1/audit": (None, "401 403 403 ok 403 ok"),
     "GET /v1/mservices": (None, "401 403 403 ok 403 ok"),
     "POST /v1/users": ({"name": "{fresh}", "project": "{project}"}, "401 403 403 ok 403 ok"),
     "GET /v1/users": (None, "401 403 403 ok 403 ok"),
@@ -181,10 +182,15 @@ def test_lists_show_nothing_of_another_project(server, project, client):
 def test_the_first_start_makes_private_files(server):
     token = server.admin_token()
     assert stat.S_IMODE(server.home.path.stat().st_mode) == 0o700
-    for path in (server.home.clouds, server.home.encryption_key, server.home.database, server.home.admin_tokens):
+    for path in (
+        server.home.clouds,
+        server.home.encryption_key,
+        *server.home.path.glob("*.db"),
+        server.home.admin_tokens,
+    ):
         assert stat.S_IMODE(path.stat().st_mode) == 0o600
     password = yaml.safe_load(server.home.clouds.read_text())["clouds"]["moorage"]["auth"]["password"]
-    stored = b"".join(path.read_bytes() for path in (*server.home.path.glob("moorage.db*"), server.log))
+    stored = server.stored() + server.log.read_bytes()
     assert password.encode() not in stored
     assert token.encode() not in stored
 

@@ -44,7 +44,7 @@ def test_work_goes_on_after_the_server_is_stopped(own, how):
     for name in names:
         assert client.clusters.wait(name).action == "create"
     eventually(lambda: [cluster.name for cluster in client.clusters.list()] == names, "the delete")
-    assert len(list(own.home.driver_folder("fake").glob("*/*"))) == 2 * len(names)
+    assert len(list(own.home.driver_folder("fake").glob("*/default-*"))) == 2 * len(names)
     assert "Traceback" not in own.log.read_text()
 
 

@@ -10,7 +10,7 @@ from tests.support.server import REPOSITORY, Server
 
 RECORDING = REPOSITORY.parent / "shared/data/magnum-exchanges.jsonl"
 # These read what a defect of Magnum's made, or what was seeded in its database, or race with a delete.
-NOT_COMPARABLE = {129, 260, 135, 136, 137, 146, 215, 262}
+NOT_COMPARABLE = {129, 260, 135, 136, 137, 146, 215, 232, 262}
 # Where Moorage answers otherwise on purpose. docs/api.md gives the reasons.
 DIFFERENT = {
     **dict.fromkeys([43, 220, 228], "ok"),
@@ -19,7 +19,8 @@ DIFFERENT = {
     **dict.fromkeys([153, 154, 199, 201], "ok"),  # More can be changed in place.
     **dict.fromkeys([165, 166, 167, 168], "ok"),  # A busy cluster queues them.
     210: "ok",  # The batch size has a default.
-    231: "ok",  # The stand-in driver can rotate a CA.
+    **dict.fromkeys([231, 234], "ok"),  # The stand-in driver can rotate a CA.
+    257: "ok",  # The federation is stored.
     117: "ok",  # The stand-in driver has no keypairs to check.
     **dict.fromkeys([120, 121, 194, 211], 400),  # Magnum crashes, or never finishes.
     **dict.fromkeys([170, 195], 400),  # Magnum checks neither the node to remove nor the image.
@@ -59,6 +60,10 @@ def test_recorded_exchanges(tmp_path):
         with server.client() as admin:
             admin.templates.create("shared", image_id="ubuntu", uuid=exchanges[92]["request"]["path"].split("/")[-1])
         for number in sorted(exchanges.keys() - NOT_COMPARABLE):
+            if number == 261:  # Magnum has stored none, so it can delete the host.
+                with server.client(tokens["alice"]) as alice:
+                    for federation in alice.federations.list():
+                        alice.federations.delete(federation.uuid)
             text = re.sub(
                 r"[0-9a-f-]{36}", lambda m: our_uuids.get(m[0], m[0]), json.dumps(exchanges[number]["request"])
             )

@@ -160,7 +160,7 @@ def test_addons_are_checked_kept_secret_and_fixed_once_in_use(server, client, ht
     assert client.templates.addons("plain").manifest == secret
     with server.client(server.add_user(f"reader-{project}", project, "reader")) as reader:
         assert reader.templates.addons("plain").manifest is None
-    stored = b"".join(item.read_bytes() for item in server.home.path.glob("moorage.db*"))
+    stored = server.stored()
     assert b"hunter2" not in stored
     assert base64.b64encode(secret.encode()) not in stored
     client.clusters.create("c", template="plain")

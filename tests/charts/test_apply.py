@@ -36,6 +36,16 @@ def test_the_example(site):
     assert site.run("delete", "--manifest", example).stdout == "Uninstalled: shop/shop-stock, shop/shop-front\n"
 
 
+def test_moorages_own_chart_is_planned_and_passes_the_api_servers_checks(site):
+    plan = site.run("plan", REPOSITORY / "deploy/manifest.yaml").stdout
+    assert "moorage/moorage-server   install" in plan
+    rendered = site.helm("template", "own", REPOSITORY / "deploy/chart", "--set", "image=x,settings.port=9511")
+    assert (
+        site.kubectl("apply", "--namespace=default", "--dry-run=server", "-f", "-", stdin=rendered).count("created")
+        == 3
+    )
+
+
 @pytest.mark.usefixtures("either_helm")
 def test_values_arrive_exactly_and_go_when_removed(site):
     folder = write_chart(site.folder / "dump", templates=DUMP, values="kept: default")

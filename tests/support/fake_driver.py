@@ -64,7 +64,7 @@ class FakeDriver(Driver):
         if not folder.exists():
             return Observation(exists=False)
         machines = []
-        for index, (group, number) in enumerate(_machines(folder), 1):
+        for group, number in _machines(folder):
             try:
                 facts = json.loads((folder / f"{group}.{number}").read_text())
             except FileNotFoundError:
@@ -74,7 +74,6 @@ class FakeDriver(Driver):
                 Machine(
                     name=f"{group}.{number}",
                     nodegroup=group,
-                    address=f"192.0.2.{index}",
                     waiting_for="the release" if any(self._held(item, "stuck") for item in names) else None,
                     fault="it was told to fail" if _fails(names, number) else None,
                     log_tail="still booting",
@@ -109,6 +108,7 @@ class FakeDriver(Driver):
             _change(folder / f"{group.name}.{number}", running=True)
         for number in range(first, first + group.node_count - len(numbers)):
             made_from = {"revision": group.revision, "image": group.image_id, "version": group.wanted_version}
+            made_from["address"] = f"192.0.2.{1 + len(_machines(folder)) + len(_machines(folder / 'gone'))}"
             _change(folder / f"{group.name}.{number}", running=True, made=time.time(), **made_from)
 
     def delete_machine(self, target, group, name):

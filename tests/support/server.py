@@ -35,7 +35,16 @@ def eventually(check, what, seconds=PATIENCE):
     return result
 
 
+def stored_in(folder, postgres_url=None):
+    if postgres_url:
+        return Server.postgres.dump(postgres_url)
+    return b"".join(path.read_bytes() for path in folder.glob("moorage.db*"))
+
+
 class Server:
+    postgres = None
+    """Set by the option --postgres."""
+
     def __init__(self, folder, *, prefix=(), **settings):
         self.home = Home(folder / "home")
         self.log = folder / "server.log"
@@ -53,15 +62,24 @@ class Server:
         self.env.setdefault("XDG_RUNTIME_DIR", str(folder))  # As in a login, where it must not reach the nodes.
         # This makes the test-only drivers installed.
         self.env["PYTHONPATH"] = os.pathsep.join([str(REPOSITORY), str(REPOSITORY / "tests/support/site")])
+        if self.postgres and "database_url" not in settings:
+            self.configure(database_url=self.postgres.new_database())
         self.configure(home=self.home.path, port=self.port, **{"local_egress": False, **settings})
 
     def configure(self, **settings):
         self.env |= {f"MOORAGE_{name.upper()}": str(value) for name, value in settings.items()}
 
-    def start(self):
+    def stored(self):
+        return stored_in(self.home.path, self.env.get("MOORAGE_DATABASE_URL"))
+
+    def start(self, *options):
         with self.log.open("a") as log:
             self.process = subprocess.Popen(
-                [*self.prefix, self.program, "serve"], env=self.env, stdout=log, stderr=log, start_new_session=True
+                [*self.prefix, self.program, "serve", *options],
+                env=self.env,
+                stdout=log,
+                stderr=log,
+                start_new_session=True,
             )
 
         def listens():

@@ -3,6 +3,7 @@ import shutil
 import pytest
 
 from moorage.store.database import Database
+from tests.support.server import Server
 
 
 @pytest.fixture(scope="session")
@@ -16,6 +17,9 @@ def migrated(tmp_path_factory):
 
 @pytest.fixture
 def database(migrated, tmp_path):
-    database = Database(shutil.copy(migrated, tmp_path / "moorage.db"))
+    database = Database(
+        Server.postgres.new_database() if Server.postgres else shutil.copy(migrated, tmp_path / "moorage.db")
+    )
+    database.migrate()
     yield database
     database.close()

@@ -10,6 +10,7 @@ from moorage.drivers.contract import DriverContext
 from moorage.model.operation import Action, Operation, State
 from moorage.operations.bell import Bell
 from moorage.operations.parts import Parts
+from moorage.operations.replica import Replica
 from moorage.operations.runner import Runner
 from moorage.pki import certificates
 from moorage.pki.sealing import Sealer
@@ -49,9 +50,9 @@ def create(database, driver, tmp_path):
         for _ in range(20):
             if runner is None or new_server_each_step:
                 drivers, queue = SimpleNamespace(get=lambda _: driver), SimpleNamespace(bell=Bell())
-                runner = Runner(
-                    Parts(database=database, drivers=drivers, queue=queue, sealer=sealer, uploads=tmp_path, charts=None)
-                )
+                replica = Replica(database, name="one", site="here", works=True, lease_seconds=20)
+                shared = {"database": database, "sealer": sealer, "uploads": tmp_path, "charts": None}
+                runner = Runner(Parts(drivers=drivers, queue=queue, replica=replica, **shared))
             if runner.take_step(operation.uuid):
                 break
         with database.read() as tx:

@@ -1,11 +1,10 @@
 import os
-import re
 
 import pytest
 
 from moorage.model.errors import MoorageError
 from moorage.model.identity import User
-from moorage.server import settings
+from moorage.server import settings, settings_page
 from moorage.server.home import Home
 from tests.support.server import REPOSITORY
 
@@ -49,8 +48,9 @@ def test_a_bad_variable_is_named(file, monkeypatch):
 
 
 def test_the_manual_lists_every_setting():
-    listed = re.findall(r"^\| `([a-z_]+)` \|", (REPOSITORY / "docs/settings.md").read_text(), re.MULTILINE)
-    assert set(settings.Settings.model_fields) <= set(listed)
+    page = (REPOSITORY / "docs/settings.md").read_text()
+    assert settings_page.rewritten(page) == page, "run `make docs`"
+    assert all(f"| `{name}` |" in page for name in settings.Settings.model_fields)
 
 
 def test_clouds_yaml_keeps_the_users_entries_and_hides_the_password_in_errors(tmp_path):

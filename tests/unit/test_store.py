@@ -17,6 +17,7 @@ from moorage.pki.sealing import Sealer
 from moorage.store import migrations, tables
 from moorage.store.database import Database
 from tests.support.records import a_cluster, a_template
+from tests.support.server import stored_in
 
 
 def test_the_migrations_make_todays_tables(database):
@@ -56,7 +57,7 @@ def test_keys_are_stored_encrypted(database, tmp_path):
         tx.templates.add(template)
         tx.clusters.add(cluster)
         tx.keys.add(cluster.uuid, keys, sealer)
-    stored = b"".join(path.read_bytes() for path in tmp_path.glob("moorage.db*"))
+    stored = stored_in(tmp_path, database.is_shared and database.url.replace("+psycopg", ""))
     assert b"BEGIN CERTIFICATE" in stored
     assert b"PRIVATE KEY" not in stored
     assert "PRIVATE KEY" not in repr(keys)

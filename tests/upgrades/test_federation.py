@@ -1,6 +1,5 @@
 """A federation of three real clusters."""
 
-import json
 import os
 import signal
 
@@ -17,8 +16,7 @@ def profiles(kubectl):
 
 
 def page(kubectl):
-    found = kubectl.run("-n", "shop", "get", "configmaps", "-o", "json").stdout
-    return " ".join(str(item["data"]) for item in json.loads(found)["items"] if "shop" in item["metadata"]["name"])
+    return kubectl("-n", "shop", "get", "deployments", "-o", "jsonpath={..env}")
 
 
 def test_inventory_apply_and_upgrade(tmp_path):
@@ -72,3 +70,4 @@ def test_inventory_apply_and_upgrade(tmp_path):
         eventually(lambda: east("get", "clusterprofiles", "-A").count("1.34.3    True") == 2, "the new versions")
         server.cli("federation", "delete", "fleet")
         assert (profiles(east), "12 anchors" in page(east)) == ({}, True)
+        client.federations.create("for-down-to-delete", host="east", members=["north"])

@@ -32,10 +32,7 @@ _UNDER_V1 = (
 )
 
 
-App = ASGIApp
-
-
-def create_app(context: Context, dashboard: Callable[[], App]) -> App:
+def create_app(context: Context, dashboard: Callable[[], ASGIApp]) -> ASGIApp:
     app = FastAPI(
         title="Moorage",
         version=moorage.__version__,

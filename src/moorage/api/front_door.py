@@ -3,7 +3,9 @@
 The token is checked here, and not route by route, so that a new route cannot be left open by mistake.
 """
 
-import uuid
+import asyncio
+from contextlib import AbstractAsyncContextManager, nullcontext
+from weakref import WeakValueDictionary
 
 from fastapi import Request, Response
 from starlette.concurrency import run_in_threadpool
@@ -11,7 +13,8 @@ from starlette.datastructures import MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from moorage.api import errors
-from moorage.api.magnum import ansible, microversion
+from moorage.api.magnum import ansible, common, microversion
+from moorage.model import limits
 from moorage.model.errors import MoorageError
 from moorage.services import identity
 from moorage.services.context import Context
@@ -25,17 +28,14 @@ _JSON_RANGES = ("application/json", "application/*", "*/*")
 class FrontDoor:
     def __init__(self, app: ASGIApp, context: Context) -> None:
         self._app, self._context = app, context
+        self._changing: WeakValueDictionary[str, asyncio.Semaphore] = WeakValueDictionary()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] != "http":
-            await self._app(scope, receive, send)
-            return
         path, for_ansible = ansible.strip_prefix(scope["path"])
         scope["path"] = _canonical(path)
         request = Request(scope)
-        request.state.context, request.state.for_ansible = self._context, for_ansible
-        request.state.request_id = f"req-{uuid.uuid4()}"
-        reply_headers = {"x-openstack-request-id": request.state.request_id}
+        request.state.for_ansible = for_ansible
+        reply_headers: dict[str, str] = {}
 
         async def send_with_headers(message: Message) -> None:
             if message["type"] == "http.response.start":
@@ -45,16 +45,24 @@ class FrontDoor:
         refusal = await self._authenticate(request)
         if refusal is None and scope["path"].startswith("/v1"):
             refusal = _negotiate_version(request, reply_headers) or _negotiate_media(request)
-        await (refusal or self._app)(scope, receive, send_with_headers)
+        async with self._turn(request) if refusal is None else nullcontext():
+            await (refusal or self._app)(scope, receive, send_with_headers)
+
+    def _turn(self, request: Request) -> AbstractAsyncContextManager[object]:
+        """A change holds a thread while a cloud is asked. One project's must not take them all."""
+        if request.method == "GET" or not hasattr(request.state, "caller"):
+            return nullcontext()
+        new = asyncio.Semaphore(limits.CHANGES_AT_ONCE_PER_PROJECT)
+        return self._changing.setdefault(request.state.caller.project_id, new)
 
     async def _authenticate(self, request: Request) -> Response | None:
         if is_open(request.method, request.scope["path"]):
             return _check_login_size(request) if request.method == "POST" else None
         token = request.headers.get("X-Auth-Token")
         try:
-            request.state.caller = identity.recognise(self._context, token) or await run_in_threadpool(
-                identity.authenticate, self._context, token
-            )
+            caller = await common.read(self._context, lambda: identity.recognise(self._context, token))
+            request.state.caller = caller or await run_in_threadpool(identity.authenticate, self._context, token)
+            self._context.throttle.admit(request.state.caller.project_id)
         except MoorageError as error:
             return errors.refusal(request, error)
         return None

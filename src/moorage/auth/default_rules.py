@@ -67,6 +67,7 @@ DEFAULT_RULES = {
     "cluster:get_releases": _READER,
     "cluster:load_image": _MEMBER,
     **_each("operation", "get get_all", _READER),
+    "audit:get_all": _ADMIN,
     "operation:update": _MEMBER,
     **_each("user", "get get_all create update delete", _ADMIN),
 }

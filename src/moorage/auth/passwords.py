@@ -8,9 +8,9 @@ import secrets
 _COST = 14
 
 
-def new() -> tuple[str, str]:
-    """A password, and its hash."""
-    password, salt = secrets.token_hex(20), secrets.token_hex(16)
+def new(given: str | None = None) -> tuple[str, str]:
+    """A password, and its hash. Only the operator gives one, for the first admin."""
+    password, salt = given or secrets.token_hex(20), secrets.token_hex(16)
     return password, f"scrypt${_COST}${salt}${_derive(password, salt, _COST)}"
 
 

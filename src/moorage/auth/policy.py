@@ -12,6 +12,7 @@ from moorage.auth.default_rules import DEFAULT_RULES
 from moorage.auth.rule_language import Question
 from moorage.model.errors import ForbiddenError, MoorageError
 from moorage.model.identity import Caller
+from moorage.tools import origin
 
 log = logging.getLogger(__name__)
 
@@ -47,6 +48,8 @@ class Policy:
         return self._ask(rule, credentials, vars(target or caller))
 
     def require(self, caller: Caller, rule: str, target: object = None) -> None:
+        if request := origin.current.get():
+            request.note_question(caller, rule, target)
         if not self.allows(caller, rule, target):
             roles = ", ".join(sorted(caller.roles)) or "none"
             raise ForbiddenError(f"The policy rule {rule} does not allow you this; your roles are: {roles}")

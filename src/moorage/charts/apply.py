@@ -11,7 +11,7 @@ from moorage.charts.releases import Revision
 from moorage.charts.sources.bundle import Bundle
 from moorage.charts.sources.library import Library
 from moorage.charts.workspace import Workspace
-from moorage.model.errors import InvalidError, MoorageError
+from moorage.model.errors import InvalidError, MoorageError, StorageError
 
 
 class ApplyError(MoorageError):
@@ -40,6 +40,8 @@ async def apply(work: Workspace, manifest: Manifest, options: Options) -> Outcom
                         await Deployment(work, manifest.name, chart, bundles[chart.name], options, outcome).run(
                             revisions
                         )
+                except StorageError:
+                    raise
                 except MoorageError as error:
                     outcome.failed[chart.release] = str(error)
                     work.say(chart.release, "Failed", "failed")

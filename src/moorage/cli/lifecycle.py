@@ -1,11 +1,18 @@
 """`up`, `down` and `serve`."""
 
 import os
+from enum import StrEnum
 from typing import Annotated
 
 import typer
 
 from moorage.cli.options import DEFAULT_CLUSTER, DEFAULT_TEMPLATE, Wait, Yes, complete_cluster, complete_template
+
+
+class Role(StrEnum):
+    API = "api"
+    WORKER = "worker"
+    BOTH = "both"
 
 
 def up(
@@ -43,11 +50,15 @@ def down(
     up_down.down(None if everything else name or DEFAULT_CLUSTER, yes=yes)
 
 
-def serve(background: Annotated[bool, typer.Option("--background", hidden=True)] = False) -> None:
+def serve(
+    role: Annotated[Role | None, typer.Option(help="What this replica does; by default the setting role.")] = None,
+    background: Annotated[bool, typer.Option("--background", hidden=True)] = False,
+) -> None:
     """Run the server in the foreground."""
     from moorage.server import settings
 
     loaded = settings.load()
+    loaded = loaded.model_copy(update={"role": role.value}) if role else loaded
     from moorage.server import serve as server
 
     if background:

@@ -8,6 +8,7 @@ import typer
 import moorage
 from moorage.cli import (
     cluster,
+    db,
     doctor,
     env,
     federation,
@@ -17,6 +18,7 @@ from moorage.cli import (
     rollouts,
     site,
     template,
+    ui,
     user,
 )
 from moorage.cli.armada import commands as armada
@@ -25,7 +27,7 @@ from moorage.cli.options import group
 from moorage.model.errors import MoorageError
 
 app = group("Makes container clusters and keeps them running. Start with: moorage up", add_completion=True)
-for command in (lifecycle.up, lifecycle.down, env.env, lifecycle.serve, doctor.doctor, site.stats):
+for command in (lifecycle.up, lifecycle.down, env.env, ui.ui, lifecycle.serve, doctor.doctor, site.stats, site.audit):
     app.command()(command)
 for work in (armada.apply, armada.plan, armada.validate, armada.rollback, armada.delete, armada.tiller):
     app.command()(work)
@@ -37,6 +39,7 @@ app.add_typer(template.app, name="template")
 app.add_typer(nodegroup.app, name="nodegroup")
 app.add_typer(federation.app, name="federation")
 app.add_typer(operation.app, name="operation")
+app.add_typer(db.app, name="db")
 app.add_typer(user.app, name="user")
 app.add_typer(site.quota_app, name="quota")
 app.add_typer(site.service_app, name="service")

@@ -74,3 +74,14 @@ def stats(
 
     with connect() as client:
         print_record(client.stats(project), output)
+
+
+def audit(
+    limit: Annotated[int, typer.Option(min=1, help="How many entries.")] = 100, output: Output = Format.TABLE
+) -> None:
+    """Show who did what, newest first."""
+    from moorage.cli.connect import connect
+
+    names = {"TIME": "created_at", "USER": "user_name", "ACTION": "action", "OUTCOME": "outcome", "SUBJECT": "subject"}
+    with connect() as client:
+        print_records(client.audit(limit=limit), {**names, "DETAIL": "detail"}, output)

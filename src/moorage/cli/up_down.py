@@ -57,6 +57,7 @@ def up(name: str, shape: Shape, *, wait: bool) -> None:
         f"{_count(cluster.master_count, 'master')} and {_count(cluster.node_count, 'worker')}. Next:\n\n"
         f'  eval "$({command} env{argument})"\n'
         f"  {first_command}\n\n"
+        f"The dashboard is at {connect.server_url(settings)}/ui; `{command} ui` opens it signed in.\n"
         f"When you are done: {command} down{argument or ' --all'}"
     )
 
@@ -67,7 +68,7 @@ def down(name: str | None, *, yes: bool) -> None:
     home = Home(settings.home)
     if not connect.is_local(settings) and name is None:
         raise MoorageError(f"--all is for this machine's own server, but MOORAGE_URL names {settings.url}; unset it")
-    if connect.is_local(settings) and not home.database.exists() and not settings.url:
+    if connect.is_local(settings) and not (home.database.exists() or settings.database_url or settings.url):
         if name:
             raise MoorageError(f"There is no cluster {name!r}: no server has ever run in {home.path}")
         say("Nothing to delete")
@@ -76,7 +77,9 @@ def down(name: str | None, *, yes: bool) -> None:
         started_server = _ensure_server(settings, progress)
     try:
         with connect.connect(settings) as client:
-            _delete(client, home, [client.clusters.get(name)] if name else _local_clusters(client), yes=yes)
+            _delete(
+                client, home, [client.clusters.get(name)] if name else _local_clusters(client), yes=yes, unjoin=not name
+            )
     finally:
         if started_server:
             _stop_background_server(home)
@@ -180,11 +183,18 @@ def _local_clusters(client: Client) -> list[Cluster]:
     return [cluster for cluster in client.clusters.list() if cluster.cluster_template_id in local]
 
 
-def _delete(client: Client, home: Home, clusters: list[Cluster], *, yes: bool) -> None:
+def _delete(client: Client, home: Home, clusters: list[Cluster], *, yes: bool, unjoin: bool) -> None:
     if not clusters:
         say("No local cluster to delete")
         return
     confirm(f"Delete {', '.join(cluster.name for cluster in clusters)}, and all the data in there?", yes=yes)
+    doomed = {cluster.uuid for cluster in clusters}
+    for federation in client.federations.list() if unjoin else ():
+        if federation.hostcluster_id in doomed:
+            say(f"Deleting the federation {federation.name}")
+            client.federations.delete(federation.uuid)
+        elif leaving := [uuid for uuid in federation.member_ids if uuid in doomed]:
+            client.federations.update(federation.uuid, leave=leaving, wait=False)
     accepted = [(cluster, client.clusters.delete(cluster.uuid, wait=False)) for cluster in clusters]
     failures = []
     with Progress() as progress:

@@ -10,6 +10,7 @@ from moorage.client.errors import ApiError, OperationFailedError, UnreachableErr
 from moorage.client.records import (
     AddedUser,
     Addons,
+    AuditEntry,
     Cluster,
     Event,
     Federation,
@@ -31,6 +32,7 @@ __all__ = [
     "AddedUser",
     "Addons",
     "ApiError",
+    "AuditEntry",
     "Client",
     "Cluster",
     "Event",

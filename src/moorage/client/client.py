@@ -1,5 +1,6 @@
 import os
 from contextlib import closing
+from itertools import islice
 from typing import Self
 
 from moorage.client.clusters import Clusters
@@ -8,7 +9,7 @@ from moorage.client.federations import Federations
 from moorage.client.nodegroups import NodeGroups
 from moorage.client.operations import Operations
 from moorage.client.quotas import Quotas
-from moorage.client.records import Service, Stats, Token, parse
+from moorage.client.records import AuditEntry, Service, Stats, Token, parse
 from moorage.client.templates import Templates
 from moorage.client.users import Users
 from moorage.model.errors import MoorageError
@@ -42,6 +43,10 @@ class Client:
 
     def services(self) -> list[Service]:
         return [parse(Service, item) for item in self._connection.get("mservices")["mservices"]]
+
+    def audit(self, *, limit: int = 100) -> list[AuditEntry]:
+        """Who did what, newest first."""
+        return [parse(AuditEntry, item) for item in islice(self._connection.get_all("audit", "audit"), limit)]
 
     def close(self) -> None:
         self._connection.close()

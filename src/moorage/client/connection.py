@@ -1,5 +1,6 @@
 """HTTP to one server: headers, errors and paging."""
 
+import ssl
 from collections.abc import Iterator
 from typing import Any
 from urllib.parse import quote
@@ -28,6 +29,8 @@ class Connection:
             base_url=self.url,
             headers={"X-Auth-Token": token.strip(), "OpenStack-API-Version": "container-infra 1.14"},
             timeout=timeout,
+            # OpenSSL's own defaults, so that SSL_CERT_FILE counts on loopback too.
+            verify=ssl.create_default_context() if address.scheme == "https" else True,
             # A proxy cannot reach our loopback, and must not be shown the token for trying.
             trust_env=not is_loopback(address.host),
         )

@@ -4,7 +4,7 @@ from collections.abc import Callable
 import httpx2
 
 from moorage.client.connection import Connection
-from moorage.client.errors import OperationFailedError, UnreachableError, WaitTimeoutError
+from moorage.client.errors import ApiError, OperationFailedError, UnreachableError, WaitTimeoutError
 from moorage.client.records import Operation, parse
 
 OnProgress = Callable[[Operation], None]
@@ -32,8 +32,9 @@ class Operations:
                 query = {"events_seen": len(previous.events)} if previous else {}
                 operation = parse(Operation, self._connection.get("operations", operation_id, **query))
                 answered = time.monotonic()
-            except UnreachableError:
-                if previous is None or time.monotonic() - answered > _OUTAGE_SECONDS:
+            except (UnreachableError, ApiError) as error:
+                is_lasting = isinstance(error, ApiError) and error.status not in (429, 502, 503, 504)
+                if is_lasting or previous is None or time.monotonic() - answered > _OUTAGE_SECONDS:
                     raise
                 operation = previous
                 time.sleep(0.2)

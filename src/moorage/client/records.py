@@ -135,6 +135,17 @@ class Service(_Record):
 
 
 @dataclass(frozen=True, kw_only=True)
+class AuditEntry(_Record):
+    created_at: datetime
+    user_id: str
+    project_id: str
+    action: str
+    subject: str | None
+    outcome: str
+    detail: str | None
+
+
+@dataclass(frozen=True, kw_only=True)
 class User(_Record):
     id: str
     name: str

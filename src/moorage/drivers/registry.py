@@ -47,7 +47,7 @@ class Registry:
         causes = [str(error) for error in unknown_image[:1]]
         if template.driver and not causes:
             causes.append(f"The driver {template.driver} does not provide {kind} with the image {template.image_id}")
-        if not template.driver and (disabled := next(self._disabled_providers(template), None)):
+        for disabled in () if template.driver else self._disabled_providers(template):
             causes.append(f"The driver {disabled} provides {kind}, but is not enabled; see the setting enabled_drivers")
         raise InvalidError(". ".join(causes) or f"No driver provides {kind} with the image {template.image_id}")
 

@@ -22,7 +22,7 @@ _CLOSING_WORDS = {
     Action.CREATE_NODEGROUP: "The node group is ready",
     Action.DELETE_NODEGROUP: "The node group is deleted",
     Action.ROTATE_CREDENTIAL: "The credential is rotated",
-    Action.ROTATE_CA: "The authorities are replaced; get a new kubeconfig",
+    Action.ROTATE_CA: "The authorities are replaced; get new credentials, as with `moorage env`",
     Action.RENEW_CERTIFICATES: "The certificates are renewed",
     Action.DELETE: "The cluster is deleted",
 }

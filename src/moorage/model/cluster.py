@@ -95,6 +95,8 @@ class NodeGroup:
     node_taints: tuple[Taint, ...] = ()
     nodes_to_remove: tuple[str, ...] = ()
     """The names of machines that must go, until they have."""
+    certified_at: datetime | None = None
+    """When the oldest of its nodes' certificates was made."""
     nodes: tuple[Node, ...] = ()
     node_addresses: tuple[str, ...] = ()
     stack_id: str | None = None
@@ -138,6 +140,8 @@ class ClusterFacts:
     labels: Mapping[str, str]
     status: Status
     created_at: datetime
+    host: str | None = None
+    """The only replicas that can work on it, for a driver whose machines are on one host."""
     status_reason: str | None = None
     health_status: str | None = None
     health_status_reason: Mapping[str, str] = field(default_factory=dict)

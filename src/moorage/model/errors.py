@@ -33,5 +33,9 @@ class UnavailableError(MoorageError):
     """A service that we depend on does not answer."""
 
 
+class StorageError(UnavailableError):
+    """Our own database does not take a read or a write. No operation fails for that: it tries again."""
+
+
 class ConflictError(MoorageError):
     """The request clashes with what is stored, such as a name that two clusters share."""

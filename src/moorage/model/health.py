@@ -39,6 +39,23 @@ def observed(cluster: Cluster, seen: Observation, kube: KubeView | None) -> Clus
     )
 
 
+def as_recorded(cluster: Cluster) -> Observation:
+    """What another host last saw of it."""
+    machines = tuple(
+        Machine(
+            name=node.name,
+            nodegroup=group.name,
+            running=node.state != "unhealthy",
+            revision="" if node.state in ("old", "draining") else group.revision,
+            version=node.version,
+            address=node.address,
+        )
+        for group in cluster.nodegroups
+        for node in group.nodes
+    )
+    return Observation(exists=True, infrastructure_ready=True, machines=machines, coe_version=cluster.coe_version)
+
+
 def unknown(cluster: Cluster, cause: str) -> Cluster:
     return replace(cluster, health_status="UNKNOWN", health_status_reason={"driver": cause})
 
@@ -70,6 +87,7 @@ def _observed_group(group: NodeGroup, seen: Observation, nodes: Mapping[str, Nod
         nodes=tuple(_node(group, machine, nodes) for machine in members),
         node_addresses=tuple(machine.address for machine in members if machine.address),
         stack_id=seen.stack_id,
+        certified_at=min((machine.certified_at for machine in members if machine.certified_at), default=None),
         version=versions.oldest(machine.version for machine in members) or group.wanted_version,
     )
 

@@ -67,6 +67,8 @@ class Operation:
     nodegroups: tuple[str, ...] = ()
     """The UUIDs of the groups that it brings to their wanted state."""
     parameters: Mapping[str, Any] = field(default_factory=dict)
+    request_id: str | None = None
+    trace_parent: str | None = None
     state: State = State.QUEUED
     reason: str | None = None
     bytes_done: int | None = None

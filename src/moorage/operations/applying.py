@@ -26,9 +26,10 @@ def run(parts: Parts, operation: Operation, target: Target, journal: Journal, pa
     with parts.database.read() as tx:
         packed = tx.operations.payload(operation.uuid, parts.sealer) or ""
     try:
-        words, message = parts.charts().apply_packed(
-            target, packed, lambda note: journal.note(str(note)), pace.check_interrupted
-        )
+        with parts.replica.acting():
+            words, message = parts.charts().apply_packed(
+                target, packed, lambda note: journal.note(str(note)), pace.check_interrupted
+            )
     except MoorageError as error:
         journal.keep(refusal=next((name for name, kind in REFUSALS.items() if isinstance(error, kind)), None))
         raise

@@ -6,7 +6,7 @@ from moorage.drivers.contract import Target
 from moorage.kube import inspection
 from moorage.model import health
 from moorage.model.cluster import Cluster
-from moorage.model.errors import MoorageError
+from moorage.model.errors import MoorageError, StorageError
 from moorage.model.observation import KubeView, Observation
 from moorage.operations import parts
 from moorage.operations.parts import Parts
@@ -16,7 +16,7 @@ class Checkup(NamedTuple):
     cluster: Cluster
     """With what was seen."""
     seen: Observation | None = None
-    """None if the driver could not say."""
+    """None if the driver could not say, or another host must."""
     kube: KubeView | None = None
 
     @property
@@ -27,8 +27,12 @@ class Checkup(NamedTuple):
 
 def look(own: Parts, target: Target) -> Checkup:
     cluster = target.cluster
+    if not own.replica.can_reach(cluster.host):
+        return Checkup(cluster)
     try:
         seen = own.drivers.get(cluster.driver).observe(target)
+    except StorageError:
+        raise
     except MoorageError as error:
         return Checkup(health.unknown(cluster, str(error)))
     kube = None

@@ -12,6 +12,7 @@ from moorage.operations import preflight
 from moorage.operations.journal import Journal
 from moorage.operations.pace import Pace
 from moorage.operations.parts import Parts
+from moorage.tools import tracing
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,11 @@ class Effects:
 
     def make(self, step: steps.Change) -> list[str]:
         """Returns remarks for the operation's closing words."""
+        names = {"moorage.operation": self.operation.uuid, "moorage.step": str(step)}
+        with self.parts.replica.acting(), tracing.span(type(step).__name__, self.operation.trace_parent, names):
+            return self._make(step)
+
+    def _make(self, step: steps.Change) -> list[str]:
         if isinstance(step, steps.RevokeCredentials):
             return self._revoke(keep_newest=step.keep_newest)
         if isinstance(step, steps.KubeChange):
@@ -99,9 +105,14 @@ class Effects:
                 with self.parts.database.read() as tx:
                     (template,) = tx.templates.find(parameters["template"])
                 moves, goes_back = agenda.stored_moves(parameters), parameters["goes_back"]
-                report = preflight.check(self.driver, self.target, moves, template, goes_back=goes_back).report
+                report, left_broken = preflight.check(
+                    *(self.parts, self.target, moves, template),
+                    goes_back=goes_back,
+                    follows_failure=parameters["follows_failure"],
+                )
                 if report.obstacles and not parameters["force"]:
                     raise MoorageError(preflight.refusal(report))
+                self.journal.keep(replace=left_broken)
             case steps.ApplyManifests(template_id, with_the_drivers):
                 if with_the_drivers:
                     self._apply_the_drivers_manifest()

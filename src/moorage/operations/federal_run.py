@@ -8,7 +8,7 @@ from datetime import UTC, datetime, timedelta
 
 from moorage.model import changes, upgrade, waves
 from moorage.model.cluster import Cluster
-from moorage.model.errors import MoorageError, UnavailableError
+from moorage.model.errors import MoorageError, StorageError, UnavailableError
 from moorage.model.federation import Federation
 from moorage.model.operation import Action, Operation
 from moorage.model.waves import Turn
@@ -119,6 +119,8 @@ class FederalRun:
                 child = applying.submit(self._parts, tx, cluster, operation.user_id, name, packed)
             else:
                 return replace(turn, state="skipped", reason="The federation has no manifest")
+        except StorageError:
+            raise
         except MoorageError as error:
             return replace(turn, state="failed", reason=str(error))
         return replace(turn, state="queued", reason=child.reason, operation_id=child.uuid)

@@ -7,12 +7,14 @@ from datetime import UTC, datetime
 from functools import partial
 from typing import Any, Literal
 
-from moorage.model import agenda, lifecycle
+from moorage.model import agenda, lifecycle, limits
 from moorage.model.cluster import DEFAULT_TIMEOUT_MINUTES, Cluster, NodeGroup
+from moorage.model.errors import ThrottledError
 from moorage.model.federation import Federation
 from moorage.model.operation import Action, Operation
 from moorage.operations.queue import Queue
 from moorage.store.database import Transaction
+from moorage.tools import origin, tracing
 
 Verb = Literal["pause", "resume", "cancel"]
 _INVENTORY_MINUTES = 2
@@ -43,7 +45,7 @@ def submit(
     operation = _new(wanted, action, user_id, minutes, parameters)
     operation = replace(operation, nodegroups=tuple(group.uuid for group in groups))
     tx.clusters.save(cluster, lifecycle.accepted(wanted, operation))
-    return _enqueue(tx, queue, operation, summary, cluster)
+    return _enqueue(tx, queue, operation, summary)
 
 
 def submit_federal(
@@ -59,7 +61,7 @@ def submit_federal(
     assert host, "a joined cluster cannot be deleted"
     # Its members' own operations have limits of their own, and this one's clock stands still for them.
     minutes = host.create_timeout or DEFAULT_TIMEOUT_MINUTES if host.status.busy else _INVENTORY_MINUTES
-    return _enqueue(tx, queue, _new(federation, action, user_id, minutes, parameters), summary, host)
+    return _enqueue(tx, queue, _new(federation, action, user_id, minutes, parameters), summary)
 
 
 def steer(tx: Transaction, queue: Queue, operation: Operation, verb: Verb) -> None:
@@ -97,8 +99,15 @@ def _new(
     )
 
 
-def _enqueue(tx: Transaction, queue: Queue, operation: Operation, summary: str, place: Cluster) -> Operation:
-    for earlier in tx.operations.unfinished(operation.cluster_id):
+def _enqueue(tx: Transaction, queue: Queue, operation: Operation, summary: str) -> Operation:
+    unfinished = tx.operations.unfinished(operation.cluster_id)
+    if operation.user_id and operation.action is not Action.ROLLBACK:
+        _check_room(tx, operation, len(unfinished))
+    if request := origin.current.get():
+        operation = replace(operation, request_id=request.request_id or None, trace_parent=tracing.parent_for_later())
+        request.subject = request.subject or f"{operation.cluster_name} {operation.cluster_id}"
+        request.detail = f"{summary}; operation {operation.uuid}"
+    for earlier in unfinished:
         if _supersedes(operation, earlier):
             tx.operations.update(earlier.uuid, superseded=True)
         elif operation.action is Action.DELETE_FEDERATION:
@@ -107,6 +116,15 @@ def _enqueue(tx: Transaction, queue: Queue, operation: Operation, summary: str, 
     tx.operations.add_event(operation.uuid, summary)
     queue.enqueue(tx, operation, sequence)
     return operation
+
+
+def _check_room(tx: Transaction, operation: Operation, queued: int) -> None:
+    if queued >= limits.QUEUED_PER_CLUSTER and operation.action not in (Action.DELETE, Action.DELETE_FEDERATION):
+        raise ThrottledError(
+            f"{operation.cluster_name} has {queued} operations waiting; let some end, or cancel them", 10
+        )
+    if (count := tx.operations.count_unfinished(operation.project_id)) >= limits.QUEUED_PER_PROJECT:
+        raise ThrottledError(f"The project has {count} operations waiting; let some end, or cancel them", 1)
 
 
 def _supersedes(operation: Operation, earlier: Operation) -> bool:

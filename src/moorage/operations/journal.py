@@ -2,32 +2,37 @@
 
 import logging
 import time
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import UTC, datetime
 from typing import Any
 
-from moorage.model import changes, health, lifecycle
+from moorage.model import changes, health, lifecycle, limits
 from moorage.model.cluster import Cluster
 from moorage.model.observation import KubeView, Observation
 from moorage.model.operation import Action, Operation, State
 from moorage.model.status import Status
 from moorage.operations import intake
-from moorage.operations.queue import Queue
-from moorage.store.database import Database, Transaction
+from moorage.operations.parts import Parts
+from moorage.store.database import Transaction
 
 log = logging.getLogger(__name__)
 _BYTES_INTERVAL_SECONDS = 0.2
 
 
 class Journal:
-    def __init__(self, database: Database, queue: Queue, operation: Operation) -> None:
-        self._database, self._queue, self._operation = database, queue, operation
+    def __init__(self, own: Parts, operation: Operation) -> None:
+        self._database, self._queue, self._replica, self._operation = own.database, own.queue, own.replica, operation
+        self._events = 0
         self._reason = operation.reason
         self._bytes_written_at = 0.0
         self._facts: object = None
 
-    def writing(self) -> AbstractContextManager[Transaction]:
-        return self._database.write()
+    @contextmanager
+    def writing(self) -> Iterator[Transaction]:
+        with self._database.write() as tx:
+            self._replica.check_claim(tx)
+            yield tx
 
     def start(self) -> datetime:
         """When the operation first started, which may have been under an earlier server."""
@@ -102,7 +107,9 @@ class Journal:
     def _record(self, tx: Transaction, reason: str) -> Cluster | None:
         """Returns the cluster, if its statuses are still this operation's to set."""
         log.info("%s of %s: %s", self._operation.action, self._operation.cluster_name, reason)
-        tx.operations.add_event(self._operation.uuid, reason)
+        self._events += 1
+        if self._events <= limits.EVENTS_PER_OPERATION:
+            tx.operations.add_event(self._operation.uuid, reason)
         if (tx.operations.get(self._operation.uuid) or self._operation).superseded:
             return None
         return tx.clusters.get(self._operation.cluster_id)

@@ -10,10 +10,13 @@ from typing import TYPE_CHECKING
 from moorage.drivers.contract import Target
 from moorage.drivers.registry import Registry
 from moorage.kube.connection import Access
+from moorage.model import health
 from moorage.model.cluster import Cluster
 from moorage.model.credentials import Authority, Keyring
 from moorage.model.errors import InvalidError, NotFoundError
+from moorage.model.observation import Observation
 from moorage.operations.queue import Queue
+from moorage.operations.replica import Replica
 from moorage.pki import certificates
 from moorage.pki.sealing import Sealer
 from moorage.store.database import Database, Transaction
@@ -29,6 +32,7 @@ class Parts:
     database: Database
     drivers: Registry
     queue: Queue
+    replica: Replica
     sealer: Sealer
     uploads: Path
     charts: GetChartWork
@@ -48,6 +52,12 @@ class Parts:
             )
             for cluster in clusters
         ]
+
+    def observe(self, target: Target) -> Observation:
+        """For a request, which may have come to a replica that cannot see the cluster's machines."""
+        if self.replica.can_reach(target.cluster.host):
+            return self.drivers.get(target.cluster.driver).observe(target)
+        return health.as_recorded(target.cluster)
 
     def _keyring_of(self, cluster: Cluster) -> Callable[[], Keyring]:
         @cache

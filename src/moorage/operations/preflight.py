@@ -3,13 +3,16 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from moorage.drivers.contract import Capability, Driver, Target
+from moorage.drivers.contract import Capability, Target
 from moorage.kube import inspection
 from moorage.model import rollout, upgrade
 from moorage.model.steps import Retarget
 from moorage.model.template import Template
 from moorage.model.upgrade import Report
 from moorage.operations import parts
+from moorage.operations.parts import Parts
+
+_LATER = "The cluster is busy, or on another host; it is checked when the upgrade starts"
 
 
 class Checked(NamedTuple):
@@ -19,7 +22,7 @@ class Checked(NamedTuple):
 
 
 def check(
-    driver: Driver,
+    own: Parts,
     target: Target,
     moves: Sequence[Retarget],
     template: Template,
@@ -29,7 +32,7 @@ def check(
     only_versions: bool = False,
 ) -> Checked:
     """Raises InvalidError for what no force can allow."""
-    cluster, seen = target.cluster, driver.observe(target)
+    cluster, driver, seen = target.cluster, own.drivers.get(target.cluster.driver), own.observe(target)
     upgrade.check_skew(cluster, seen, moves, template, goes_back=goes_back)
     kept = [move for move in moves if rollout.would_downgrade(cluster, seen, move)]
     moves = [move for move in moves if move not in kept]
@@ -38,7 +41,7 @@ def check(
     if takes_snapshot and moves and moves[0].group == cluster.masters.uuid:
         outline.insert(0, "Take a snapshot of etcd")
     if only_versions:
-        return Checked(Report(steps=outline, obstacles=[], warnings=["The cluster is busy; it is checked later"]), [])
+        return Checked(Report(steps=outline, obstacles=[], warnings=[_LATER]), [])
 
     found = None
     if seen.has_kubernetes and seen.api_address:

@@ -15,7 +15,7 @@ from moorage.kube.session import Session
 from moorage.model import agenda, planner, roster, steps
 from moorage.model.agenda import Situation
 from moorage.model.credentials import Authority
-from moorage.model.errors import MoorageError, UnavailableError
+from moorage.model.errors import MoorageError, StorageError, UnavailableError
 from moorage.model.lifecycle import WITHOUT_STATUS
 from moorage.model.observation import KubeView, Observation
 from moorage.model.operation import Action, Operation
@@ -64,6 +64,9 @@ class Run:
                 case _:
                     self._change(step, driver, target)
             self._failures = 0
+        except StorageError:
+            self._last_change = None
+            raise
         except UnavailableError as error:
             self._last_change, self._failures = None, self._failures + 1
             self._pace.check_deadline(f"trying again and again: {error}")
@@ -77,7 +80,7 @@ class Run:
             driver = self._parts.drivers.get(target.cluster.driver)
             if Capability.CONTROLLERS in driver.capabilities:
                 if operation.cancel_requested and agenda.is_rollout(operation):
-                    driver.hold(target, held=True)
+                    self._effects(driver, target).make(steps.Hold(held=True))
             elif operation.action not in (Action.CREATE, Action.DELETE, *WITHOUT_STATUS):
                 seen = driver.observe(target)
                 kube = self._view(seen, target)

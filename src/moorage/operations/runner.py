@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from moorage.drivers.contract import Target
 from moorage.model import agenda
-from moorage.model.errors import MoorageError
+from moorage.model.errors import MoorageError, StorageError
 from moorage.model.operation import Action, Operation, State
 from moorage.model.status import Status
 from moorage.operations import applying
@@ -16,6 +16,8 @@ from moorage.operations.journal import Journal
 from moorage.operations.pace import InterruptedRun, Pace
 from moorage.operations.parts import Parts
 from moorage.operations.run import Run
+from moorage.tools import origin
+from moorage.tools.origin import Origin
 
 log = logging.getLogger(__name__)
 Ending = tuple[State, str]
@@ -33,6 +35,12 @@ class Runner:
         self._running: dict[str, _Running] = {}
         self._in_hand: set[str] = set()
         self._stopping = threading.Event()
+        self.ended: dict[tuple[str, str], tuple[int, float]] = {}
+        """By action and state: how many this process has ended, and their seconds from acceptance."""
+
+    @property
+    def is_idle(self) -> bool:
+        return not self._running
 
     def take_step(self, operation_id: str) -> bool:
         """Whether the operation has ended."""
@@ -43,11 +51,15 @@ class Runner:
                 cluster = tx.clusters.get(operation.cluster_id) if operation else None
                 target = self._parts.target(tx, cluster) if cluster else None
             if operation is None or operation.state.finished:
+                if operation:
+                    self._tidy_up(operation)
                 return True
+            origin.current.set(Origin(operation.request_id or "", operation_id=operation.uuid))
             ending = self._advance(operation, target)
             if ending:
-                Journal(self._parts.database, self._parts.queue, operation).finish(*ending)
+                Journal(self._parts, operation).finish(*ending)
                 self._tidy_up(operation)
+                self._count(operation, ending[0])
             return ending is not None
         finally:
             self._in_hand.discard(operation_id)
@@ -76,7 +88,7 @@ class Runner:
             never_made = target.cluster.status is Status.CREATE_FAILED
             return State.CANCELLED, "The cluster could not be made" if never_made else "Cancelled by a delete"
         if operation.uuid not in self._running:
-            journal = Journal(self._parts.database, self._parts.queue, operation)
+            journal = Journal(self._parts, operation)
             pace = Pace(operation, journal, self._parts.queue.bell, self._stopping)
             run = Run(self._parts, operation, journal, pace) if target else FederalRun(self._parts, journal, pace)
             self._running[operation.uuid] = _Running(journal, pace, run)
@@ -104,12 +116,18 @@ class Runner:
             else:
                 assert target
                 closing_words = running.run.advance(operation, target)
+        except StorageError:
+            raise
         except (MoorageError, OSError) as error:
             return State.FAILED, str(error)
         except Exception as error:
             log.exception("Operation %s met a fault", operation.uuid)
             return State.FAILED, f"A fault in Moorage or its driver ({error!r}); the server's log has the details"
         return (State.SUCCEEDED, closing_words) if closing_words else None
+
+    def _count(self, operation: Operation, state: State) -> None:
+        count, seconds = self.ended.get((operation.action, state), (0, 0.0))
+        self.ended[operation.action, state] = count + 1, seconds + time.time() - operation.created_at.timestamp()
 
     def _tidy_up(self, operation: Operation) -> None:
         if running := self._running.pop(operation.uuid, None):

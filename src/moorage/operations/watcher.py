@@ -12,7 +12,7 @@ from itertools import takewhile
 from moorage.drivers.contract import Capability, Target
 from moorage.model import health, roster
 from moorage.model.cluster import Cluster
-from moorage.model.errors import MoorageError
+from moorage.model.errors import MoorageError, StorageError
 from moorage.model.federation import Federation
 from moorage.model.lifecycle import WITHOUT_STATUS
 from moorage.model.observation import Observation
@@ -53,6 +53,8 @@ class Watcher:
         while not self._stopping.wait(max(seconds, _REST_PER_SECOND_OF_WORK * worked)):
             try:
                 worked = look()
+            except StorageError as error:
+                log.warning("Cannot read the clusters to watch: %s", error)
             except Exception:
                 log.exception("Cannot read the clusters to watch")
 
@@ -62,7 +64,8 @@ class Watcher:
         while drivers and not self._stopping.is_set():
             with self._parts.database.read() as tx:
                 clusters = tx.clusters.of_drivers(drivers, after)
-                idle = [item for item in clusters if item.status.settled or item.status in health.FAILED_CHANGES]
+                own = (item for item in clusters if self._parts.replica.watches(item.uuid, item.host))
+                idle = [item for item in own if item.status.settled or item.status in health.FAILED_CHANGES]
                 targets = self._parts.targets(tx, idle) if idle else []
             if not clusters:
                 return
@@ -82,7 +85,12 @@ class Watcher:
             for page in self._pages(self._parts.drivers.enabled.keys()):
                 in_helpers += sum(pool.map(lambda target: _guarded(self._examine, target), page))
             with self._parts.database.read() as tx:
-                federations = [item for item in tx.federations.all() if not tx.operations.unfinished(item.uuid)]
+                federations = [
+                    item
+                    for item in tx.federations.all()
+                    if self._parts.replica.watches(item.uuid, tx.clusters.host_of(item.hostcluster_id))
+                    and not tx.operations.unfinished(item.uuid)
+                ]
             list(pool.map(self._keep_inventory, federations))
         return time.thread_time() - began + in_helpers
 

@@ -1,17 +1,24 @@
-"""Sends each request to the API or to the dashboard."""
+"""Puts the API, the dashboard and the monitoring behind one door."""
 
 from functools import cache
-from importlib import import_module
+from typing import Any
 
-from moorage.api.app import App, create_app
+from moorage.api.app import create_app
+from moorage.api.monitoring import Monitor
+from moorage.api.outer_door import Exposure, OuterDoor
+from moorage.operations.runner import Runner
+from moorage.server.settings import Settings
 from moorage.services.context import Context
 
 
-def create_front(context: Context) -> App:
+def create_front(context: Context, runner: Runner, settings: Settings) -> OuterDoor:
     @cache
-    def dashboard() -> App:
+    def dashboard() -> Any:
         """Built on its first request, to keep an idle server small."""
-        pages: App = import_module("moorage.web.app").create_app(context)
-        return pages
+        from moorage.web import app
 
-    return create_app(context, dashboard)
+        return app.create_app(context)
+
+    exposure = Exposure(serves_api=settings.role != "worker", public_url=settings.public_url)
+    monitor = Monitor(context, runner.ended, settings.metrics_token)
+    return OuterDoor(create_app(context, dashboard), context, monitor, exposure)

@@ -1,97 +1,112 @@
 """Starts the server, and stops it. Stopping is a courtesy: all state is as safe after kill -9."""
 
+import asyncio
 import ipaddress
 import logging
 import os
 import signal
+import socket
+import ssl
+import sys
 import time
 from contextlib import ExitStack
 from datetime import timedelta
 
+import anyio.to_thread
 import uvicorn
 
 from moorage.model.errors import MoorageError
-from moorage.operations.heartbeat import Heart
-from moorage.operations.queue import Queue
+from moorage.operations.janitor import Janitor
 from moorage.operations.runner import Runner
 from moorage.operations.watcher import Watcher
-from moorage.pki.sealing import Sealer
-from moorage.server import listener, memory, wiring
+from moorage.server import listener, logs, memory, storage, wiring
 from moorage.server.front import create_front
 from moorage.server.home import Home, RunningServer
 from moorage.server.settings import Settings
 from moorage.services import templates, users
 from moorage.services.context import Context
-from moorage.store.database import Database
-from moorage.tools.files import locked, write_private
+from moorage.tools import tracing
+from moorage.tools.files import locked
 
 log = logging.getLogger(__name__)
-_STOP_PATIENCE_SECONDS = 10
+_REQUEST_THREADS = 200
 
 
 def serve(settings: Settings, *, background: bool) -> None:
     """Returns after SIGTERM or SIGINT. A step that outlasts our patience may still hold a thread."""
     memory.share_one_heap()
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", level=logging.WARNING)
-    logging.getLogger("moorage").setLevel(settings.log_level.upper())
-    home, url = Home(settings.home), listener.url_for(settings.host, settings.port)
-    drivers, policy, keystone = (
-        wiring.load_drivers(settings),
-        wiring.load_policy(settings),
-        wiring.load_keystone(settings),
-    )
+    logs.set_up(settings.log_level, settings.log_format)
+    home, url = Home(settings.home), listener.url_for(settings.host, settings.port, tls=bool(settings.tls_certificate))
+    database = storage.database_of(settings)
+    if settings.role != "both" and not database.is_shared:
+        raise MoorageError(f"The role {settings.role} needs other replicas, and so a PostgreSQL database_url")
+    _check_tls(settings)
+    with_sealer = wiring.context_maker(settings, database)
     if server := home.running_server():
         raise MoorageError(f"A server is already using {home.path}: process {server.pid}, at {server.url}")
     with ExitStack() as stack:
+        if settings.otlp_endpoint:
+            tracing.start(settings.otlp_endpoint)
+            stack.callback(tracing.stop)
         # Before any file is made, so that a taken port leaves nothing behind.
-        socket = stack.enter_context(listener.listen(settings.host, settings.port))
+        listening = stack.enter_context(listener.listen(settings.host, settings.port))
         _claim(home, stack)
-        database = Database(home.database)
         stack.callback(database.close)
-        database.migrate()
-        queue = Queue(database.url)
-        context = Context(
-            database=database,
-            drivers=drivers,
-            queue=queue,
-            sealer=_open_sealer(home, database),
-            uploads=home.uploads,
-            policy=policy,
-            keystone=keystone,
-            token_lifetime=timedelta(seconds=settings.token_seconds),
-            charts=wiring.lazy_chart_work(settings),
-            certificate_lifetime=timedelta(seconds=settings.node_certificate_seconds),
-            default_quota=settings.max_clusters_per_project,
-        )
+        context = with_sealer(storage.prepare(settings, database))
         # Under Keystone nobody can log in as this admin, who only owns the built-in templates.
-        admin, password = users.ensure_admin(context, home.admin_password())
-        if keystone is None:
+        admin, password = users.ensure_admin(context, home.admin_password(), settings.admin_password)
+        if context.keystone is None and password:
             home.write_clouds(url, admin, password)
         templates.ensure_builtin_templates(context, admin.as_caller())
-        _start_operations(context, settings, stack)
+        runner = _start_operations(context, settings, stack)
 
-        config = uvicorn.Config(
-            create_front(context),
-            log_config=None,
-            access_log=False,
-            server_header=False,
-            lifespan="off",
-            ws="none",
-            timeout_graceful_shutdown=5,
-        )
-        http = uvicorn.Server(config)
+        http = uvicorn.Server(_http_config(context, runner, settings))
         # uvicorn raises the signal again once it has stopped, which would skip our own stopping.
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, http.handle_exit)
-        if not ipaddress.ip_address(socket.getsockname()[0]).is_loopback:
-            log.warning("Listening beyond loopback, in plain HTTP: put a TLS proxy in front, or tokens travel in clear")
+        if not (settings.tls_certificate or ipaddress.ip_address(listening.getsockname()[0]).is_loopback):
+            log.warning("Listening beyond loopback in plain HTTP: set tls_certificate, or put a TLS proxy in front")
         memory.settle()
         home.announce(RunningServer(os.getpid(), url, background))
         stack.callback(home.server_record.unlink, missing_ok=True)
+        keystone = context.keystone
         way_in = f"tokens come from {keystone.url}" if keystone else f"the admin's credentials are in {home.clouds}"
-        log.info("Serving at %s; %s", url, way_in)
-        http.run(sockets=[socket])
+        log.info("Serving at %s; %s", url, way_in if keystone or password else "another replica made the admin")
+        asyncio.run(_serve(http, listening))
         log.info("Stopping; clusters keep running")
+
+
+async def _serve(http: uvicorn.Server, listening: socket.socket) -> None:
+    anyio.to_thread.current_default_thread_limiter().total_tokens = _REQUEST_THREADS
+    await http.serve(sockets=[listening])
+
+
+def _http_config(context: Context, runner: Runner, settings: Settings) -> uvicorn.Config:
+    return uvicorn.Config(
+        create_front(context, runner, settings),
+        log_config=None,
+        access_log=False,
+        server_header=False,
+        lifespan="off",
+        ws="none",
+        timeout_graceful_shutdown=5,
+        forwarded_allow_ips=settings.trusted_proxies,
+        ssl_certfile=settings.tls_certificate,
+        ssl_keyfile=settings.tls_key,
+    )
+
+
+def _check_tls(settings: Settings) -> None:
+    if settings.tls_key and not settings.tls_certificate:
+        raise MoorageError("The setting tls_key needs tls_certificate too")
+    if settings.tls_certificate:
+        try:
+            context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+            context.load_cert_chain(settings.tls_certificate, settings.tls_key, password="")
+        except OSError as error:
+            raise MoorageError(
+                f"Cannot use the tls_certificate {settings.tls_certificate} with its key: {error}"
+            ) from None
 
 
 def _claim(home: Home, stack: ExitStack) -> None:
@@ -108,42 +123,40 @@ def _claim(home: Home, stack: ExitStack) -> None:
     raise MoorageError(f"Another server is starting in {home.path}")
 
 
-def _open_sealer(home: Home, database: Database) -> Sealer:
-    path = home.encryption_key
-    with database.read() as tx:
-        sample = tx.keys.any_sealed()
-    if not path.exists():
-        if sample:
-            raise MoorageError(f"{path} is missing, and the database holds keys encrypted with it; put it back")
-        write_private(path, Sealer.new_key() + "\n")
-    try:
-        sealer = Sealer(path.read_text())
-        if sample:
-            sealer.unseal(sample)
-    except (ValueError, MoorageError):
-        raise MoorageError(f"{path} is not the key that the database was encrypted with; put that one back") from None
-    return sealer
-
-
-def _start_operations(context: Context, settings: Settings, stack: ExitStack) -> None:
+def _start_operations(context: Context, settings: Settings, stack: ExitStack) -> Runner:
     runner = Runner(context)
     runner.sweep_uploads()
 
     def take_step(operation_id: str) -> bool:
-        if has_ended := runner.take_step(operation_id):
+        has_ended = runner.take_step(operation_id)
+        if has_ended and runner.is_idle:
             memory.give_back()
         return has_ended
 
+    context.replica.register()
+    stack.callback(context.replica.stop)
+    context.replica.start(context.queue.adopt_orphans, _start_afresh)
     context.queue.start(take_step)
-    watcher = Watcher(context, health_seconds=settings.health_seconds, heal_after_seconds=settings.heal_after_seconds)
-    watcher.start()
-    heart = Heart(context.database)
-    heart.start()
 
     @stack.callback
-    def stop() -> None:
-        heart.stop()
-        watcher.stop()
+    def finish_the_steps_in_hand() -> None:
         context.queue.refuse_new_steps()
-        runner.stop(_STOP_PATIENCE_SECONDS)
+        runner.stop(settings.stop_seconds)
         context.queue.stop()
+
+    if context.replica.works:
+        watcher = Watcher(
+            context, health_seconds=settings.health_seconds, heal_after_seconds=settings.heal_after_seconds
+        )
+        kept = timedelta(days=settings.keep_operations_days), timedelta(days=settings.keep_audit_days)
+        for helper in (watcher, Janitor(context, keep_operations=kept[0], keep_audit=kept[1])):
+            helper.start()
+            stack.callback(helper.stop)
+    return runner
+
+
+def _start_afresh() -> None:
+    """Nothing that this process has in hand is its own any more."""
+    log.warning("The other replicas gave this one up for dead; starting afresh")
+    signal.setitimer(signal.ITIMER_REAL, 0)
+    os.execv(sys.executable, [sys.executable, *sys.orig_argv[1:]])

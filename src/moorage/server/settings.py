@@ -1,4 +1,4 @@
-"""Settings come from MOORAGE_* variables, then from moorage.toml. docs/settings.md lists them."""
+"""Settings come from MOORAGE_* variables, then from moorage.toml. docs/settings.md is made from these fields."""
 
 import difflib
 import os
@@ -17,6 +17,7 @@ from moorage.tools.setting_types import CommaList, FullPath
 from moorage.tools.toolbox import Toolbox
 
 FILE_NAME = "moorage.toml"
+_URL = r"^https?://[^\s/]+\S*$"
 
 
 def _xdg(variable: str, fallback: str) -> Path:
@@ -32,39 +33,99 @@ def _existing_folder(path: Path) -> Path:
 class Settings(BaseSettings, HeatSettings, ClusterApiSettings, CloudSettings):
     model_config = SettingsConfigDict(env_prefix="MOORAGE_", env_ignore_empty=True, extra="forbid", frozen=True)
 
-    home: FullPath = Field(default_factory=lambda: _xdg("XDG_STATE_HOME", ".local/state"))
-    cache: FullPath = Field(default_factory=lambda: _xdg("XDG_CACHE_HOME", ".cache"))
-    host: str = "127.0.0.1"
-    port: int = Field(9511, ge=1, le=65535)
-    log_level: Annotated[Literal["debug", "info", "warning", "error"], BeforeValidator(lambda v: str(v).lower())] = (
-        "info"
+    home: FullPath = Field(
+        default_factory=lambda: _xdg("XDG_STATE_HOME", ".local/state"),
+        description="All state. By default `~/.local/state/moorage`, following `XDG_STATE_HOME`",
     )
-    enabled_drivers: CommaList[str] = Field(["local"], min_length=1)
-    programs_dir: Annotated[FullPath, AfterValidator(_existing_folder)] | None = None
-    conda_channel: str = "conda-forge"
-    offline: bool = False
-    local_egress: bool = True
-    local_allow_non_admins: bool = False
-    local_cgroup_parent: FullPath | None = None
-    health_seconds: float = Field(10, gt=0)
-    heal_after_seconds: float = Field(120, ge=0)
-    node_certificate_seconds: int = Field(365 * 24 * 3600, ge=60, le=5 * 365 * 24 * 3600)
-    max_clusters_per_project: int = Field(20, ge=0)
-    policy_file: FullPath | None = None
-    token_seconds: int = Field(12 * 3600, ge=1, le=366 * 24 * 3600)
-    keystone_url: str | None = Field(None, pattern=r"^https?://[^\s/]+\S*$")
-    keystone_ca_file: FullPath | None = None
-    keystone_cache_seconds: int = Field(60, ge=0)
-    helm_program: FullPath | None = None
-    helm_processes: int = Field(8, ge=1, le=1000)
-    lock_acquire_timeout: int = Field(60, ge=0)
-    chart_ca_file: FullPath | None = None
-    ssh_key_path: FullPath | None = None
-    armada_kubeconfig: FullPath | None = None
-    armada_allowed_hosts: CommaList[str] = []
-    armada_allowed_folders: CommaList[FullPath] = []
-    url: str | None = None
-    token: str | None = Field(None, repr=False)
+    cache: FullPath = Field(
+        default_factory=lambda: _xdg("XDG_CACHE_HOME", ".cache"),
+        description="Fetched programs and charts. By default `~/.cache/moorage`, following `XDG_CACHE_HOME`. "
+        "Delete it to fetch afresh, but not while a cluster runs; do not move it",
+    )
+    host: str = Field("127.0.0.1", description="Where the server listens")
+    port: int = Field(9511, ge=1, le=65535, description="Its port")
+    tls_certificate: FullPath | None = Field(None, description="Serve HTTPS with this certificate chain, in PEM")
+    tls_key: FullPath | None = Field(None, description="Its key, if that is in another file")
+    public_url: str | None = Field(None, pattern=_URL, description="How clients reach the server, for its links")
+    trusted_proxies: CommaList[str] = Field(
+        ["127.0.0.1"], description="Addresses or ranges whose `X-Forwarded-For` and `X-Forwarded-Proto` count"
+    )
+    requests_per_second: int = Field(
+        1000, ge=0, description="Allowed to each project by each replica; 0 for any number"
+    )
+    log_level: Annotated[Literal["debug", "info", "warning", "error"], BeforeValidator(lambda v: str(v).lower())] = (
+        Field("info", description="`debug`, which logs reads too, `info`, `warning` or `error`")
+    )
+    log_format: Literal["text", "json"] = Field("text", description="`text` or `json`")
+    metrics_token: str | None = Field(None, repr=False, description="If set, `/metrics` needs it as a bearer token")
+    otlp_endpoint: str | None = Field(None, pattern=_URL, description="An OTLP/HTTP collector to send traces to")
+
+    database_url: str | None = Field(
+        None, repr=False, description="`postgresql://USER:PASSWORD@HOST/NAME`. By default SQLite, in `home`"
+    )
+    encryption_key_file: FullPath | None = Field(None, description="By default `encryption.key` in `home`")
+    role: Literal["both", "api", "worker"] = Field("both", description="`api`, `worker` or `both`")
+    machine_name: str | None = Field(None, description="This machine's name among replicas. By default its host name")
+    lease_seconds: float = Field(20, ge=2, description="How long a replica may be silent. The same on all")
+    stop_seconds: float = Field(10, ge=0, description="How long SIGTERM lets a step in hand go on")
+    keep_operations_days: float = Field(90, gt=0, le=36500, description="How long ended operations and events are kept")
+    keep_audit_days: float = Field(400, gt=0, le=36500, description="How long the audit trail is kept")
+
+    enabled_drivers: CommaList[str] = Field(["local"], min_length=1, description="The drivers, first match first")
+    max_clusters_per_project: int = Field(20, ge=0, description="The quota of a project that has none of its own")
+    health_seconds: float = Field(10, gt=0, description="The least time between two looks at a cluster's health")
+    heal_after_seconds: float = Field(120, ge=0, description="How long a running node may be unhealthy before healing")
+    node_certificate_seconds: int = Field(
+        365 * 24 * 3600, ge=60, le=5 * 365 * 24 * 3600, description="The life of a node's certificates"
+    )
+    programs_dir: Annotated[FullPath, AfterValidator(_existing_folder)] | None = Field(
+        None, description="A folder of programs to use [before any other](local-driver.md#programs)"
+    )
+    conda_channel: str = Field("conda-forge", description="A channel's name, or a mirror's URL")
+    offline: bool = Field(False, description="Never download. A missing program is then an error")
+    local_egress: bool = Field(
+        True, description="Whether nodes can reach beyond this machine. Read as a cluster starts"
+    )
+    local_allow_non_admins: bool = Field(
+        False, description="Let members use the local driver, and so act as the server's user"
+    )
+    local_cgroup_parent: FullPath | None = Field(
+        None, description="A delegated cgroup v2 folder to make clusters under, instead of systemd scopes"
+    )
+
+    policy_file: FullPath | None = Field(
+        None, description="[Rules](identity.md#policy) over the defaults. By default `policy.yaml` in `home`, if there"
+    )
+    admin_password: str | None = Field(
+        None,
+        min_length=20,
+        repr=False,
+        description="The first admin's, of 20 characters or more. By default it is made",
+    )
+    token_seconds: int = Field(
+        12 * 3600, ge=1, le=366 * 24 * 3600, description="How long a built-in user's token lasts"
+    )
+    keystone_url: str | None = Field(
+        None, pattern=_URL, description="Take tokens from [this Keystone](identity.md#keystone), and keep no users"
+    )
+    keystone_ca_file: FullPath | None = Field(None, description="What to check Keystone's certificate with")
+    keystone_cache_seconds: int = Field(60, ge=0, description="How long a validated token is remembered")
+
+    helm_program: FullPath | None = Field(None, description="The helm to use. By default Moorage fetches one")
+    helm_processes: int = Field(8, ge=1, le=1000, description="How many run at once")
+    lock_acquire_timeout: int = Field(60, ge=0, description="Seconds to wait for another apply to end")
+    chart_ca_file: FullPath | None = Field(None, description="Authorities to trust for documents and charts")
+    ssh_key_path: FullPath | None = Field(None, description="The key for git sources with `auth_method: ssh`")
+    armada_kubeconfig: FullPath | None = Field(None, description="The cluster behind [`/api/v1.0`](armada-api.md)")
+    armada_allowed_hosts: CommaList[str] = Field(
+        [], description="[Where the server may fetch](armada-api.md#what-the-server-may-reach) documents and charts"
+    )
+    armada_allowed_folders: CommaList[FullPath] = Field([], description="Where it may read them")
+
+    url: str | None = Field(None, description="For commands: the server to talk to")
+    token: str | None = Field(
+        None, repr=False, description="For commands: its token. By default they log in as the admin of `clouds.yaml`"
+    )
 
     @classmethod
     def settings_customise_sources(

@@ -1,5 +1,8 @@
 """Builds the parts from the settings."""
 
+import socket
+from collections.abc import Callable
+from datetime import timedelta
 from functools import cache
 from typing import TYPE_CHECKING
 
@@ -7,12 +10,48 @@ from moorage.auth import policy
 from moorage.auth.keystone import Keystone
 from moorage.drivers.contract import DriverContext
 from moorage.drivers.registry import Registry
-from moorage.operations.parts import GetChartWork
 from moorage.server.home import Home
 from moorage.server.settings import Settings
 
 if TYPE_CHECKING:
     from moorage.operations.chart_work import ChartWork
+    from moorage.operations.parts import GetChartWork
+    from moorage.pki.sealing import Sealer
+    from moorage.services.context import Context
+    from moorage.store.database import Database
+
+
+def context_maker(settings: Settings, database: "Database") -> "Callable[[Sealer], Context]":
+    """Bad drivers, rules and certificates are refused here, before any file is made."""
+    from moorage.auth.throttle import Throttle
+    from moorage.operations.queue import Queue
+    from moorage.operations.replica import Replica
+    from moorage.services.context import Context
+
+    machine = settings.machine_name or socket.gethostname()
+    replica = Replica(
+        database,
+        name=f"{machine}:{settings.port}" if database.is_shared else machine,
+        site=f"{machine}:{settings.home}",
+        works=settings.role != "api",
+        lease_seconds=settings.lease_seconds,
+    )
+    drivers, rules, keystone = load_drivers(settings), load_policy(settings), load_keystone(settings)
+    return lambda sealer: Context(
+        database=database,
+        drivers=drivers,
+        queue=Queue(database, replica),
+        replica=replica,
+        sealer=sealer,
+        uploads=Home(settings.home).uploads,
+        policy=rules,
+        throttle=Throttle(settings.requests_per_second),
+        keystone=keystone,
+        token_lifetime=timedelta(seconds=settings.token_seconds),
+        charts=lazy_chart_work(settings),
+        certificate_lifetime=timedelta(seconds=settings.node_certificate_seconds),
+        default_quota=settings.max_clusters_per_project,
+    )
 
 
 def load_drivers(settings: Settings) -> Registry:
@@ -37,7 +76,7 @@ def load_keystone(settings: Settings) -> Keystone | None:
     return Keystone(settings.keystone_url, settings.keystone_ca_file, settings.keystone_cache_seconds)
 
 
-def lazy_chart_work(settings: Settings) -> GetChartWork:
+def lazy_chart_work(settings: Settings) -> "GetChartWork":
     @cache
     def chart_work() -> "ChartWork":
         from moorage.operations.chart_work import ChartWork

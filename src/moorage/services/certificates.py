@@ -12,7 +12,7 @@ from moorage.model.identity import Caller
 from moorage.model.operation import Action, Operation
 from moorage.operations import intake
 from moorage.pki import certificates
-from moorage.services import changing
+from moorage.services import changing, site
 from moorage.services.context import Context
 
 log = logging.getLogger(__name__)
@@ -39,10 +39,9 @@ def sign(
         keyring = tx.keys.get(cluster.uuid, context.sealer)
     authority = keyring.for_clients(cluster.masters.key_stage).authorities[kind]
     certificate = certificates.sign_request(authority, request, lifetime or certificates.LEAF_LIFETIME)
-    log.info(
-        "User %s had the %s authority of cluster %s sign %s",
-        *(caller.user_id, kind, cluster.uuid, certificates.describe(certificate)),
-    )
+    signed = f"The {kind} authority signed {certificates.describe(certificate)}"
+    log.info("For user %s and cluster %s: %s", caller.user_id, cluster.uuid, signed)
+    site.audit(context, detail=signed)
     return cluster.uuid, certificate
 
 

@@ -49,14 +49,14 @@ def accept(
     `decide` runs twice: for the driver's check, which may be slow, and then in the write, so that a change
     that came in between is built on and not lost. `also` runs in that write.
     """
-    driver = context.driver_for(caller, cluster.driver)
+    context.driver_for(caller, cluster.driver)
     changes.check_changeable(cluster)
     with context.database.read() as tx:
         target = context.target(tx, decide(cluster).wanted)
     if any(group.node_labels or group.node_taints for group in target.cluster.nodegroups):
         require_kubernetes(context, cluster, "Node labels and taints")
     if target.templates:  # There is none if the cluster has just gone.
-        driver.check_cluster(target, caller)
+        context.check_cluster(caller, target)
     with context.database.write() as tx:
         cluster = context.find_again(tx, cluster)
         changes.check_changeable(cluster)

@@ -105,4 +105,4 @@ def _check_not_autoscaled(context: Context, cluster: Cluster, group: NodeGroup, 
 def _observe(context: Context, cluster: Cluster) -> Observation:
     with context.database.read() as tx:
         target = context.target(tx, cluster)
-    return context.drivers.get(cluster.driver).observe(target)
+    return context.observe(target)

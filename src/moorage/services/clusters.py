@@ -3,12 +3,13 @@
 import uuid
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, suppress
+from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any
 
-from moorage.drivers.contract import Driver, Target
+from moorage.drivers.contract import Capability, Driver, Target
 from moorage.model.cluster import ClusterOverview, ClusterRequest
-from moorage.model.errors import ConflictError, MoorageError
+from moorage.model.errors import ConflictError, MoorageError, UnavailableError
 from moorage.model.identity import Caller
 from moorage.model.lookup import Page
 from moorage.model.new_cluster import new_cluster
@@ -52,7 +53,6 @@ def render_cluster(context: Context, caller: Caller, request: ClusterRequest) ->
 
 
 def _checked(context: Context, caller: Caller, request: ClusterRequest) -> tuple[Driver, Target]:
-    """A check may be slow, so it runs before the write, which makes others wait."""
     context.policy.require(caller, "cluster:create")
     with context.database.read() as tx:
         template = context.find_usable_template(tx, caller, request.cluster_template_id)
@@ -65,9 +65,13 @@ def _checked(context: Context, caller: Caller, request: ClusterRequest) -> tuple
         now=datetime.now(UTC),
         new_id=lambda: str(uuid.uuid4()),
     )
+    if Capability.ON_THIS_HOST in driver.capabilities:
+        cluster = replace(cluster, host=context.replica.site_for_new_cluster())
+        if cluster.host is None:
+            raise UnavailableError(f"No worker is running, and the driver {template.driver} needs one's host")
     keyring = certificates.new_keyring(cluster.uuid)
     target = Target(cluster=cluster, templates={template.uuid: template}, keyring=lambda: keyring)
-    driver.check_cluster(target, caller)
+    context.check_cluster(caller, target)
     return driver, target
 
 

@@ -2,13 +2,15 @@
 
 import secrets
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import timedelta
 from typing import TypeVar
 
 from moorage.auth.keystone import Keystone
 from moorage.auth.policy import Policy
-from moorage.drivers.contract import Driver
+from moorage.auth.throttle import Throttle
+from moorage.drivers.contract import Driver, Target
+from moorage.model import limits
 from moorage.model.cluster import Cluster, ClusterOverview
 from moorage.model.errors import ConflictError, ForbiddenError, NotFoundError
 from moorage.model.federation import Federation
@@ -24,6 +26,7 @@ _WORDS = ("anchor", "beacon", "buoy", "cove", "harbour", "jetty", "keel", "lagoo
 @dataclass(frozen=True, kw_only=True)
 class Context(Parts):
     policy: Policy
+    throttle: Throttle
     keystone: Keystone | None
     """None where identity is built in."""
     token_lifetime: timedelta
@@ -34,6 +37,18 @@ class Context(Parts):
         driver = self.drivers.get(name)
         self.policy.require_driver_access(caller, name, admins_only=driver.admins_only)
         return driver
+
+    def check_cluster(self, caller: Caller, target: Target) -> None:
+        """It may be slow, so it runs before a write, which makes others wait."""
+        cluster, driver = target.cluster, self.driver_for(caller, target.cluster.driver)
+        limits.check_size(cluster)
+        if self.replica.can_reach(cluster.host):
+            driver.check_cluster(target, caller)
+            return
+        # Its own host's room is for the operation to find out.
+        for group in cluster.nodegroups:
+            template = replace(target.template_of(group), image_id=group.image_id, flavor_id=group.flavor_id)
+            driver.check_template(replace(template, labels=group.labels), caller)
 
     def find_cluster(self, tx: Transaction, caller: Caller, reference: str, abroad: str | None = None) -> Cluster:
         return self.find(tx.clusters.find, "cluster", caller, reference, abroad)

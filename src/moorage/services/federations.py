@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, replace
 from datetime import UTC, datetime
 
-from moorage.model import changes
+from moorage.model import changes, limits
 from moorage.model.changes import Fields
 from moorage.model.cluster import Cluster
 from moorage.model.errors import ConflictError, InvalidError, NotFoundError
@@ -18,8 +18,6 @@ from moorage.operations import checkup, intake
 from moorage.services import changing
 from moorage.services.context import Context, made_up_name
 from moorage.store.database import Transaction
-
-MOST_MEMBERS = 500
 
 
 def create_federation(
@@ -75,8 +73,8 @@ def update_federation(
         for cluster in joiners.values():
             _check_free(tx, context.find_again(tx, cluster), federation)
         member_ids = (*(item for item in federation.member_ids if item not in gone), *joiners)
-        if len(member_ids) > MOST_MEMBERS:
-            raise InvalidError(f"A federation has at most {MOST_MEMBERS} members")
+        if len(member_ids) > limits.FEDERATION_MEMBERS:
+            raise InvalidError(f"A federation has at most {limits.FEDERATION_MEMBERS} members")
         federation = replace(federation, **edit(federation), member_ids=member_ids, updated_at=datetime.now(UTC))
         tx.federations.save(federation)
         turns = [asdict(Turn(cluster_id=item.uuid, name=item.name, wave=1)) for item in joiners.values()]

@@ -43,6 +43,8 @@ def _loadable_cluster(context: Context, tx: Transaction, caller: Caller, referen
     context.policy.require(caller, "cluster:load_image", cluster)
     if Capability.LOAD_IMAGE not in context.driver_for(caller, cluster.driver).capabilities:
         raise InvalidError(f"The driver {cluster.driver} cannot load images; push them to a registry instead")
+    if not context.replica.can_reach(cluster.host):
+        raise InvalidError(f"The cluster {cluster.name} runs on {cluster.host}; send its images to the server there")
     if cluster.status in (Status.CREATE_FAILED, Status.DELETE_IN_PROGRESS, Status.DELETE_FAILED):
         raise InvalidError(f"The cluster {cluster.name} is {cluster.status}, so it cannot take images")
     return cluster

@@ -1,5 +1,6 @@
 import uuid
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import asdict, replace
 from datetime import UTC, datetime
 
@@ -27,7 +28,8 @@ def ensure_builtin_templates(context: Context, admin: Caller) -> None:
         with context.database.read() as tx:
             exists = bool(tx.templates.find(builtin_id))
         if not exists:
-            _add(context, admin, spec, builtin_id)
+            with suppress(ConflictError):  # Another replica was first.
+                _add(context, admin, spec, builtin_id)
 
 
 def list_templates(context: Context, caller: Caller, page: Page, *, whole: bool) -> list[Template]:

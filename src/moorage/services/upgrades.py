@@ -19,7 +19,6 @@ from moorage.store.database import Transaction
 
 @dataclass(frozen=True)
 class Prepared:
-    cluster: Cluster
     template: Template
     report: Report
     parameters: dict[str, Any]
@@ -50,7 +49,7 @@ def upgrade_cluster(context: Context, caller: Caller, reference: str, request: U
         operation = intake.submit(
             *(tx, context.queue, current, Action.UPGRADE, caller.user_id, f"Accepted an upgrade to {template.name}"),
             groups=[current.group(move["group"]) for move in prepared.parameters["moves"]],
-            parameters={**prepared.parameters, "inspect": current.status.busy or cluster.status.busy},
+            parameters={**prepared.parameters, "inspect": prepared.parameters["inspect"] or current.status.busy},
             minutes=request.timeout,
         )
         for words in (*prepared.report.obstacles, *prepared.report.warnings):
@@ -72,16 +71,16 @@ def prepare(context: Context, caller: Caller, cluster: Cluster, request: Upgrade
     is_retry = bool(failed and failed.parameters["template"] == template.uuid and not failed.parameters["goes_back"])
     goes_back = failed is not None and template.uuid in origins and not is_retry
     moves = upgrade.moves(cluster, target.templates, template, request.nodegroup)[:: -1 if goes_back else 1]
+    checks_later = cluster.status.busy or not context.replica.can_reach(cluster.host)
     report, left_broken = preflight.check(
-        *(driver, target, moves, template),
+        *(context, target, moves, template),
         goes_back=goes_back,
         follows_failure=failed is not None,
-        only_versions=cluster.status.busy,
+        only_versions=checks_later,
     )
     upgraded = reduce(rollout.retargeted, moves, cluster)
-    driver.check_cluster(
-        replace(target, cluster=upgraded, templates={**target.templates, template.uuid: template}), caller
-    )
+    templates = {**target.templates, template.uuid: template}
+    context.check_cluster(caller, replace(target, cluster=upgraded, templates=templates))
 
     is_whole, has_own = request.nodegroup is None, driver.addon_manifest(target) is not None
     if is_whole and template.uuid in with_addons:
@@ -95,6 +94,8 @@ def prepare(context: Context, caller: Caller, cluster: Cluster, request: Upgrade
         "moves": [asdict(move) for move in moves],
         "replace": left_broken,
         "goes_back": goes_back,
+        "follows_failure": failed is not None,
+        "inspect": checks_later,
         "manifests": is_whole and (has_own or template.uuid in with_addons),
     }
     if request.rollback:
@@ -104,7 +105,7 @@ def prepare(context: Context, caller: Caller, cluster: Cluster, request: Upgrade
             "goes_back": True,
             "manifests": is_whole and cluster.cluster_template_id in with_addons,
         }
-    return Prepared(cluster, template, report, parameters)
+    return Prepared(template, report, parameters)
 
 
 def _find(context: Context, caller: Caller, reference: str) -> Cluster:

@@ -17,13 +17,18 @@ log = logging.getLogger(__name__)
 ADMIN = "admin"
 
 
-def ensure_admin(context: Context, known_password: str | None) -> tuple[User, str]:
-    """The first admin and their password. If `known_password` is not it, a new one ends all their tokens."""
+def ensure_admin(context: Context, known_password: str | None, given: str | None) -> tuple[User, str | None]:
+    """The first admin and their password. If it is neither of these, a new one ends all their tokens.
+
+    A replica whose home does not know the password of a shared database leaves it, and gets None.
+    """
     with context.database.write() as tx:
-        admin = tx.identity.user(ADMIN)
-        if admin and known_password and passwords.matches(known_password, tx.identity.password_hash(admin.id)):
-            return admin, known_password
-        password, hashed = passwords.new()
+        admin, password = tx.identity.user(ADMIN), given or known_password
+        if admin and password and passwords.matches(password, tx.identity.password_hash(admin.id)):
+            return admin, password
+        if admin and context.database.is_shared and not given:
+            return admin, None
+        password, hashed = passwords.new(given)
         if admin is None:
             return tx.identity.add_user(ADMIN, tx.identity.ensure_project(ADMIN), Role.ADMIN, hashed), password
         return _shut_out(tx, admin, password_hash=hashed), password

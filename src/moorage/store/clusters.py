@@ -93,6 +93,14 @@ class Clusters:
         for uuid in old_groups:
             self._connection.execute(nodegroups.delete().where(nodegroups.c.uuid == uuid))
 
+    def move_all_to(self, site: str) -> None:
+        """For a database that has one server, whose machine may have been renamed."""
+        self._connection.execute(clusters.update().where(clusters.c.host != site).values(host=site))
+
+    def host_of(self, uuid: str) -> str | None:
+        host: str | None = self._connection.scalar(sa.select(clusters.c.host).filter_by(uuid=uuid))
+        return host
+
     def delete(self, uuid: str) -> None:
         """Its groups and keys go with it."""
         self._connection.execute(clusters.delete().where(clusters.c.uuid == uuid))

@@ -1,5 +1,6 @@
 """Columns that give the model's own types, so that a row needs no second pass."""
 
+import json
 from collections.abc import Callable
 from datetime import UTC, datetime
 from enum import StrEnum
@@ -22,6 +23,16 @@ class UtcTime(sa.TypeDecorator[datetime]):
         return lambda value: None if value is None else datetime.fromisoformat(f"{value}+00:00")
 
 
+class Prose(sa.TypeDecorator[str]):
+    """Text that may quote a log. PostgreSQL takes no NUL, and no database takes half of a surrogate pair."""
+
+    impl = sa.String
+    cache_ok = True
+
+    def process_bind_param(self, value: str | None, dialect: sa.Dialect) -> str | None:
+        return value and value.replace("\0", "").encode(errors="replace").decode()
+
+
 class Word(sa.TypeDecorator[StrEnum]):
     impl = sa.String
     cache_ok = True
@@ -35,14 +46,17 @@ class Word(sa.TypeDecorator[StrEnum]):
 
 
 class Json(sa.TypeDecorator[Any]):
-    """`shape` makes the model's value out of the plain one."""
+    """JSON as plain text, the same on every database. `shape` makes the model's value out of the plain one."""
 
-    impl = sa.JSON
+    impl = sa.Text
     cache_ok = True
 
     def __init__(self, shape: Callable[[Any], object] | None = None) -> None:
         super().__init__()
         self.shape = shape
+
+    def process_bind_param(self, value: Any, dialect: sa.Dialect) -> str:
+        return json.dumps(value)
 
     def result_processor(self, dialect: sa.Dialect, coltype: Any) -> Callable[[Any], Any]:
         # A page of clusters holds a thousand of these, and json.loads would take half its time.

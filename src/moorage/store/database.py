@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,8 +10,9 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from moorage.model.errors import MoorageError
+from moorage.model.errors import MoorageError, StorageError
 from moorage.store import migrations
+from moorage.store.audit import Audit
 from moorage.store.clusters import Clusters
 from moorage.store.federations import Federations
 from moorage.store.heartbeats import Heartbeats
@@ -19,6 +21,13 @@ from moorage.store.keys import Keys
 from moorage.store.operations import Operations
 from moorage.store.quotas import Quotas
 from moorage.store.templates import Templates
+from moorage.tools import origin
+
+_WRITERS_LOCK = 0x6D6F6F72
+_PATIENCE_SECONDS = 30
+# A replica that freezes in a transaction must not keep the others from writing.
+IDLE_TRANSACTION_SECONDS = 8
+_FAILURES = (sa.exc.OperationalError, sa.exc.InterfaceError, sa.exc.InternalError, sa.exc.TimeoutError)
 
 
 class Transaction:
@@ -32,56 +41,138 @@ class Transaction:
         self.federations = Federations(connection)
         self.quotas = Quotas(connection)
         self.heartbeats = Heartbeats(connection)
+        self.audit = Audit(connection)
         self.after_commit: list[Callable[[], None]] = []
 
 
 class Database:
-    def __init__(self, path: Path) -> None:
-        path.touch(mode=0o600)
-        self._path = path
-        address = sa.URL.create("sqlite", database=str(path))
-        self.url = address.render_as_string()
+    def __init__(self, location: Path | str) -> None:
+        """A SQLite file, or a URL."""
+        self.address = _address(location)
+        self.url = self.address.render_as_string(hide_password=False)
+        self.is_shared = self.address.get_backend_name() != "sqlite"
+        """Whether several servers may use it."""
+        self.file = None if self.is_shared else Path(self.address.database or "")
+        self._name = str(self.file or self.address.set(drivername="postgresql", query={}).render_as_string())
+        # SQLite's own wait for its lock is a poll, in which a thread can lose again and again.
+        self._turn = threading.Lock()
         # Errors are logged, and their parameters could hold secrets.
-        self._engine = sa.create_engine(address, max_overflow=-1, hide_parameters=True)
-        sa.event.listen(self._engine, "connect", _configure)
+        if self.is_shared:
+            self.engine = sa.create_engine(self.address, max_overflow=15, pool_pre_ping=True, hide_parameters=True)
+        else:
+            self.engine = sa.create_engine(self.address, max_overflow=11, hide_parameters=True)
+            sa.event.listen(self.engine, "do_connect", self._create_privately)
+        sa.event.listen(self.engine, "connect", _configure_postgres if self.is_shared else _configure_sqlite)
 
-    def migrate(self) -> None:
-        if self._revision() == migrations.NEWEST:
-            return
-        command = [sys.executable, "-P", "-m", migrations.__name__, str(self._path)]
-        result = subprocess.run(command, capture_output=True, text=True)
-        if result.returncode:
-            raise MoorageError(f"Cannot use {self._path}: {result.stderr.strip()}")
+    def __str__(self) -> str:
+        return self._name
 
-    def _revision(self) -> object:
+    def revision(self) -> str | None:
+        """None for an empty one. It raises for one that is not ours, or that a newer release has written."""
+        if self.file and not self.file.exists():
+            return None
         try:
             with self.read() as tx:
-                return tx.connection.exec_driver_sql("SELECT version_num FROM alembic_version").scalar()
-        except sa.exc.DatabaseError:  # It is new, or the migration will say what is wrong with it.
-            return None
+                if not sa.inspect(tx.connection).has_table("alembic_version"):
+                    return None
+                found = tx.connection.exec_driver_sql("SELECT version_num FROM alembic_version").scalar()
+        except sa.exc.DatabaseError as error:
+            raise MoorageError(f"Cannot use {self}: {error.orig}") from None
+        if found not in migrations.REVISIONS:
+            raise MoorageError(f"Cannot use {self}: it was written by a newer release of Moorage; use that one")
+        return str(found)
+
+    def migrate(self, revision: str = migrations.NEWEST) -> None:
+        if self.revision() == revision:
+            return
+        command = [sys.executable, "-P", "-m", migrations.__name__, revision]
+        result = subprocess.run(command, input=self.url, capture_output=True, text=True)
+        if result.returncode:
+            raise MoorageError(f"Cannot use {self}: {result.stderr.strip()}")
 
     @contextmanager
     def read(self) -> Iterator[Transaction]:
-        with self._engine.connect() as connection:
-            connection.exec_driver_sql("BEGIN")
+        with self._connected() as connection:
+            begin = "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ" if self.is_shared else "BEGIN"
+            connection.exec_driver_sql(begin)
             yield Transaction(connection)
 
     @contextmanager
     def write(self) -> Iterator[Transaction]:
-        """Writers take turns from their first statement, so what one has read still holds as it commits."""
-        with self._engine.connect() as connection:
-            connection.exec_driver_sql("BEGIN IMMEDIATE")
-            tx = Transaction(connection)
-            yield tx
-            connection.commit()
+        """Writers take turns from their first statement, so what one has read still holds as it commits.
+
+        A request's first write carries its entry in the audit trail.
+        """
+        if not self._turn.acquire(timeout=_PATIENCE_SECONDS):
+            raise StorageError(f"The database has been too busy for {_PATIENCE_SECONDS} s; try again")
+        request = origin.current.get()
+        request = request if request and request.caller and not request.is_audited else None
+        try:
+            with self._connected() as connection:
+                turn = f"SELECT pg_advisory_xact_lock({_WRITERS_LOCK})" if self.is_shared else "BEGIN IMMEDIATE"
+                connection.exec_driver_sql(turn)
+                tx = Transaction(connection)
+                yield tx
+                if request and not request.is_audited:
+                    tx.audit.add(request, "accepted")
+                connection.commit()
+        finally:
+            self._turn.release()
+        if request:
+            request.is_audited = True
         for action in tx.after_commit:
             action()
 
+    @contextmanager
+    def write_one_row(self) -> Iterator[Transaction]:
+        """Without waiting for other writers, where the database allows that."""
+        with self._connected() as connection:
+            yield Transaction(connection)
+            connection.commit()
+
+    def allow_long_transaction(self, tx: Transaction) -> None:
+        if self.is_shared:
+            tx.connection.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = 0")
+
     def close(self) -> None:
-        self._engine.dispose()
+        self.engine.dispose()
+
+    @contextmanager
+    def _connected(self) -> Iterator[sa.Connection]:
+        try:
+            with self.engine.connect() as connection:
+                yield connection
+        except _FAILURES as error:
+            cause = " ".join(str(getattr(error, "orig", None) or "every connection is in use").split())
+            raise StorageError(f"The database cannot be used just now ({cause[:300]})") from error
+
+    def _create_privately(self, *_: object) -> None:
+        if self.file and not self.file.exists():
+            self.file.touch(mode=0o600)
 
 
-def _configure(connection: Any, _record: object) -> None:
+def _address(location: Path | str) -> sa.URL:
+    if isinstance(location, Path):
+        return sa.URL.create("sqlite", database=str(location))
+    try:
+        address = sa.make_url(location)
+    except (sa.exc.ArgumentError, ValueError):
+        address = None
+    if address and address.drivername in ("postgresql", "postgres", "postgresql+psycopg"):
+        return address.set(drivername="postgresql+psycopg", query={"connect_timeout": "5", **address.query})
+    if address and address.drivername == "sqlite" and Path(address.database or "").is_absolute():
+        return address
+    # It may hold a password, so it is not repeated.
+    raise MoorageError("A database's URL looks like postgresql://USER:PASSWORD@HOST/NAME, or sqlite:////FULL/PATH")
+
+
+def _configure_sqlite(connection: Any, _record: object) -> None:
     connection.isolation_level = None  # We say when a transaction begins.
     for pragma in ("busy_timeout=30000", "journal_mode=WAL", "synchronous=FULL", "foreign_keys=ON", "secure_delete=ON"):
         connection.execute(f"PRAGMA {pragma}")
+
+
+def _configure_postgres(connection: Any, _record: object) -> None:
+    connection.execute(f"SET idle_in_transaction_session_timeout = '{IDLE_TRANSACTION_SECONDS}s'")
+    connection.execute(f"SET lock_timeout = '{_PATIENCE_SECONDS}s'")
+    connection.commit()

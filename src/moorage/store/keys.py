@@ -4,9 +4,10 @@ from collections.abc import Mapping
 import sqlalchemy as sa
 
 from moorage.model.credentials import Authority, Credential, KeyPair, Keyring
+from moorage.pki.certificates import expiry
 from moorage.pki.sealing import Sealer
 from moorage.store.tables import cluster_credentials as credentials
-from moorage.store.tables import cluster_keys, template_addons
+from moorage.store.tables import cluster_keys, key_check
 
 _SERVICE_ACCOUNT = "service-account"
 
@@ -31,6 +32,7 @@ class Keys:
         shared = {"cluster_id": cluster_id, "generation": generation}
         rows = [
             {**shared, "purpose": kind.value, "certificate": pair.certificate, "sealed_key": sealer.seal(pair.key)}
+            | {"expires_at": expiry(pair.certificate)}
             for kind, pair in authorities.items()
         ]
         self._connection.execute(cluster_keys.insert(), rows)
@@ -66,7 +68,10 @@ class Keys:
     def forget_credential(self, cluster_id: str, credential: Credential) -> None:
         self._connection.execute(credentials.delete().filter_by(cluster_id=cluster_id, cloud_id=credential.id))
 
-    def any_sealed(self) -> str | None:
+    def sample(self) -> str | None:
         """Something to try the encryption key on."""
-        columns = (cluster_keys.c.sealed_key, template_addons.c.sealed_package)
-        return next(filter(None, (self._connection.scalar(sa.select(column).limit(1)) for column in columns)), None)
+        sealed: str | None = self._connection.scalar(sa.select(key_check.c.sealed))
+        return sealed
+
+    def add_sample(self, sealer: Sealer) -> None:
+        self._connection.execute(key_check.insert(), {"sealed": sealer.seal("moorage")})

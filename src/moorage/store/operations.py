@@ -1,12 +1,14 @@
+from collections.abc import Collection
 from datetime import UTC, datetime
 
 import sqlalchemy as sa
 
 from moorage.model.lookup import Page
 from moorage.model.operation import Event, Operation, State
+from moorage.model.status import Status
 from moorage.pki.sealing import Sealer
 from moorage.store import queries
-from moorage.store.tables import events, operations, payloads
+from moorage.store.tables import clusters, events, federations, operations, payloads
 
 _UNFINISHED = operations.c.state.in_([state for state in State if not state.finished])
 
@@ -38,6 +40,31 @@ class Operations:
         where = _UNFINISHED & (operations.c.cluster_id == cluster_id if cluster_id else sa.true())
         rows = self._connection.execute(sa.select(operations).where(where).order_by(operations.c.id))
         return queries.records_of(Operation, rows)
+
+    def count_unfinished(self, project_id: str) -> int:
+        query = sa.select(sa.func.count()).where(_UNFINISHED, operations.c.project_id == project_id)
+        return int(self._connection.execute(query).scalar_one())
+
+    def in_order(self) -> list[tuple[str, int]]:
+        """The unfinished ones' ids, each with its place in the order of acceptance."""
+        query = sa.select(*operations.c["uuid", "id"]).where(_UNFINISHED).order_by(operations.c.id)
+        return [(uuid, place) for uuid, place in self._connection.execute(query)]
+
+    def expired(self, before: datetime, limit: int) -> list[str]:
+        """A federation's status is its last operation's, and a failed cluster's history holds its way back."""
+        failed = sa.select(clusters.c.uuid).where(clusters.c.status.in_([item for item in Status if item.failed]))
+        living = sa.select(clusters.c.uuid).union(sa.select(federations.c.uuid))
+        lasts = sa.select(sa.func.max(operations.c.id)).where(operations.c.cluster_id.in_(living))
+        query = sa.select(operations.c.uuid).where(
+            operations.c.finished_at < before,
+            operations.c.cluster_id.not_in(failed),
+            operations.c.id.not_in(lasts.group_by(operations.c.cluster_id)),
+        )
+        return list(self._connection.scalars(query.limit(limit)))
+
+    def delete(self, uuids: Collection[str]) -> None:
+        """Their events go with them."""
+        self._connection.execute(operations.delete().where(operations.c.uuid.in_(uuids)))
 
     def update(self, uuid: str, **values: object) -> None:
         self._connection.execute(operations.update().where(operations.c.uuid == uuid), values)

@@ -8,7 +8,7 @@ from moorage.model.cluster import Node
 from moorage.model.node_settings import Taint
 from moorage.model.operation import Action, State
 from moorage.model.status import Status
-from moorage.store.column_types import Json, UtcTime, Word
+from moorage.store.column_types import Json, Prose, UtcTime, Word
 
 metadata = sa.MetaData(
     naming_convention={
@@ -86,8 +86,22 @@ heartbeats = sa.Table(
     metadata,
     sa.Column("id", sa.Integer, primary_key=True),
     sa.Column("host", sa.String, nullable=False, unique=True),
+    *_optional(sa.String, "replica"),
+    *_required(sa.String, "site"),
+    *_required(sa.Boolean, "works"),
     *_required(sa.Integer, "report_count"),
     *_required(UtcTime, "created_at", "updated_at"),
+)
+
+# One row, sealed with the encryption key, so that a wrong key is noticed before anything is written with it.
+key_check = sa.Table("key_check", metadata, sa.Column("sealed", sa.String, primary_key=True))
+
+audit = _resource(
+    "audit",
+    *_required(sa.String, "request_id", "user_id", "user_name", "action", "outcome"),
+    *_required(Prose, "call"),
+    *_optional(Prose, "subject", "detail"),
+    sa.Index(None, "created_at"),
 )
 
 tokens = sa.Table(
@@ -136,7 +150,8 @@ clusters = _resource(
     *_required(Word(Status), "status"),
     *_required(sa.Integer, "create_timeout"),
     *_optional(sa.String, "keypair", "flavor_id", "master_flavor_id", "fixed_network", "fixed_subnet"),
-    *_optional(sa.String, "discovery_url", "status_reason", "health_status"),
+    *_optional(sa.String, "discovery_url", "health_status", "host"),
+    *_optional(Prose, "status_reason"),
     *_optional(sa.String, "stack_id", "api_address", "coe_version", "container_version"),
     *_optional(sa.Integer, "docker_volume_size"),
     *_required(sa.Boolean, "floating_ip_enabled", "master_lb_enabled"),
@@ -152,7 +167,9 @@ nodegroups = _resource(
     *_required(Word(Status), "status"),
     *_required(sa.Integer, "node_count", "min_node_count", "key_stage"),
     *_optional(sa.Integer, "max_node_count", "docker_volume_size"),
-    *_optional(sa.String, "flavor_id", "stack_id", "wanted_version", "version", "status_reason"),
+    *_optional(sa.String, "flavor_id", "stack_id", "wanted_version", "version"),
+    *_optional(Prose, "status_reason"),
+    *_optional(UtcTime, "certified_at"),
     *_required(sa.Boolean, "is_default"),
     *_required(Json(), "labels", "node_labels"),
     *_required(Json(tuple), "nodes_to_remove", "node_addresses"),
@@ -170,6 +187,7 @@ cluster_keys = sa.Table(
     *_required(sa.String, "purpose", "sealed_key"),
     *_required(sa.Integer, "generation"),
     *_optional(sa.String, "certificate"),
+    *_optional(UtcTime, "expires_at"),
 )
 
 cluster_credentials = sa.Table(
@@ -188,7 +206,8 @@ operations = _resource(
     sa.Column("state", Word(State), nullable=False, index=True),
     *_required(sa.String, "cluster_name"),
     *_required(Word(Action), "action"),
-    *_optional(sa.String, "user_id", "reason"),
+    *_optional(sa.String, "user_id", "request_id", "trace_parent"),
+    *_optional(Prose, "reason"),
     *_required(sa.Integer, "timeout_seconds"),
     *_required(Json(tuple), "nodegroups"),
     *_required(Json(), "parameters"),
@@ -203,7 +222,7 @@ events = sa.Table(
     sa.Column("id", sa.Integer, primary_key=True),
     _reference("operation_id", "operations.uuid"),
     *_required(UtcTime, "time"),
-    *_required(sa.String, "message"),
+    *_required(Prose, "message"),
 )
 
 # What an operation needs that may hold passwords, such as a manifest.

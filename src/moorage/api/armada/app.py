@@ -1,7 +1,6 @@
 """Checks the token before any of Armada's routes sees a request, as Magnum's front door does."""
 
 import logging
-import uuid
 
 from fastapi import FastAPI, Request
 from starlette.concurrency import run_in_threadpool
@@ -33,7 +32,7 @@ class ArmadaApp:
             cluster, _, rest = path.removeprefix("/armada/").partition("/")
             path = f"/{rest}"
         scope["path"] = path
-        request, request_id = Request(scope), str(uuid.uuid4())
+        request, request_id = Request(scope), scope["state"]["request_id"].removeprefix("req-")
         request.state.context, request.state.cluster, request.state.caller = self._context, cluster, None
 
         async def send_with_id(message: Message) -> None:
@@ -45,6 +44,7 @@ class ArmadaApp:
         try:
             if path not in _OPEN_PATHS or (path == _METRICS and cluster and token):
                 request.state.caller = caller = await run_in_threadpool(identity.authenticate, self._context, token)
+                self._context.throttle.admit(caller.project_id)
                 asked = (request_id, request.method, path, caller.user_id, request.headers.get("X-End-User"), marker)
                 log.info("Armada request %s: %s %r by user %s, for %r, with the marker %r", *asked)
             if marker and not as_uuid(marker):

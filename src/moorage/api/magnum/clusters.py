@@ -141,20 +141,19 @@ def list_nodes(call: Call, cluster: str) -> Nodes:
     return Nodes(nodes=[Node(nodegroup=group.name, **node._asdict()) for group, node in found])
 
 
-# Reads run on the event loop: SQLite never makes them wait, and a hop to a thread costs more than they do.
 @router.get("", response_model=ShortClusters)
 async def list_clusters(call: Call, query: Paging) -> Response:
-    return _page(call, query, whole=False)
+    return await common.read(call.context, lambda: _page(call, query, whole=False))
 
 
 @router.get("/detail", response_model=Clusters)
 async def list_clusters_whole(call: Call, query: Paging) -> Response:
-    return _page(call, query, whole=True)
+    return await common.read(call.context, lambda: _page(call, query, whole=True))
 
 
 @router.get("/{cluster}", response_model=Cluster, dependencies=NO_QUERY)
 async def show_cluster(call: Call, cluster: str) -> Response:
-    found, faults = clusters.get_cluster(call.context, call.caller, cluster)
+    found, faults = await common.read(call.context, lambda: clusters.get_cluster(call.context, call.caller, cluster))
     return _reply(_record(call, found, whole=True) | ({} if faults is None else {"faults": faults}))
 
 

@@ -1,9 +1,9 @@
 """What the routes share: the call's facts, field types, links and paging."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Annotated, Any, Literal, Protocol
+from typing import Annotated, Any, Literal, Protocol, TypeVar
 from urllib.parse import quote, urlencode
 
 from fastapi import Depends, HTTPException, Query, Request
@@ -17,15 +17,17 @@ from pydantic import (
     WithJsonSchema,
     model_validator,
 )
+from starlette.concurrency import run_in_threadpool
 
 from moorage.api.magnum import ansible
 from moorage.api.magnum.microversion import Version
-from moorage.model import labels
+from moorage.model import labels, limits
 from moorage.model.errors import InvalidError
 from moorage.model.identity import Caller
 from moorage.model.lookup import MAX_PAGE_SIZE, Page, as_uuid
 from moorage.services.context import Context
 
+Result = TypeVar("Result")
 OPERATION_HEADER = "Moorage-Operation-Id"
 
 
@@ -49,7 +51,8 @@ Text = Annotated[str, Field(min_length=1, max_length=255, pattern=r"^[^\x00-\x1f
 Uuid = Annotated[str, AfterValidator(_uuid)]
 Count = Annotated[int, Field(ge=0, le=1_000_000), BeforeValidator(_not_boolean)]
 Size = Annotated[int, Field(ge=1, le=1_000_000), BeforeValidator(_not_boolean)]
-Labels = dict[Text, Annotated[str, Field(max_length=65536, pattern=r"^[^\x00]*$"), BeforeValidator(_label_text)]]
+_LabelValue = Annotated[str, Field(max_length=65536, pattern=r"^[^\x00]*$"), BeforeValidator(_label_text)]
+Labels = Annotated[dict[Text, _LabelValue], Field(max_length=limits.LABELS)]
 # Magnum writes +00:00, where pydantic would write Z.
 Time = Annotated[
     datetime, PlainSerializer(datetime.isoformat), WithJsonSchema({"type": "string", "format": "date-time"})
@@ -131,6 +134,11 @@ class CallFacts:
     def page_after(self, marker: object) -> dict[str, str]:
         query = urlencode({**self.request.query_params, "marker": marker})
         return {"next": f"{self.base_url}{quote(self.request.scope['path'][1:])}?{query}"}
+
+
+async def read(context: Context, query: Callable[[], Result]) -> Result:
+    """SQLite never makes a reader wait, and there a hop to a thread costs more than the read does."""
+    return await run_in_threadpool(query) if context.database.is_shared else query()
 
 
 def base_url(request: Request) -> str:

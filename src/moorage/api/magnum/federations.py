@@ -11,6 +11,7 @@ from moorage.api.magnum.clusters import ClusterName
 from moorage.api.magnum.common import NO_QUERY, Accepted, Body, Call, Labels, Link, Listing, Paging, Size, Text, Time
 from moorage.api.magnum.patch import Patch, Patchable
 from moorage.api.magnum.upgrades import UpgradeOptions, UpgradePlan
+from moorage.model import limits
 from moorage.model.errors import InvalidError, NotFoundError
 from moorage.model.federation import FederationView
 from moorage.model.operation import Operation
@@ -31,7 +32,7 @@ class FederationFields(BaseModel):
 class NewFederation(Body):
     hostcluster_id: Text
     name: ClusterName | None = None
-    member_ids: list[Text] = Field([], max_length=federations.MOST_MEMBERS)
+    member_ids: list[Text] = Field([], max_length=limits.FEDERATION_MEMBERS)
     properties: Labels = Field(default_factory=dict)
 
 

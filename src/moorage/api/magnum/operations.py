@@ -62,6 +62,7 @@ class ShortOperation(BaseModel):
     action: str
     state: str = Field(description="queued, running, succeeded, failed or cancelled")
     paused: bool
+    request_id: str | None
     reason: str | None = Field(description="What it is doing or waiting for, or how it ended")
     bytes_done: int | None
     bytes_total: int | None = Field(description="Set during a download")

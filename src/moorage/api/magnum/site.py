@@ -1,12 +1,13 @@
-"""Stats, and the list of services."""
+"""Stats, the list of services, and the audit trail."""
 
 from datetime import UTC, datetime
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Query
 from pydantic import BaseModel, Field
 
-from moorage.api.magnum.common import NO_QUERY, Call, Options, Text, Time
+from moorage.api.magnum.common import NO_QUERY, Call, Listing, Options, Text, Time
+from moorage.api.magnum.operations import NewestFirst
 from moorage.services import site
 
 router = APIRouter(tags=["site"])
@@ -38,6 +39,28 @@ class Services(BaseModel):
     mservices: list[Service]
 
 
+class AuditQuery(NewestFirst):
+    project_id: Text | None = None
+
+
+class AuditEntry(BaseModel):
+    uuid: str
+    created_at: Time
+    request_id: str
+    user_id: str
+    user_name: str
+    project_id: str
+    action: str = Field(description="The policy rule that was asked")
+    call: str
+    subject: str | None
+    outcome: Literal["accepted", "refused"]
+    detail: str | None
+
+
+class AuditTrail(Listing):
+    audit: list[AuditEntry]
+
+
 @router.get("/stats")
 def show_stats(call: Call, query: Annotated[StatsQuery, Query()]) -> Stats:
     clusters, nodes = site.count_clusters(call.context, call.caller, query.project_id)
@@ -48,3 +71,9 @@ def show_stats(call: Call, query: Annotated[StatsQuery, Query()]) -> Stats:
 def list_services(call: Call) -> Services:
     now, beats = datetime.now(UTC), site.list_heartbeats(call.context, call.caller)
     return Services(mservices=[Service(**vars(beat), state="up" if beat.is_up(now) else "down") for beat in beats])
+
+
+@router.get("/audit", response_model=AuditTrail, response_model_exclude_unset=True)
+def list_audit(call: Call, query: Annotated[AuditQuery, Query()]) -> dict[str, Any]:
+    found = site.list_audit(call.context, call.caller, query.project_id, query.page())
+    return {"audit": [vars(entry) for entry in found], **call.next_page(found, query)}

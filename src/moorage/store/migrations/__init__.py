@@ -1,3 +1,4 @@
-"""Alembic migrations. A released one never changes."""
+"""Alembic migrations. A released one never changes, and a new one only adds: see docs/production.md."""
 
-NEWEST = "0001"
+REVISIONS = ("0001",)
+NEWEST = REVISIONS[-1]

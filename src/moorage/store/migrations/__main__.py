@@ -1,6 +1,7 @@
-"""Upgrades the database at the given path, in one transaction: a failure leaves it as it was.
+"""Upgrades a database to the given revision, in one transaction: a failure leaves it as it was.
 
-It is a program of its own so that the server never holds Alembic, a tenth of its memory.
+It is a program of its own so that the server never holds Alembic, a tenth of its memory. The URL comes on
+standard input, as it may hold a password.
 """
 
 import sys
@@ -9,21 +10,22 @@ from pathlib import Path
 import sqlalchemy as sa
 from alembic import command
 from alembic.config import Config
-from alembic.util import CommandError
 
+from moorage.model.errors import MoorageError
 from moorage.store.database import Database
 
 
-def main(path: Path) -> None:
+def main(url: str, revision: str) -> None:
     config = Config()
     config.set_main_option("script_location", str(Path(__file__).parent).replace("%", "%%"))
-    database = Database(path)
+    database = Database(url)
     try:
         with database.write() as tx:
+            database.allow_long_transaction(tx)
             config.attributes["connection"] = tx.connection
-            command.upgrade(config, "head")
-    except CommandError:
-        sys.exit("it was written by a newer release of Moorage; use that one")
+            command.upgrade(config, revision)
+    except MoorageError as error:
+        sys.exit(str(error))
     except sa.exc.DatabaseError as error:
         sys.exit(str(error.orig))
     finally:
@@ -31,4 +33,4 @@ def main(path: Path) -> None:
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    main(sys.stdin.read(), sys.argv[1])

@@ -1,0 +1,120 @@
+"""Many clusters ON THE TEST DRIVER, which makes no machines: this measures Moorage's own cost, and no cloud's."""
+
+import argparse
+import os
+import re
+import signal
+import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from datetime import datetime
+from pathlib import Path
+from statistics import median
+
+from moorage.pki.sealing import Sealer
+from tests.support import postgres
+from tests.support.server import Server, eventually
+
+CLIENTS = 4
+IDLE_SECONDS = 30
+
+
+def megabytes(pid: int, field: str) -> float:
+    match = re.search(rf"{field}:\s+(\d+) kB", Path(f"/proc/{pid}/status").read_text())
+    assert match
+    return int(match[1]) * 1024 / 1e6
+
+
+def processor_seconds(pid: int) -> float:
+    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+
+def create_many(server: Server, count: int) -> float:
+    def create(numbers: range) -> None:
+        with server.http() as http:
+            for number in numbers:
+                reply = http.post("clusters", json={"cluster_template_id": "plain", "name": f"c{number}"})
+                path, query = f"operations/{reply.raise_for_status().headers['Moorage-Operation-Id']}", {}
+                # Only the last of every ten is awaited, which keeps the server busy and its queue bounded.
+                while number // CLIENTS % 10 == 9 and not (found := http.get(path, params=query).json())["finished_at"]:
+                    query = {"events_seen": len(found["events"])}
+                    time.sleep(0.1)
+
+    started = time.monotonic()
+    with ThreadPoolExecutor(CLIENTS) as pool, server.http() as http:
+        list(pool.map(create, (range(first, count, CLIENTS) for first in range(CLIENTS))))
+        done = rf'status="CREATE_COMPLETE"}} {count}\.0'
+        eventually(lambda: re.search(done, http.get("metrics").text), "the creates")
+    return time.monotonic() - started
+
+
+def seconds_until_started(server: Server) -> float:
+    with server.client() as client:
+        delays = []
+        for number in range(20):
+            operation = client.clusters.resize(f"c{number}", 2)
+            delays.append((datetime.fromisoformat(operation.raw["started_at"]) - operation.created_at).total_seconds())
+            time.sleep(0.4)
+    return median(delays)
+
+
+def measure(count: int, **settings: str) -> float:
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        Server(
+            Path(folder), enabled_drivers="fake", max_clusters_per_project=count, log_level="warning", **settings
+        ) as server,
+    ):
+        with server.start().client() as client:
+            client.templates.create("plain", image_id="ubuntu")
+        seconds, pid = create_many(server, count), server.process.pid
+        delay, before = seconds_until_started(server), processor_seconds(pid)
+        time.sleep(IDLE_SECONDS)
+        idle = (processor_seconds(pid) - before) / IDLE_SECONDS
+        print(
+            f"{'PostgreSQL' if settings else 'SQLite':12}{count:<10}{seconds:6.0f} s  {count / seconds:<9.1f}"
+            f"{delay:5.3f} s      {megabytes(pid, 'VmRSS'):.0f} MB, at most {megabytes(pid, 'VmHWM'):.0f}  {idle:.1%}",
+            flush=True,
+        )
+    return seconds
+
+
+def seconds_until_taken_over(url: str) -> float:
+    """From the freeze of a replica until another has resumed its operation, with the default lease."""
+    with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
+        Path(folder, "key").write_text(Sealer.new_key())
+        shared = {"database_url": url, "encryption_key_file": f"{folder}/key", "admin_password": 20 * "x"}
+        first, second = (Server(Path(tempfile.mkdtemp(dir=folder)), enabled_drivers="fake", **shared) for _ in range(2))
+        stack.callback(first.kill)
+        stack.callback(second.kill)
+        with first.start().client() as client:
+            client.templates.create("plain", image_id="ubuntu")
+            client.clusters.create("stuck", template="plain", wait=False)
+        client = stack.enter_context(second.start().client())
+        (operation,), frozen = client.operations.list(), time.monotonic()
+        first.process.send_signal(signal.SIGSTOP)
+        eventually(lambda: "Resumed" in str(client.operations.get(operation.id).events), "the takeover")
+        return time.monotonic() - frozen
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--counts", type=int, nargs="+", default=[1000, 10_000])
+    parser.add_argument("--only-sqlite", action="store_true")
+    arguments = parser.parse_args()
+    print("On the test driver.\ndatabase    clusters    total   creates/s  to started   memory               idle CPU")
+    seconds = [measure(count) for count in arguments.counts]
+    print(
+        f"{arguments.counts[-1] / arguments.counts[0]:.0f} times the clusters took "
+        f"{seconds[-1] / seconds[0]:.1f} times as long"
+    )
+    if not arguments.only_sqlite:
+        with postgres.running() as database:
+            measure(arguments.counts[0], database_url=database.new_database())
+            print(f"A frozen replica was taken over in {seconds_until_taken_over(database.new_database()):.0f} s")
+
+
+if __name__ == "__main__":
+    main()
