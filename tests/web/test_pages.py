@@ -144,6 +144,37 @@ def test_obstacles_need_force_and_a_cancel_needs_confirming(server, client, page
     expect(page.locator("#timeline summary b").first).to_have_text("Upgrade cancelled")
 
 
+def test_a_large_group_and_a_long_history(client, page):
+    client.clusters.create("c", template="plain", node_count=40)
+    for number in range(8):
+        client.clusters.update("c", set_labels={"round": str(number)})
+    page.goto("/ui/clusters/c")
+    expect(page.locator(".many .node")).to_have_count(40)
+    expect(page.locator(".group .legend")).to_have_text("40 ready")
+    expect(page.locator("#timeline summary b")).to_have_text(["Update"] * 8)
+    follow(page, "Older")
+    expect(page.locator("#timeline summary b")).to_have_text(["Create"])
+
+
+def test_federations_and_templates(client, page):
+    follow(page, "Federations")
+    expect(page.locator(".empty")).to_contain_text("moorage federation create")
+    for name in ("host", "east"):
+        client.clusters.create(name, template="plain")
+    federation = client.federations.create("fleet", host="host", members=["east"], wait=False)
+    page.reload()
+    expect(page.locator("main section header")).to_contain_text("Hosted on host")
+    expect(page.locator("tbody a")).to_have_text(["east"])
+    assert page.request.get(f"/ui/clusters/{federation.uuid}").status == 404
+    follow(page, "Clusters")
+    expect(page.locator("#more li", has_text="fleet")).to_contain_text("1 member")
+    expect(page.locator("#more li", has_text="plain")).to_contain_text("2 clusters")
+    follow(page, "Templates")
+    follow(page, "Use plain")
+    submit(page, "Create the cluster", {"Name": "third"})
+    expect(page.locator("#details")).to_contain_text("plain")
+
+
 def test_a_manifests_faults_are_shown_with_their_lines(client, page):
     client.clusters.create("c", template="plain")
     page.goto("/ui/clusters/c/manifest")

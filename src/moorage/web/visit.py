@@ -115,8 +115,8 @@ def route(
                 session.check_origin(request, visit.session, visit.form.raw("proof"))
             return await to_thread.run_sync(page, visit, limiter=_SLOW if slow else _QUICK)
         except UnauthenticatedError:
-            back = "" if visit.is_post else f"{request.url.path}?{request.url.query}".removeprefix("/ui").rstrip("?")
-            return visit.go("/sign-in", **({"next": back} if back else {}))
+            back = f"{request.url.path}?{request.url.query}".removeprefix("/ui").rstrip("?")
+            return visit.go("/sign-in", **({"next": back} if back and "GET" in methods else {}))
         except MoorageError as error:
             return visit.show("error.html", status_of(error), status=status_of(error), message=str(error))
 

@@ -37,7 +37,7 @@ def sign_in(visit: Visit) -> Response:
                     form.errors["password" if isinstance(error, UnauthenticatedError) else WHOLE] = str(error)
             else:
                 # It is put after /ui, so it cannot lead to another site.
-                onward = form.raw("next") if form.raw("next").startswith("/") else ""
+                onward = form.raw("next") if form.raw("next").startswith(("/", "?")) else ""
                 return visit.remember(Session(token), visit.go(onward))
     return _form_page(visit)
 
