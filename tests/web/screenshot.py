@@ -19,7 +19,7 @@ def main():
             yaml = {"Content-Type": "application/x-yaml"}
             http.post("/armada/shop/api/v1.0/apply", content=manifest, headers=yaml).raise_for_status()
             client.clusters.upgrade("shop", "k8s-1.34", wait=False)
-        with chromium() as browser, Visitor(browser, server.url, viewport={"width": 1280, "height": 880}) as window:
+        with chromium() as browser, Visitor(browser, server.url, viewport={"width": 1280, "height": 824}) as window:
             page = window.sign_in("admin", server.home.admin_password())
             page.goto("/ui/clusters/shop")
             expect(page.locator("#releases tbody tr")).to_have_count(2)
