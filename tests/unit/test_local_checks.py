@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from moorage.drivers.contract import DriverContext
 from moorage.drivers.local import capacity, layout, privileges, programs, ways_out
 from moorage.drivers.local.driver import LocalDriver
+from moorage.drivers.local.swarm import Swarm
 from moorage.model.errors import InvalidError, MoorageError
 from moorage.tools.toolbox import Program, Toolbox
 from tests.support.records import ADMIN, a_target, a_template
@@ -80,3 +81,15 @@ def test_only_what_is_on_the_hosts_loopback_is_relayed():
 def test_without_egress_or_a_nameserver_no_query_is_forwarded():
     assert ways_out.nameservers(a_template(), egress=False) == []
     assert ways_out.nameservers(a_template(), egress=True) == ["10.0.2.3"]
+
+
+def test_an_image_must_fit_the_orchestrator(driver):
+    with pytest.raises(InvalidError, match="cannot run swarm; use swarm"):
+        driver.check_template(a_template(coe="swarm", image_id="k8s-1.34"), ADMIN)
+    with pytest.raises(InvalidError, match="cannot run kubernetes; use k8s-"):
+        driver.check_template(a_template(image_id="swarm"), ADMIN)
+
+
+def test_a_swarm_needs_root():
+    with pytest.raises(InvalidError, match="runs as root"):
+        Swarm().mode_for(a_target().cluster, privileges.Privileges(layout.Mode.ROOTLESS))

@@ -6,6 +6,7 @@ import json
 import platform
 import subprocess
 import tarfile
+from collections.abc import Sequence
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -20,8 +21,8 @@ _CONFIGS: dict[str, dict[str, Any]] = {
 }
 
 
-def archive(busybox: Path) -> bytes:
-    """An OCI archive that holds both."""
+def archive(busybox: Path, names: Sequence[str] = (BUSYBOX, PAUSE)) -> bytes:
+    """An OCI archive."""
     blobs: dict[str, bytes] = {}
 
     def add_blob(kind: str, content: bytes | dict[str, Any]) -> dict[str, Any]:
@@ -32,11 +33,11 @@ def archive(busybox: Path) -> bytes:
 
     layer = add_blob("layer.v1.tar", _layer(busybox))
     manifests = []
-    for name, config in _CONFIGS.items():
+    for name in names:
         image = {
             "architecture": _ARCHITECTURES.get(platform.machine(), platform.machine()),
             "os": "linux",
-            "config": {"Env": ["PATH=/bin"], **config},
+            "config": {"Env": ["PATH=/bin"], **_CONFIGS[name]},
             "rootfs": {"type": "layers", "diff_ids": [layer["digest"]]},
         }
         manifest = {

@@ -21,8 +21,8 @@ DOWNLOAD_DISK = 1500 * MIB
 _API_PORTS = range(20443, 30000)
 
 
-def check_memory(masters: int, workers: int) -> None:
-    needed, free = masters * MASTER_MEMORY + workers * WORKER_MEMORY, free_memory()
+def check_memory(needed: int) -> None:
+    free = free_memory()
     if needed > free:
         raise InvalidError(
             f"Too little memory: these nodes need {needed // MIB} MiB and the host has {free // MIB} MiB free; "

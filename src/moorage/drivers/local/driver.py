@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Mapping, Sequence
-from datetime import UTC, datetime
+from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
@@ -10,12 +10,10 @@ from typing import Any
 from moorage.drivers.contract import Capability, Driver, DriverContext, Finding, Target
 from moorage.drivers.kubernetes.description import POD_RANGE, SERVICE_RANGE
 from moorage.drivers.local import (
-    addons,
     capacity,
     container_runtime,
     doctor,
     layout,
-    machines,
     node_spec,
     nodes,
     offer,
@@ -24,23 +22,24 @@ from moorage.drivers.local import (
     programs,
     ways_out,
 )
-from moorage.drivers.local.etcd import Membership
+from moorage.drivers.local.kubernetes import Kubernetes
 from moorage.drivers.local.layout import ClusterFolder, ClusterRecord, Mode
+from moorage.drivers.local.orchestrator import Orchestrator
 from moorage.drivers.local.runtime import daemon
 from moorage.drivers.local.runtime.cgroups import Cgroup
-from moorage.model import roster, versions
+from moorage.drivers.local.swarm import Swarm
+from moorage.drivers.swarm.description import COES as SWARM_COES
 from moorage.model.cluster import MASTER_ROLE, Cluster, NodeGroup
 from moorage.model.errors import InvalidError, MoorageError
 from moorage.model.identity import Caller
 from moorage.model.observation import Observation
 from moorage.model.template import ClusterType, Image, TemplateSpec
-from moorage.tools.catalog import KUBERNETES_VERSIONS
 
-_KEPT_SNAPSHOTS = 3
+_ORCHESTRATORS: dict[str, Orchestrator] = {"kubernetes": Kubernetes(), **dict.fromkeys(SWARM_COES, Swarm())}
 
 
 class LocalDriver(Driver):
-    provides = (ClusterType("vm", offer.OS, "kubernetes"),)
+    provides = tuple(ClusterType("vm", offer.OS, coe) for coe in _ORCHESTRATORS)
     capabilities = frozenset(Capability) - {Capability.CONTROLLERS}
     observe_every_seconds = 0.1
 
@@ -61,23 +60,24 @@ class LocalDriver(Driver):
         return list(doctor.findings(self._privileges(), self.context.toolbox, self.context.folder, egress=self._egress))
 
     def describe_image(self, image_id: str, labels: Mapping[str, str], caller: Caller) -> Image:
-        return Image(offer.OS, f"v{KUBERNETES_VERSIONS[offer.kubernetes_of(image_id)]}")
+        return offer.image(image_id)
 
     def check_template(self, template: TemplateSpec, caller: Caller) -> None:
         offer.check_template(template)
 
     def check_cluster(self, target: Target, caller: Caller) -> None:
-        cluster, template = target.cluster, target.template
+        cluster, template, orchestrator = target.cluster, target.template, _orchestrator(target)
         for group in cluster.nodegroups:
-            offer.check_group(group)
+            offer.check_group(group, template.coe)
         offer.check_networks(cluster.fixed_network, subnet=cluster.fixed_subnet)
         offer.check_labels(cluster.labels, template.image_id)
         if (total := cluster.master_count + cluster.node_count) > len(layout.SLOTS):
             raise InvalidError(f"A local cluster has at most {len(layout.SLOTS)} nodes, not {total}")
         folder = self._folder(cluster)
         record = folder.read()
+        mode = record.mode if record else orchestrator.mode_for(cluster, self._privileges())
         for image in {group.image_id for group in cluster.nodegroups}:
-            self._check_programs(record.mode if record else self._mode_for(cluster), offer.kubernetes_of(image))
+            self._check_programs(orchestrator.programs(mode, egress=self._egress), offer.kubernetes_of(image))
         for group in cluster.nodegroups if record else ():
             for host, port in set(ways_out.host_ports(target.template_of(group))) - set(
                 record.host_ports if record else ()
@@ -90,7 +90,7 @@ class LocalDriver(Driver):
         roles = [node.role for node in folder.nodes()]
         masters = max(0, cluster.master_count - roles.count(MASTER_ROLE))
         workers = max(0, cluster.node_count - (len(roles) - roles.count(MASTER_ROLE)))
-        capacity.check_memory(masters, workers)
+        capacity.check_memory(masters * orchestrator.master_memory + workers * capacity.WORKER_MEMORY)
         capacity.check_disk(
             self.context.folder, masters * capacity.MASTER_DISK + workers * capacity.WORKER_DISK, "these nodes"
         )
@@ -102,20 +102,13 @@ class LocalDriver(Driver):
         folder = self._folder(cluster)
         record = folder.read()
         if record is None:
-            return Observation(exists=folder.path.exists())
+            return Observation(exists=folder.path.exists(), has_kubernetes=target.template.coe not in SWARM_COES)
         hub_runs = daemon.holder(folder.hub_lock) is not None
-        found, without_dns = machines.observe(folder, record, hub_runs=hub_runs)
-        masters = roster.members_of(cluster.masters, found)
-        return Observation(
-            exists=True,
+        return replace(
+            _orchestrator(target).observe(cluster, folder, record, hub_runs=hub_runs),
             infrastructure_ready=hub_runs,
-            machines=tuple(found),
-            waiting_for=without_dns and f"DNS to answer on {without_dns}",
-            api_address=f"https://127.0.0.1:{record.port}",
             stack_id=f"moorage-{cluster.uuid}",
-            coe_version=versions.oldest(machine.version for machine in masters),
             container_version=record.container_version,
-            addon_replicas=addons.replicas(len(masters)),
         )
 
     def ensure_infrastructure(self, target: Target) -> None:
@@ -138,6 +131,7 @@ class LocalDriver(Driver):
             "folder": str(folder.path),
             "port": record.port,
             "api_port": record.ports.api,
+            "keep_to_one": record.is_swarm,
             "isolated": record.isolated,
             "rootless": record.mode is Mode.ROOTLESS,
             "cgroup": {key: str(path) for key, path in parent.child(name).folders.items()} if parent else None,
@@ -154,41 +148,30 @@ class LocalDriver(Driver):
             raise MoorageError(f"Could not start the cluster's network: {error}")
 
     def ensure_nodegroup(self, target: Target, group: NodeGroup) -> None:
-        nodes.ensure(self._site(target), group)
+        _orchestrator(target).ensure(self._site(target), group)
 
     def delete_machine(self, target: Target, group: NodeGroup, name: str) -> None:
-        nodes.remove(self._site(target), group, name)
+        _orchestrator(target).remove(self._site(target), group, name)
 
     def addons(self, target: Target) -> Sequence[Mapping[str, Any]]:
-        record = self._folder(target.cluster).read()
-        if not (record and record.isolated):
-            return ()
-        forward = bool(ways_out.nameservers(target.template, egress=self._egress))
-        return addons.objects(masters=target.cluster.master_count, forward_dns=forward)
+        return _orchestrator(target).addons(self._site(target)) if self._folder(target.cluster).read() else ()
 
     def load_image(self, target: Target, archive: Path) -> None:
         folder = self._folder(target.cluster)
         record = folder.read()
         if not (record and record.isolated):
             raise MoorageError("This cluster has no nodes to load images on")
-        ctr = self._programs(target, record.mode, target.cluster.masters.image_id)["ctr"]
+        site = self._site(target)
         for node in folder.nodes():
             target.progress(f"Loading on {node.name}", 0, 0)
             init = daemon.holder(folder.node_lock(node.name))
             if init is None:
                 raise MoorageError(f"{node.name} is not running; load the archive again once it is")
-            snapshotter = container_runtime.snapshotter_for(folder.path)
-            container_runtime.import_archive(ctr, node.name, init, snapshotter, archive)
+            _orchestrator(target).load_image(site, node.name, init, archive)
         container_runtime.keep(archive, folder.path / "images")
 
     def snapshot(self, target: Target) -> str:
-        folder = self._folder(target.cluster).path / "snapshots"
-        folder.mkdir(mode=0o700, exist_ok=True)
-        path = folder / f"etcd-{datetime.now(UTC):%Y%m%dT%H%M%SZ}.db"
-        Membership(self._site(target)).snapshot(path)
-        for old in sorted(folder.iterdir())[:-_KEPT_SNAPSHOTS]:
-            old.unlink()
-        return str(path)
+        return _orchestrator(target).snapshot(self._site(target))
 
     def hand_over(self, target: Target, name: str, heir: str) -> None:
         site = self._site(target)
@@ -207,8 +190,8 @@ class LocalDriver(Driver):
         Cgroup.load(folder.cgroup_record).destroy()
         processes.remove_folder(folder.path, Mode.BARE)
 
-    def _check_programs(self, mode: Mode, minor: str) -> None:
-        toolbox, names = self.context.toolbox, programs.needed(mode, egress=self._egress)
+    def _check_programs(self, names: Sequence[str], minor: str) -> None:
+        toolbox = self.context.toolbox
         for name in names:
             if obstacle := toolbox.obstacle(name, minor):
                 raise InvalidError(obstacle)
@@ -223,11 +206,11 @@ class LocalDriver(Driver):
         return node_spec.Site(target=target, folder=folder, record=record, programs_for=found, egress=self._egress)
 
     def _first_record(self, target: Target) -> ClusterRecord:
-        mode = self._mode_for(target.cluster)
+        mode = _orchestrator(target).mode_for(target.cluster, self._privileges())
         found = self._programs(target, mode, target.template.image_id)
         if "busybox" in found:
             programs.check_static(found["busybox"])
-        container_version = programs.version(found["containerd"]) if "containerd" in found else None
+        container_version = _orchestrator(target).container_version(found)
         with self._choosing_port:
             record = ClusterRecord(
                 mode=mode,
@@ -235,15 +218,10 @@ class LocalDriver(Driver):
                 node_prefix=layout.host_label(target.cluster.name, 36),
                 host_ports=ways_out.host_ports(target.template),
                 container_version=container_version,
+                is_swarm=target.template.coe in SWARM_COES,
             )
             self._folder(target.cluster).write(record)
         return record
-
-    def _mode_for(self, cluster: Cluster) -> Mode:
-        rights = self._privileges()
-        if rights.missing and cluster.node_count:
-            raise InvalidError(doctor.explain_missing(rights))
-        return rights.mode
 
     def _privileges(self) -> privileges.Privileges:
         # A lack is looked into again each time, since the user may have mended it.
@@ -252,11 +230,15 @@ class LocalDriver(Driver):
         return self._known_privileges
 
     def _programs(self, target: Target, mode: Mode, image: str) -> programs.Programs:
-        minor = offer.kubernetes_of(image)
-        return self.context.toolbox.fetch(programs.needed(mode, egress=self._egress), minor, target.progress)
+        names = _orchestrator(target).programs(mode, egress=self._egress)
+        return self.context.toolbox.fetch(names, offer.kubernetes_of(image), target.progress)
 
     def _reserved_ports(self) -> set[int]:
         return {record.port for path in self.context.folder.glob("*") if (record := ClusterFolder(path).read())}
 
     def _folder(self, cluster: Cluster) -> ClusterFolder:
         return ClusterFolder(self.context.folder / cluster.uuid)
+
+
+def _orchestrator(target: Target) -> Orchestrator:
+    return _ORCHESTRATORS[target.template.coe]

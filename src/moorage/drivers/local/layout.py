@@ -18,6 +18,7 @@ from pathlib import Path
 from moorage.drivers.kubernetes.description import POD_RANGE, Ports
 from moorage.drivers.local.runtime.init import LOG_FOLDER
 from moorage.drivers.local.runtime.volumes import FOLDER as VOLUMES
+from moorage.drivers.swarm.description import API_PORT
 from moorage.model.cluster import MASTER_ROLE, NodeGroup
 from moorage.model.errors import MoorageError
 from moorage.tools.files import write_private
@@ -44,6 +45,7 @@ class ClusterRecord:
     container_version: str | None
     host_ports: list[tuple[str, int]]
     """Those of the host's loopback that the hub relays."""
+    is_swarm: bool = False
 
     @property
     def isolated(self) -> bool:
@@ -51,6 +53,8 @@ class ClusterRecord:
 
     @property
     def ports(self) -> Ports:
+        if self.is_swarm:
+            return Ports(api=API_PORT)
         # Sharing the host's network, keep clear of its own etcd or Kubernetes.
         return Ports() if self.isolated else Ports(16443, 12379, 12380, 12381, 11257, 11259)
 

@@ -24,9 +24,7 @@ def observe(folder: ClusterFolder, cluster: ClusterRecord, *, hub_runs: bool) ->
     """The machines, and the first from which the cluster's DNS does not answer yet."""
     machines, without_dns = [], None
     for node in folder.nodes():
-        # A node with namespaces is cut off for good once its hub has gone.
-        running = daemon.holder(folder.node_lock(node.name)) is not None and (hub_runs or not cluster.isolated)
-        running = running and node.stage is Stage.MEMBER
+        running = _is_running(folder, cluster, node, hub_runs=hub_runs)
         logs = folder.logs(node.name)
         units = read_status(logs) if running else []
         if [unit["name"] for unit in units if not unit["ready"]] == [DNS_CHECK]:
@@ -34,6 +32,17 @@ def observe(folder: ClusterFolder, cluster: ClusterRecord, *, hub_runs: bool) ->
         programs = [unit for unit in units if unit["name"] != DNS_CHECK]
         machines.append(_machine(folder, cluster, node, programs, running=running))
     return machines, without_dns
+
+
+def observe_one(folder: ClusterFolder, cluster: ClusterRecord, node: NodeRecord, *, hub_runs: bool) -> Machine:
+    running = _is_running(folder, cluster, node, hub_runs=hub_runs)
+    return _machine(folder, cluster, node, read_status(folder.logs(node.name)) if running else [], running=running)
+
+
+def _is_running(folder: ClusterFolder, cluster: ClusterRecord, node: NodeRecord, *, hub_runs: bool) -> bool:
+    # A node with namespaces is cut off for good once its hub has gone.
+    running = daemon.holder(folder.node_lock(node.name)) is not None and (hub_runs or not cluster.isolated)
+    return running and node.stage is Stage.MEMBER
 
 
 def read_status(logs: Path) -> list[Unit]:

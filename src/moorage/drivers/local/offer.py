@@ -6,16 +6,19 @@ from collections.abc import Mapping
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
+from moorage.drivers.swarm.description import COES as SWARM_COES
 from moorage.model.cluster import NodeGroup
 from moorage.model.errors import InvalidError
-from moorage.model.template import TemplateSpec
-from moorage.tools.catalog import KUBERNETES_VERSIONS
+from moorage.model.template import Image, TemplateSpec
+from moorage.tools.catalog import DEFAULT_KUBERNETES, KUBERNETES_VERSIONS
 
 GIB = 1024**3
 OS = "local"
 NETWORK = "public"
 DEFAULT_FLAVOR = "m1.medium"
-IMAGES = {f"k8s-{minor}": minor for minor in KUBERNETES_VERSIONS}
+SWARM_IMAGE = "swarm"
+KUBERNETES_IMAGES = {f"k8s-{minor}": minor for minor in KUBERNETES_VERSIONS}
+IMAGES = (*KUBERNETES_IMAGES, SWARM_IMAGE)
 
 
 class Flavor(NamedTuple):
@@ -30,7 +33,7 @@ def builtin_templates() -> list[TemplateSpec]:
     return [
         TemplateSpec(
             name=image,
-            coe="kubernetes",
+            coe="swarm" if image == SWARM_IMAGE else "kubernetes",
             image_id=image,
             flavor_id=DEFAULT_FLAVOR,
             master_flavor_id=DEFAULT_FLAVOR,
@@ -42,11 +45,16 @@ def builtin_templates() -> list[TemplateSpec]:
     ]
 
 
+def image(image_id: str) -> Image:
+    """Docker's version is the one that the host's release offers, and is known only once it is fetched."""
+    return Image(OS, None if image_id == SWARM_IMAGE else f"v{KUBERNETES_VERSIONS[kubernetes_of(image_id)]}")
+
+
 def kubernetes_of(image_id: str) -> str:
-    """The image's minor version of Kubernetes."""
+    """The minor version of Kubernetes by which the toolbox finds the image's programs. Any serves for a swarm."""
     if image_id not in IMAGES:
         raise InvalidError(f"There is no image {image_id!r}; the local driver has {', '.join(IMAGES)}")
-    return IMAGES[image_id]
+    return KUBERNETES_IMAGES.get(image_id, DEFAULT_KUBERNETES)
 
 
 def flavor(name: str | None) -> Flavor:
@@ -60,7 +68,12 @@ def check_template(template: TemplateSpec) -> None:
     flavor(template.master_flavor_id)
     check_networks(template.external_network_id, template.fixed_network, subnet=template.fixed_subnet)
     check_labels(template.labels, template.image_id)
-    if template.network_driver != "flannel":
+    _check_image(template.image_id, template.coe)
+    if template.coe in SWARM_COES:
+        # flannel is every template's default, so it cannot be told from no wish at all.
+        if template.network_driver not in ("docker", "flannel"):
+            raise InvalidError(f"A swarm has no network_driver {template.network_driver!r}; use docker")
+    elif template.network_driver != "flannel":
         raise InvalidError(
             f"The local driver has no network_driver {template.network_driver!r}: it routes between nodes "
             "as flannel does, and enforces no NetworkPolicy; use flannel"
@@ -76,9 +89,18 @@ def check_template(template: TemplateSpec) -> None:
     proxy_addresses(template)
 
 
-def check_group(group: NodeGroup) -> None:
+def _check_image(image_id: str, coe: str) -> None:
+    fitting = [SWARM_IMAGE] if coe in SWARM_COES else list(KUBERNETES_IMAGES)
+    if image_id not in fitting:
+        raise InvalidError(f"The image {image_id} cannot run {coe}; use {' or '.join(fitting)}")
+
+
+def check_group(group: NodeGroup, coe: str) -> None:
     flavor(group.flavor_id)
     check_labels(group.labels, group.image_id)
+    _check_image(group.image_id, coe)
+    if coe in SWARM_COES and (group.node_labels or group.node_taints):
+        raise InvalidError(f"Node labels and taints need Kubernetes, and this cluster runs {coe}")
 
 
 def check_networks(*networks: str | None, subnet: str | None) -> None:
@@ -91,10 +113,10 @@ def check_networks(*networks: str | None, subnet: str | None) -> None:
 
 def check_labels(labels: Mapping[str, str], image_id: str) -> None:
     minor, tag = kubernetes_of(image_id), labels.get("kube_tag")
-    if tag and tag.removeprefix("v").split(".")[:2] != minor.split("."):
+    if tag and image_id != SWARM_IMAGE and tag.removeprefix("v").split(".")[:2] != minor.split("."):
         raise InvalidError(
             f"The label kube_tag asks for {tag}, but the image {image_id} has Kubernetes {minor}; "
-            f"choose the version by image: {', '.join(IMAGES)}"
+            f"choose the version by image: {', '.join(KUBERNETES_IMAGES)}"
         )
 
 

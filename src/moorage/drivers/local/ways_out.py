@@ -47,6 +47,14 @@ def registry_files(template: TemplateSpec, folder: str) -> dict[str, str]:
     }
 
 
+def insecure_registries(template: TemplateSpec) -> list[str]:
+    """For dockerd, which cannot give a registry a second address: images must be named by the alias."""
+    registry = offer.registry_address(template)
+    if registry is None:
+        return []
+    return [(HOST_ALIAS if _is_host(registry[0]) else registry[0]) + (f":{registry[1]}" if registry[1] else "")]
+
+
 def proxy_environment(template: TemplateSpec) -> dict[str, str]:
     variables = {}
     for name, (host, port) in offer.proxy_addresses(template).items():

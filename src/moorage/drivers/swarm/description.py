@@ -36,7 +36,9 @@ def describe(
     hosts = dict.fromkeys((facts.name, facts.address, facts.api_host, "127.0.0.1", "localhost", *also_serves))
     # Docker obeys any client certificate of the authority, so a node's own must be good for serving alone.
     authority = facts.keys.authorities[Authority.KUBERNETES]
-    pair = certificates.issue(authority, facts.name, serves=hosts, lifetime=facts.certificate_lifetime)
+    pair = certificates.issue(
+        authority, facts.name, serves=hosts, serves_only=True, lifetime=facts.certificate_lifetime
+    )
     configuration = {
         "hosts": [f"unix://{SOCKET}", f"tcp://0.0.0.0:{API_PORT}"],
         "pidfile": _PID_FILE,

@@ -17,6 +17,8 @@ from moorage.drivers.swarm.engine import Engine, EngineError
 from moorage.drivers.swarm.view import Record, SwarmView
 from moorage.model.errors import MoorageError
 
+# On the node, so that it outlives a crash: the availability to give back if the drain is called off.
+_BEFORE_DRAIN = "moorage.before-drain"
 _PATIENCE_SECONDS = 120
 # A task that never comes up on any node must not hold a removal for ever.
 _SUCCESSOR_SECONDS = 120
@@ -39,8 +41,10 @@ class Swarm:
 
     def observe(self) -> SwarmView:
         """One request, if the first manager answers. It never raises."""
+        # During an election every manager holds the question, so they share the time.
+        seconds = max(2, 5 / max(1, len(self._managers(but=None))))
         try:
-            return SwarmView(self._ask(lambda manager: manager.engine.get("/nodes")))
+            return SwarmView(self._ask(lambda manager: manager.engine.get("/nodes", seconds=seconds)))
         except EngineError as error:
             return SwarmView(error=str(error))
 
@@ -72,22 +76,38 @@ class Swarm:
 
     def drain(self, name: str) -> None:
         """Returns once its tasks have stopped and run elsewhere. If that fails, it may take tasks again."""
-        before: dict[str, str] = {}
+        ids = set()
 
         def mark() -> None:
             for node in self._look().named(name):
-                before.setdefault(node["ID"], node["Spec"]["Availability"])
-                self._update(node, Availability="drain")
+                ids.add(node["ID"])
+                labels = {_BEFORE_DRAIN: node["Spec"]["Availability"], **(node["Spec"].get("Labels") or {})}
+                self._update(node, Availability="drain", Labels=labels)
 
         try:
             self._persist(f"Draining {name}", mark)
-            for node_id in before:
+            for node_id in ids:
                 self._wait_for_tasks(name, node_id)
         except BaseException:  # A cancel is no Exception.
             with suppress(EngineError):
                 for node in self._look().named(name):
-                    self._update(node, Availability=before.get(node["ID"], node["Spec"]["Availability"]))
+                    labels = dict(node["Spec"].get("Labels") or {})
+                    if before := labels.pop(_BEFORE_DRAIN, None):
+                        self._update(node, Availability=before, Labels=labels)
             raise
+
+    def wait_until_spare(self, name: str) -> None:
+        """Returns once the other managers could go on without it, which for a worker is at once."""
+
+        def check() -> None:
+            seen = self._look()
+            if any(node.get("ManagerStatus") and not seen.keeps_quorum_without(node) for node in seen.named(name)):
+                raise EngineError("too few of the other managers are in touch")
+
+        try:
+            check()
+        except EngineError:
+            self._persist(f"Waiting for enough managers to keep a quorum without {name}", check)
 
     def leave(self, name: str) -> None:
         """Works for a dead node too. A manager first gives up its vote, and only if the others keep a quorum."""
@@ -131,8 +151,8 @@ class Swarm:
             self._progress(doing, 0, 0)
             time.sleep(0.2)
 
-    def _update(self, node: Record, *, but: str | None = None, **changes: str) -> None:
-        if not changes.items() <= node["Spec"].items():
+    def _update(self, node: Record, *, but: str | None = None, **changes: object) -> None:
+        if node["Spec"] | changes != node["Spec"]:
             path, spec, version = f"/nodes/{node['ID']}/update", node["Spec"] | changes, node["Version"]["Index"]
             self._ask(lambda manager: manager.engine.post(path, spec, version=version), but=but)
 

@@ -1,4 +1,4 @@
-"""Spreads connections over the API servers that are ready."""
+"""Leads connections to a Kubernetes API server that is ready, or to a swarm's manager."""
 
 import http.client
 import random
@@ -6,6 +6,7 @@ import socket
 import ssl
 import threading
 import time
+from contextlib import suppress
 
 from moorage.drivers.local.runtime.relay import in_background
 
@@ -66,3 +67,26 @@ class Balancer:
                 self._ready[address] = ready
                 self._starting_until = 0 if ready else self._starting_until
                 self._changed.notify_all()
+
+
+class Failover:
+    """Keeps to one server for as long as it answers: `docker run` and `docker exec` take several connections."""
+
+    def __init__(self, port: int) -> None:
+        self._port = port
+        self._addresses: list[str] = []
+        self._chosen: str | None = None
+
+    def set_servers(self, addresses: list[str], _authorities_pem: str) -> None:
+        self._addresses = addresses
+
+    def connect(self, _client_address: str) -> socket.socket:
+        deadline = time.monotonic() + _HOLD_SECONDS
+        while time.monotonic() < deadline:
+            for address in sorted(self._addresses, key=lambda item: item != self._chosen):
+                with suppress(OSError):
+                    connection = socket.create_connection((address, self._port), timeout=1)
+                    self._chosen = address
+                    return connection
+            time.sleep(0.1)
+        raise OSError("no manager answers")

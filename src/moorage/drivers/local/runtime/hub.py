@@ -15,7 +15,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from moorage.drivers.local.runtime import daemon, gateway, linux, relay, user_namespace
-from moorage.drivers.local.runtime.balancer import Balancer
+from moorage.drivers.local.runtime.balancer import Balancer, Failover
 from moorage.drivers.local.runtime.cgroups import Cgroup
 from moorage.drivers.local.runtime.daemon import Spec
 
@@ -60,7 +60,7 @@ def _start(spec: Spec) -> Callable[[], None]:
         gateway.open_up(way_out, spec)
         way_out.detach()
         listeners.append(socket.create_server((spec["address"], spec["api_port"]), backlog=512))
-    balancer = Balancer(spec["api_port"])
+    balancer = Failover(spec["api_port"]) if spec["keep_to_one"] else Balancer(spec["api_port"])
     for listener in listeners:
         relay.in_background(relay.serve, listener, balancer.connect)
     Path("hub.sock").unlink(missing_ok=True)
@@ -103,7 +103,7 @@ def _build_network(spec: Spec) -> None:
         )
 
 
-def _answer(connection: socket.socket, balancer: Balancer) -> None:
+def _answer(connection: socket.socket, balancer: Balancer | Failover) -> None:
     """One line of JSON each way: the API servers to balance, and perhaps a command to run in our namespaces."""
     with suppress(OSError, ValueError), connection, connection.makefile("rw") as stream:
         request = json.loads(stream.readline())
