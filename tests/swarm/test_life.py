@@ -79,7 +79,11 @@ def test_only_a_clients_certificate_opens_the_api(reef, tmp_path):
 
 def test_what_needs_kubernetes_is_refused(reef, server, client):
     refused = server.cli("apply", REPOSITORY / "examples/shop/manifest.yaml", "--cluster", "reef", status=1)
-    assert "Manifests need Kubernetes, and the cluster reef runs swarm" in refused.stderr
+    assert "does not run Kubernetes" in refused.stderr
+    with server.http() as http:
+        reply = http.post("/armada/reef/api/v1.0/apply", content="{}", headers={"Content-Type": "application/x-yaml"})
+    assert reply.status_code == 400
+    assert "Manifests need Kubernetes, and the cluster reef runs swarm" in reply.text
     with pytest.raises(MoorageError, match="no kubeconfig"):
         client.clusters.kubeconfig("reef")
     for words, call in {
@@ -134,7 +138,7 @@ def test_a_hung_node_is_unhealthy(reef, server, client):
     try:
         reason = wait_for_health(client, "UNHEALTHY").health_status_reason
     finally:
-        os.kill(pid, signal.SIGKILL)
+        os.kill(pid, signal.SIGCONT)
     assert (reason["api"], reason["reef-worker-1.Ready"], reason["reef-master-0.Ready"]) == ("ok", "False", "True")
     wait_for_health(client, "HEALTHY")
 
