@@ -3,7 +3,7 @@ BIN := .venv/bin
 READY := .venv/.ready
 DEV_READY := .venv/.dev-ready
 
-.PHONY: test-upgrades test-capi test-heat test-swarm test-web test-faults test-postgres
+.PHONY: test-upgrades test-capi test-heat test-swarm test-web test-faults test-postgres test-manual
 .PHONY: up down test check format docs bench test-lifecycle test-charts test-clients test-install test-cgroup2 lock
 
 up: $(READY) ## Set up, start the server, and make a cluster
@@ -65,6 +65,9 @@ test-charts: $(DEV_READY) ## Armada manifests on a real cluster, with Helm 3 and
 
 test-clients: $(DEV_READY) ## Magnum's real clients, Keystone, our Ansible collection and schemathesis
 	$(BIN)/pytest tests/clients $(ARGS)
+
+test-manual: $(DEV_READY) ## The manual's examples and links
+	$(BIN)/pytest tests/manual $(ARGS)
 
 test-install: $(DEV_READY) ## A cluster from a wheel and from a git URL, outside the checkout
 	$(BIN)/pytest tests/install $(ARGS)

@@ -253,3 +253,11 @@ def test_the_ansible_endpoint_keeps_its_prefix_and_refuses_a_namesake(http, clus
     assert http.get(page["next"]).json() == {"clusters": []}
     assert "/ansible/v1/clusters?" in page["next"]
     assert http.post("ansible/v1/clusters", json={"name": "c", "cluster_template_id": "plain"}).status_code == 409
+
+
+def test_asking_again_replaces_the_machine_that_failed(server, client):
+    cluster = client.clusters.create("c", template="plain")
+    for number in (0, 1):
+        with pytest.raises(OperationFailedError, match=f"failing.{number}: it was told to fail"):
+            client.clusters.resize("c", 1, nodegroup="failing") if number else client.nodegroups.create("c", "failing")
+    assert "failing.1" in fake_driver.machines(server, cluster)

@@ -149,6 +149,4 @@ def test_a_server_set_up_for_production(tmp_path, collector, monkeypatch):
     of_the_create = [line for line in lines if line.get("request_id") == created.headers["x-openstack-request-id"]]
     assert of_the_create[-1]["message"] == "create of stuck: The cluster is ready"
     assert of_the_create[-1]["operation_id"] == created.headers["Moorage-Operation-Id"]
-    assert {"POST /clusters", "EnsureNodeGroup"} <= {
-        span.name for span in collector[1] if span.trace_id.hex() == trace
-    }
+    assert {"POST /clusters", "EnsureNodeGroup"} <= {span.name for span in collector[1] if span.trace_id.hex() == trace}

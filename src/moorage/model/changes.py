@@ -87,8 +87,11 @@ def resize(cluster: Cluster, group: NodeGroup, count: int, nodes_to_remove: Sequ
         raise InvalidError(problem)
     if group.is_master:
         check_masters(count, balanced=cluster.master_lb_enabled)
-    # A new request after a failure is the way to take back the names of the failed one.
-    earlier = () if group.status.failed else group.nodes_to_remove
+    earlier = group.nodes_to_remove
+    if group.status.failed:
+        # A new request takes back the names of the failed one, and replaces the machines that it failed on.
+        earlier = tuple(node.name for node in group.nodes if node.has_fault)
+        earlier = () if group.is_master and 2 * len(earlier) >= len(group.nodes) else earlier
     named = tuple(dict.fromkeys((*earlier, *nodes_to_remove)))
     return cluster.with_group(replace(group, node_count=count, nodes_to_remove=named))
 

@@ -64,6 +64,8 @@ class Node(NamedTuple):
     state: Literal["ready", "old", "joining", "draining", "unhealthy"]
     version: str | None
     address: str | None
+    has_fault: bool = False
+    """Waiting will not bring it up."""
 
 
 @dataclass(frozen=True, kw_only=True)

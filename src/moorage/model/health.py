@@ -94,7 +94,7 @@ def _observed_group(group: NodeGroup, seen: Observation, nodes: Mapping[str, Nod
 
 def _node(group: NodeGroup, machine: Machine, nodes: Mapping[str, NodeView] | None) -> Node:
     view, is_old = (nodes or {}).get(machine.name), machine.revision != group.revision
-    node = Node(machine.name, "old" if is_old else "ready", machine.version, machine.address)
+    node = Node(machine.name, "old" if is_old else "ready", machine.version, machine.address, bool(machine.fault))
     if view and view.leaving:
         return node._replace(state="draining")
     if roster.is_healthy(machine, nodes):

@@ -1,0 +1,78 @@
+"""The manual's examples run, or at least are commands that exist, and its links lead somewhere."""
+
+import re
+import shlex
+import subprocess
+import sys
+import tomllib
+from pathlib import Path
+
+import pytest
+import typer.main
+
+from moorage.cli.main import app
+from moorage.server.settings import Settings
+from tests.support import host
+from tests.support.server import REPOSITORY, Server
+
+PAGES = [REPOSITORY / "README.md", *sorted(REPOSITORY.glob("docs/*.md"))]
+# The others' examples need a cloud, a registry or a browser, or are run by their own suites.
+RUN = "getting-started from-armada api armada-api identity client changes upgrades federations production"
+_BLOCK = re.compile(r"(<!-- not run.*-->\n)?^```(\w+)\n((?s:.*?))^```", re.MULTILINE)
+
+
+def blocks(page, language, *, runnable=False):
+    found = _BLOCK.findall(page.read_text())
+    return [text for excuse, kind, text in found if kind == language and not (runnable and excuse)]
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", _BLOCK.sub("", page.read_text()), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_commands_and_settings_exist(page):
+    for target in re.findall(r"\]\((?!http)([^)]+)\)", page.read_text()):
+        path, _, anchor = target.partition("#")
+        other = page.parent / path if path else page
+        assert other.exists(), target
+        assert not anchor or anchor in anchors(other), target
+    lines = "".join(blocks(page, "sh")).replace("\\\n", " ").splitlines()
+    for words in (shlex.split(line, comments=True) for line in lines if line.startswith("moorage ")):
+        command = typer.main.get_command(app)
+        while hasattr(command, "commands"):
+            words = words[1:]
+            command = command.commands[words[0]]
+        known = {name for parameter in command.params for name in (*parameter.opts, *parameter.secondary_opts)}
+        assert {word.partition("=")[0] for word in words if word.startswith("-")} <= known, words
+    for text in blocks(page, "toml"):
+        assert tomllib.loads(text).keys() - {"project"} <= Settings.model_fields.keys()
+    if page.parent.name == "docs":
+        assert f"(docs/{page.name}" in PAGES[0].read_text(), "the README does not list it"
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    host.require_nodes()
+    with Server(tmp_path_factory.mktemp("manual")) as server:
+        server.env["PATH"] = f"{Path(sys.executable).parent}:{server.env['PATH']}"
+        server.cli("up")
+        yield server
+
+
+@pytest.mark.parametrize("name", RUN.split())
+def test_the_examples_run(server, name):
+    page = REPOSITORY / f"docs/{name}.md"
+    python = [f"python - <<'END'\n{text}END\n" for text in blocks(page, "python")]
+    script = "".join([*blocks(page, "sh", runnable=True), *python])
+    assert script
+    result = subprocess.run(
+        ["bash", "-exc", f'eval "$(moorage env demo)"\n{script}'],
+        cwd=REPOSITORY,
+        env=server.env,
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        text=True,
+    )
+    assert result.returncode == 0, result.stdout + result.stderr
