@@ -260,4 +260,4 @@ def test_asking_again_replaces_the_machine_that_failed(server, client):
     for number in (0, 1):
         with pytest.raises(OperationFailedError, match=f"failing.{number}: it was told to fail"):
             client.clusters.resize("c", 1, nodegroup="failing") if number else client.nodegroups.create("c", "failing")
-    assert "failing.1" in fake_driver.machines(server, cluster)
+    assert "failing.1" in machines(server, cluster)
