@@ -14,6 +14,7 @@ from moorage.drivers.local import capacity, layout, privileges, programs, ways_o
 from moorage.drivers.local.driver import LocalDriver
 from moorage.drivers.local.swarm import Swarm
 from moorage.model.errors import InvalidError, MoorageError
+from moorage.model.node_settings import host_label
 from moorage.tools.toolbox import Program, Toolbox
 from tests.support.records import ADMIN, a_target, a_template
 
@@ -62,7 +63,7 @@ def test_programs_of_the_wrong_kind_are_refused(tmp_path):
 
 @given(st.text())
 def test_any_name_becomes_a_host_label(name):
-    assert re.fullmatch(r"[a-z0-9]([a-z0-9-]{0,18}[a-z0-9])?", layout.host_label(name, 20))
+    assert re.fullmatch(r"[a-z0-9]([a-z0-9-]{0,18}[a-z0-9])?", host_label(name, 20))
 
 
 def test_only_what_is_on_the_hosts_loopback_is_relayed():

@@ -32,6 +32,7 @@ from moorage.drivers.swarm.description import COES as SWARM_COES
 from moorage.model.cluster import MASTER_ROLE, Cluster, NodeGroup
 from moorage.model.errors import InvalidError, MoorageError
 from moorage.model.identity import Caller
+from moorage.model.node_settings import host_label
 from moorage.model.observation import Observation
 from moorage.model.template import ClusterType, Image, TemplateSpec
 
@@ -215,7 +216,7 @@ class LocalDriver(Driver):
             record = ClusterRecord(
                 mode=mode,
                 port=capacity.choose_port(target.template.apiserver_port, self._reserved_ports()),
-                node_prefix=layout.host_label(target.cluster.name, 36),
+                node_prefix=host_label(target.cluster.name, 36),
                 host_ports=ways_out.host_ports(target.template),
                 container_version=container_version,
                 is_swarm=target.template.coe in SWARM_COES,

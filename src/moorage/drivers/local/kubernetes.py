@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
+from moorage.drivers.kubernetes.addons import replicas
 from moorage.drivers.local import (
     addons,
     base_images,
@@ -66,7 +67,7 @@ class Kubernetes(Orchestrator):
             waiting_for=without_dns and f"DNS to answer on {without_dns}",
             api_address=f"https://127.0.0.1:{record.port}",
             coe_version=versions.oldest(machine.version for machine in masters),
-            addon_replicas=addons.replicas(len(masters)),
+            addon_replicas=replicas(len(masters)),
         )
 
     def ensure(self, site: Site, group: NodeGroup) -> None:

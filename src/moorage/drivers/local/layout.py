@@ -10,7 +10,6 @@ CLUSTER-ID/
 """
 
 import json
-import re
 from dataclasses import asdict, dataclass, field
 from enum import StrEnum
 from pathlib import Path
@@ -21,6 +20,7 @@ from moorage.drivers.local.runtime.volumes import FOLDER as VOLUMES
 from moorage.drivers.swarm.description import API_PORT
 from moorage.model.cluster import MASTER_ROLE, NodeGroup
 from moorage.model.errors import MoorageError
+from moorage.model.node_settings import host_label
 from moorage.tools.files import write_private
 
 FORMAT = 1
@@ -169,8 +169,3 @@ class ClusterFolder:
 
     def write_node(self, record: NodeRecord) -> None:
         write_private(self.node_folder(record.name) / "node.json", json.dumps(asdict(record)))
-
-
-def host_label(name: str, length: int) -> str:
-    """The name, cut down to what a host name may hold."""
-    return re.sub(r"[^a-z0-9]+", "-", name.lower()).strip("-")[:length].rstrip("-") or "node"

@@ -6,13 +6,12 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from moorage.drivers.kubernetes.description import CONTROL_PLANE, NODE_ROLE_PREFIX
+from moorage.drivers.kubernetes.description import role_labels
 from moorage.drivers.kubernetes.node_agents import DNS_CHECK
 from moorage.drivers.local.layout import ClusterFolder, ClusterRecord, NodeRecord, Stage
 from moorage.drivers.local.runtime import daemon
 from moorage.drivers.local.runtime.init import STATUS_FILE
-from moorage.model.cluster import DEFAULT_WORKER, MASTER_ROLE
-from moorage.model.node_settings import DISK_LABEL_PREFIX, label_value
+from moorage.model.node_settings import DISK_LABEL_PREFIX
 from moorage.model.observation import Machine
 from moorage.tools.files import last_lines
 
@@ -67,17 +66,11 @@ def _machine(
         holds_volumes=any(folder.volumes(node.name).glob("*")),
         address=cluster.address(node.slot),
         registers=cluster.isolated,
-        labels=_role_labels(node) | {DISK_LABEL_PREFIX + name: "" for name in node.inherited_disks},
+        labels=role_labels(node.role, node.nodegroup) | {DISK_LABEL_PREFIX + name: "" for name in node.inherited_disks},
         waiting_for=waiting_for,
         fault=fault,
         log_tail=log_tail,
     )
-
-
-def _role_labels(node: NodeRecord) -> dict[str, str]:
-    if node.role == MASTER_ROLE:
-        return {CONTROL_PLANE: ""}
-    return {} if node.nodegroup == DEFAULT_WORKER else {NODE_ROLE_PREFIX + label_value(node.role): ""}
 
 
 def _progress(logs: Path, units: list[Unit]) -> tuple[str | None, str | None, str | None]:
