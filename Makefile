@@ -3,8 +3,9 @@ BIN := .venv/bin
 READY := .venv/.ready
 DEV_READY := .venv/.dev-ready
 
-.PHONY: test-upgrades test-capi test-heat test-swarm test-web test-faults test-postgres test-manual
-.PHONY: up down test check format docs bench test-lifecycle test-charts test-clients test-install test-cgroup2 lock
+.PHONY: up down test check format docs bench lock
+.PHONY: test-lifecycle test-upgrades test-swarm test-charts test-capi test-heat test-web test-faults test-postgres
+.PHONY: test-clients test-manual test-install test-cgroup2
 
 up: $(READY) ## Set up, start the server, and make a cluster
 	@$(BIN)/moorage up $(ARGS)

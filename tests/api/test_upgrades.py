@@ -96,6 +96,16 @@ def test_a_rollback_puts_everything_back(client, old):
     assert (cluster.labels, client.clusters.nodes("c")) == (old.labels, nodes)
 
 
+def test_a_rollback_leaves_out_a_group_that_was_deleted_meanwhile(server, client, old):
+    client.clusters.create("stuck-late", template="ok-1.33", wait=False)
+    client.nodegroups.create("stuck-late", "extra", wait=False)
+    client.clusters.upgrade("stuck-late", "fail-1.34", rollback=True, wait=False)
+    client.nodegroups.delete("stuck-late", "extra", wait=False)
+    fake_driver.release(server, "stuck-late")
+    eventually(lambda: client.clusters.get("stuck-late").status == "ROLLBACK_COMPLETE", "the rollback")
+    assert [node.state for node in client.clusters.nodes("stuck-late")] == ["ready", "ready"]
+
+
 def test_one_upgrade_at_a_time_and_a_resize_does_not_hide_a_cancelled_one(client, old):
     first = client.clusters.upgrade("c", "stuck-1.34", wait=False)
     assert client.clusters.get("c").status == "UPDATE_IN_PROGRESS"

@@ -69,6 +69,20 @@ def test_openstack_coe(client, cloud):
     assert "cli" not in [item["name"] for item in openstack.json("coe cluster template list --limit 50")]
 
 
+def test_openstack_coe_upgrades_and_rotates(tmp_path):
+    """On the stand-in driver: tests/upgrades does both to real clusters."""
+    with Server(tmp_path, enabled_drivers="fake") as server, server.start().client() as client:
+        openstack = OpenStack(tools.variables(tmp_path, OS_CLOUD="moorage", OS_CLIENT_CONFIG_FILE=server.home.clouds))
+        for image in ("ok-1.33", "ok-1.34"):
+            client.templates.create(image, image_id=image)
+        client.clusters.create("c", template="ok-1.33")
+        before = client.clusters.ca("c")
+        openstack("coe cluster upgrade c ok-1.34 --max-batch-size 2")
+        openstack("coe ca rotate c")
+        client.clusters.wait("c")
+        assert (client.clusters.get("c").coe_version, before in client.clusters.ca("c")) == ("v1.34.3", False)
+
+
 def test_openstacksdk(cloud):
     script = Path(__file__).with_name("with_openstacksdk.py")
     assert tools.run(tools.environment("openstack") / "python", script, env=cloud).stdout == "all is well\n"

@@ -1,11 +1,13 @@
 """A real server process in a home of its own, for tests and benchmarks."""
 
 import os
+import secrets
 import signal
 import socket
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import httpx2
@@ -22,8 +24,10 @@ KEPT_SETTINGS = ("MOORAGE_CACHE", "MOORAGE_PROGRAMS_DIR", "MOORAGE_CONDA_CHANNEL
 
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
+    """Below the kernel's own range, so that no other suite's connection takes it while a server restarts."""
+    while True:
+        with suppress(OSError), socket.create_server(("127.0.0.1", 12_400 + secrets.randbelow(4000))) as probe:
+            return probe.getsockname()[1]
 
 
 def eventually(check, what, seconds=PATIENCE):

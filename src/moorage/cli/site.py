@@ -82,6 +82,6 @@ def audit(
     """Show who did what, newest first."""
     from moorage.cli.connect import connect
 
-    names = {"TIME": "created_at", "USER": "user_name", "ACTION": "action", "OUTCOME": "outcome", "SUBJECT": "subject"}
+    names = {"TIME": "created_at", "USER": "user_name", "CALL": "call", "OUTCOME": "outcome", "SUBJECT": "subject"}
     with connect() as client:
         print_records(client.audit(limit=limit), {**names, "DETAIL": "detail"}, output)

@@ -110,7 +110,9 @@ def _rolling(now: Situation) -> Iterator[Step]:
     elif operation.action is Action.RENEW_CERTIFICATES:
         moves = rollout.in_place(cluster, operation.nodegroups)
     else:
-        moves = [move for move in stored_moves(parameters) if not rollout.would_downgrade(cluster, now.seen, move)]
+        remaining = {group.uuid for group in cluster.nodegroups}
+        moves = [move for move in stored_moves(parameters) if move.group in remaining]
+        moves = [move for move in moves if not rollout.would_downgrade(cluster, now.seen, move)]
     if operation.action is Action.UPGRADE and moves and not rollout.is_made(moves[0], cluster.group(moves[0].group)):
         if parameters["inspect"]:
             yield from now.once(steps.Inspect())

@@ -121,7 +121,11 @@ class Journal:
             intake.submit(
                 *(tx, self._queue, cluster, Action.ROLLBACK, operation.user_id, f"Rolling back, since: {reason}"),
                 wanted=changes.undo(cluster, parameters.get("undo", ())),
-                groups=map(cluster.group, operation.nodegroups),
+                groups=[
+                    item
+                    for item in cluster.nodegroups
+                    if item.uuid in operation.nodegroups and not item.status.deleting
+                ],
                 parameters={**way_back, "cause": reason},
             )
             cluster = tx.clusters.get(cluster.uuid) or cluster

@@ -1,6 +1,7 @@
 """A cluster's authorities serve its own project alone: even an admin gets no credential for another's."""
 
 import logging
+from dataclasses import replace
 from datetime import timedelta
 
 from moorage.drivers.contract import Capability
@@ -50,6 +51,11 @@ def rotate_authorities(context: Context, caller: Caller, reference: str) -> Oper
     cluster = changing.find(context, caller, reference, "certificate:rotate_ca")
     if Capability.ROTATE_CA not in context.driver_for(caller, cluster.driver).capabilities:
         raise InvalidError(f"The driver {cluster.driver} cannot safely rotate this cluster's CA; nothing was changed")
+    changes.check_changeable(cluster)
+    outdated = tuple(replace(group, key_stage=group.key_stage + 1) for group in cluster.nodegroups)
+    with context.database.read() as tx:
+        target = context.target(tx, replace(context.find_again(tx, cluster), nodegroups=outdated))
+    context.check_cluster(caller, target)
     with context.database.write() as tx:
         changes.check_changeable(cluster := context.find_again(tx, cluster))
         for operation in tx.operations.unfinished(cluster.uuid):
