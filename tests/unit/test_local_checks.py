@@ -46,7 +46,7 @@ def test_too_little_disk(driver, monkeypatch):
 
 def test_a_stopped_clusters_port_is_not_given_away():
     first = capacity.choose_port(None, [])
-    assert capacity.choose_port(None, [first]) != first
+    assert capacity.choose_port(None, set(range(65536)) - {first}) == first
     with pytest.raises(InvalidError, match="taken by another cluster"):
         capacity.choose_port(first, [first])
 

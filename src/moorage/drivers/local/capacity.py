@@ -1,6 +1,7 @@
 """Whether the host has room for a cluster: memory, disk, and a port for its API."""
 
 import os
+import random
 import re
 import shutil
 import socket
@@ -65,7 +66,8 @@ def host_cpus() -> int:
 
 def choose_port(wanted: int | None, reserved: Collection[int]) -> int:
     """`reserved` holds the ports of other clusters, which may be stopped just now."""
-    for port in [wanted] if wanted else _API_PORTS:
+    # At random, since another server on this host has clusters that we know nothing of.
+    for port in [wanted] if wanted else random.sample(_API_PORTS, len(_API_PORTS)):
         with suppress(OSError):
             if port not in reserved:
                 socket.create_server(("127.0.0.1", port)).close()
