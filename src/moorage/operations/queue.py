@@ -6,6 +6,7 @@ its version and the order of its steps are what lets one release finish another'
 
 import logging
 import threading
+import time
 from collections.abc import Callable, Sequence
 
 from dbos import DBOS, DBOSClient, WorkflowSerializationFormat
@@ -26,6 +27,8 @@ _WORKFLOW = "run_operation"
 # We wake the queue ourselves. Polling only catches what that misses, and costs an idle server its time.
 _POLL_SECONDS = 2
 _HAND_OVER_SECONDS = (0.03, 0.3)
+# Our own tables say where an operation stands, so DBOS need not record each quick step.
+_CHECKPOINT_SECONDS = 30
 _AT_ONCE = 500
 
 
@@ -45,9 +48,13 @@ class Queue:
         @DBOS.step(name="take_step")
         def step(operation_id: str) -> bool:
             # To raise would end the workflow, and strand the operation.
+            checkpoint_at = time.monotonic() + _CHECKPOINT_SECONDS
             while not self._stopping.is_set():
                 try:
-                    return take_step(operation_id)
+                    has_ended = take_step(operation_id)
+                    if has_ended or time.monotonic() > checkpoint_at:
+                        return has_ended
+                    continue
                 except StorageError as error:
                     log.warning("Operation %s waits: %s", operation_id, error)
                 except Exception:

@@ -25,7 +25,7 @@ from moorage.operations.journal import Journal
 from moorage.operations.pace import Pace
 from moorage.operations.parts import Parts
 
-# A wait hands control back this often, which is when DBOS checkpoints.
+# A wait hands control back this often, and the records are read again.
 _LONGEST_STEP_SECONDS = 30
 _MOST_REPEATS = 5
 _LONGEST_RETRY_SECONDS = 10

@@ -11,7 +11,7 @@ from moorage.store.database import Transaction
 def check_room(context: Context, tx: Transaction, project_id: str) -> None:
     """Called in the transaction that adds the cluster, this holds under concurrent creates."""
     limit = _quota(context, tx, project_id).hard_limit
-    if (used := tx.clusters.count(project_id)[0]) >= limit:
+    if (used := tx.clusters.count_in(project_id)) >= limit:
         raise ForbiddenError(
             f"The project has {used} clusters, and its quota is {limit}; delete one, or ask an admin to raise the quota"
         )

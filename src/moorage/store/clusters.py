@@ -21,6 +21,7 @@ _GROUPS = (
     .where(nodegroups.c.cluster_id.in_(sa.bindparam("uuids", expanding=True)))
     .order_by(nodegroups.c.id)
 )
+_UPDATE, _UPDATE_GROUP = (table.update().where(table.c.uuid == sa.bindparam("key")) for table in (clusters, nodegroups))
 _SIZES = _GROUPS.with_only_columns(*nodegroups.c["cluster_id", "role", "node_count", "node_addresses"])
 
 
@@ -73,6 +74,11 @@ class Clusters:
         row = self._connection.execute(sa.select(*totals).where(queries.in_project(nodegroups, project_id))).one()
         return row[0], row[1] or 0
 
+    def count_in(self, project_id: str) -> int:
+        """From the index alone."""
+        query = sa.select(sa.func.count()).where(clusters.c.project_id == project_id)
+        return int(self._connection.execute(query).scalar_one())
+
     def save(self, before: Cluster, after: Cluster, *, only_observed: bool = False) -> None:
         """Write what differs. `before` must have been read in this transaction."""
         if after == before:
@@ -80,16 +86,15 @@ class Clusters:
         if after.status is not before.status:
             check_change(before.status, after.status)
         touched = {} if only_observed else {"updated_at": datetime.now(UTC)}
-        self._connection.execute(
-            clusters.update().where(clusters.c.uuid == after.uuid), queries.row_of(clusters, after) | touched
-        )
+        if changed := queries.changed(clusters, before, after) | touched:
+            self._connection.execute(_UPDATE, changed | {"key": after.uuid})
         old_groups = {group.uuid: group for group in before.nodegroups}
         for group in after.nodegroups:
-            old, row = old_groups.pop(group.uuid, None), queries.row_of(nodegroups, group)
+            old = old_groups.pop(group.uuid, None)
             if old is None:
-                self._connection.execute(nodegroups.insert(), row)
-            elif group != old:
-                self._connection.execute(nodegroups.update().where(nodegroups.c.uuid == group.uuid), row | touched)
+                self._connection.execute(nodegroups.insert(), queries.row_of(nodegroups, group))
+            elif changed := queries.changed(nodegroups, old, group):
+                self._connection.execute(_UPDATE_GROUP, changed | touched | {"key": group.uuid})
         for uuid in old_groups:
             self._connection.execute(nodegroups.delete().where(nodegroups.c.uuid == uuid))
 

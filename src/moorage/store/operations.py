@@ -11,6 +11,15 @@ from moorage.store import queries
 from moorage.store.tables import clusters, events, federations, operations, payloads
 
 _UNFINISHED = operations.c.state.in_([state for state in State if not state.finished])
+# Built once, since every step runs them.
+_GET = sa.select(operations).where(operations.c.uuid == sa.bindparam("key"))
+_UPDATE = operations.update().where(operations.c.uuid == sa.bindparam("key"))
+_UNFINISHED_OF = (
+    sa.select(operations)
+    .where(operations.c.cluster_id == sa.bindparam("key"), operations.c.finished_at.is_(None))
+    .order_by(operations.c.id)
+)
+_ADD_EVENT = events.insert()
 
 
 class Operations:
@@ -23,7 +32,7 @@ class Operations:
         return int(self._connection.execute(insert, queries.row_of(operations, operation)).scalar_one())
 
     def get(self, uuid: str) -> Operation | None:
-        result = self._connection.execute(sa.select(operations).where(operations.c.uuid == uuid))
+        result = self._connection.execute(_GET, {"key": uuid})
         return next(iter(queries.records_of(Operation, result)), None)
 
     def page(self, project_id: str | None, cluster_id: str | None, page: Page) -> list[Operation]:
@@ -37,9 +46,8 @@ class Operations:
 
     def unfinished(self, cluster_id: str | None = None) -> list[Operation]:
         """In the order accepted."""
-        where = _UNFINISHED & (operations.c.cluster_id == cluster_id if cluster_id else sa.true())
-        rows = self._connection.execute(sa.select(operations).where(where).order_by(operations.c.id))
-        return queries.records_of(Operation, rows)
+        query = _UNFINISHED_OF if cluster_id else sa.select(operations).where(_UNFINISHED).order_by(operations.c.id)
+        return queries.records_of(Operation, self._connection.execute(query, {"key": cluster_id}))
 
     def count_unfinished(self, project_id: str) -> int:
         query = sa.select(sa.func.count()).where(_UNFINISHED, operations.c.project_id == project_id)
@@ -67,7 +75,7 @@ class Operations:
         self._connection.execute(operations.delete().where(operations.c.uuid.in_(uuids)))
 
     def update(self, uuid: str, **values: object) -> None:
-        self._connection.execute(operations.update().where(operations.c.uuid == uuid), values)
+        self._connection.execute(_UPDATE, values | {"key": uuid})
 
     def payload(self, uuid: str, sealer: Sealer) -> str | None:
         sealed = self._connection.scalar(sa.select(payloads.c.sealed).filter_by(operation_id=uuid))
@@ -81,7 +89,7 @@ class Operations:
         self._connection.execute(payloads.delete().where(payloads.c.operation_id.in_(spent)))
 
     def add_event(self, uuid: str, message: str) -> None:
-        self._connection.execute(events.insert(), {"operation_id": uuid, "time": datetime.now(UTC), "message": message})
+        self._connection.execute(_ADD_EVENT, {"operation_id": uuid, "time": datetime.now(UTC), "message": message})
 
     def events(self, uuid: str) -> list[Event]:
         query = sa.select(events).where(events.c.operation_id == uuid).order_by(events.c.id)

@@ -16,6 +16,11 @@ def row_of(table: sa.Table, record: object) -> dict[str, Any]:
     return {column.name: getattr(record, column.name) for column in table.columns if column.name != "id"}
 
 
+def changed(table: sa.Table, before: object, after: object) -> dict[str, Any]:
+    old = vars(before)
+    return {name: value for name, value in vars(after).items() if value != old.get(name) and name in table.c}
+
+
 def records_of(kind: type[Record], result: sa.Result[Any]) -> list[Record]:
     """Each column becomes the attribute of its name. A frozen dataclass's constructor would take ten times as long."""
     names, records = tuple(result.keys()), []

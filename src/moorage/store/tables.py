@@ -214,6 +214,7 @@ operations = _resource(
     *_optional(sa.BigInteger, "bytes_done", "bytes_total"),
     *_required(sa.Boolean, "superseded", "cancel_requested", "paused"),
     *_optional(UtcTime, "started_at", "finished_at"),
+    sa.Index(None, "project_id", "state"),
 )
 
 events = sa.Table(

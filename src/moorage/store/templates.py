@@ -8,9 +8,8 @@ from moorage.pki.sealing import Sealer
 from moorage.store import queries
 from moorage.store.tables import template_addons, templates
 
-_LABELS = sa.select(templates.c.uuid, templates.c.labels).where(
-    templates.c.uuid.in_(sa.bindparam("uuids", expanding=True))
-)
+_BY_UUID = sa.select(templates).where(templates.c.uuid.in_(sa.bindparam("uuids", expanding=True)))
+_LABELS = _BY_UUID.with_only_columns(templates.c.uuid, templates.c.labels)
 
 
 class Templates:
@@ -37,7 +36,7 @@ class Templates:
         return dict(self._connection.execute(_LABELS, {"uuids": list(uuids)}).all())
 
     def by_uuid(self, uuids: Collection[str]) -> dict[str, Template]:
-        result = self._connection.execute(sa.select(templates).where(templates.c.uuid.in_(uuids)))
+        result = self._connection.execute(_BY_UUID, {"uuids": list(uuids)})
         return {template.uuid: template for template in queries.records_of(Template, result)}
 
     def addons(self, uuid: str, sealer: Sealer) -> str | None:

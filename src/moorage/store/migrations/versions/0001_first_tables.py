@@ -148,6 +148,7 @@ def upgrade() -> None:
     )
     op.create_index(op.f("ix_operations_cluster_id"), "operations", ["cluster_id"], unique=False)
     op.create_index(op.f("ix_operations_project_id"), "operations", ["project_id"], unique=False)
+    op.create_index(op.f("ix_operations_project_id_state"), "operations", ["project_id", "state"], unique=False)
     op.create_index(op.f("ix_operations_state"), "operations", ["state"], unique=False)
     op.create_table(
         "projects",
