@@ -105,6 +105,12 @@ def test_a_reader_sees_everything_and_changes_nothing(visit, server, enrol, clie
         reply = post(page, path, **FORM, verb="cancel")
         assert (reply.status, "The policy rule" in reply.text()) == (403, True), path
     assert len(client.operations.list("c")) == 2
+    with server.client() as admin:
+        refused = [entry.action for entry in admin.audit(limit=7) if entry.outcome == "refused"]
+    assert refused[::-1] == [
+        *("cluster:create", "operation:update", "cluster:resize", "cluster:upgrade"),
+        *("cluster:change_releases", "certificate:create", "cluster:delete"),
+    ]
     client.operations.cancel(upgrade.id)
 
 
@@ -151,3 +157,9 @@ def test_behind_a_real_keystone(visit, tmp_path):
             client.clusters.create("c", template="k8s-1.34")
         other.goto("/ui/create")
         expect(other.get_by_role("heading", name="There is no template that you can use")).to_be_visible()
+
+        submit(page, "Sign in", {"User name": "ada", "Password": keystone.PASSWORD, "Project": "team"})
+        real.process.kill()
+        submit(page, "Sign out")
+        expect(page.get_by_role("alert")).to_contain_text("could not be revoked")
+        assert page.goto("/ui").url.endswith("/ui/sign-in")

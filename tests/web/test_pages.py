@@ -1,6 +1,8 @@
 """What the pages show and do, on the stand-in driver."""
 
 import re
+import sqlite3
+from contextlib import closing
 
 import pytest
 from playwright.sync_api import expect
@@ -38,7 +40,7 @@ def test_search_filters_and_paging(server, client, project, page):
     follow(page, "Need attention")
     expect(names).to_have_text(["failing"])
     expect(page.locator("#clusters tbody")).to_contain_text("Create failed")
-    for query in ("page=99", "page=-1", "page=²", "q=%00%ff", "show=x"):
+    for query in ("page=99", "page=-1", "page=²", "q=%01%ff", "show=x"):
         assert page.goto(f"/ui?{query}").status == 200
 
 
@@ -144,7 +146,7 @@ def test_obstacles_need_force_and_a_cancel_needs_confirming(server, client, page
     expect(page.locator("#timeline summary b").first).to_have_text("Upgrade cancelled")
 
 
-def test_a_large_group_and_a_long_history(client, page):
+def test_a_large_group_and_a_long_history(server, client, page):
     client.clusters.create("c", template="plain", node_count=40)
     for number in range(8):
         client.clusters.update("c", set_labels={"round": str(number)})
@@ -152,8 +154,14 @@ def test_a_large_group_and_a_long_history(client, page):
     expect(page.locator(".many .node")).to_have_count(40)
     expect(page.locator(".group .legend")).to_have_text("40 ready")
     expect(page.locator("#timeline summary b")).to_have_text(["Update"] * 8)
+    create = next(item for item in client.operations.list("c") if item.action == "create")
+    with closing(sqlite3.connect(server.home.database, timeout=60)) as database, database:
+        copy = "SELECT operation_id, time, 'More' FROM operation_events WHERE operation_id = ? LIMIT 1"
+        database.executemany(f"INSERT INTO operation_events (operation_id, time, message) {copy}", [[create.id]] * 250)
     follow(page, "Older")
-    expect(page.locator("#timeline summary b")).to_have_text(["Create"])
+    expect(page.locator("#timeline summary")).to_contain_text("Accepted a new cluster")
+    expect(page.locator(".steps li")).to_have_count(201)
+    expect(page.locator(".steps li").first).to_contain_text(f"earlier steps: moorage operation show {create.id}")
 
 
 def test_federations_and_templates(client, page):

@@ -23,7 +23,7 @@ from moorage.store.search import Condition, Found, Totals, Usage
 __all__ = ["Condition"]
 
 PAGE_SIZE = 25
-_HISTORY_SIZE = 8
+_HISTORY_SIZE, _MOST_STEPS = 8, 200
 _RULES = {
     "resize": "cluster:resize",
     "upgrade": "cluster:upgrade",
@@ -51,6 +51,9 @@ class Results:
 class Story(NamedTuple):
     operation: Operation
     events: list[Event]
+    left_out: int
+    """How many events came before these."""
+    summary: str
 
 
 class History(NamedTuple):
@@ -113,9 +116,13 @@ def usable_templates(context: Context, caller: Caller) -> list[Template]:
     return [item for item in found if (is_admin or not item.hidden) and _may_drive(context, caller, item.driver)]
 
 
-def get_cluster(context: Context, caller: Caller, reference: str) -> tuple[Cluster, Template]:
+def get_cluster(
+    context: Context, caller: Caller, reference: str, rule: str = "cluster:get"
+) -> tuple[Cluster, Template]:
+    """`rule` is that of the page's action. It is asked first, since the first names a request in the audit trail."""
     with context.database.read() as tx:
         cluster = context.find_cluster(tx, caller, reference, "cluster:get_one_all_projects")
+        context.policy.require(caller, rule, cluster)
         context.policy.require(caller, "cluster:get", cluster)
         return cluster, context.target(tx, cluster).template
 
@@ -146,7 +153,7 @@ def history(context: Context, caller: Caller, cluster_id: str, marker: str | Non
         page = Page(limit=_HISTORY_SIZE + len(unfinished) + 1, marker=marker, descending=True)
         finished = [item for item in tx.operations.page(reach, uuid, page) if item.state.finished]
         now, past = (
-            [Story(item, tx.operations.events(item.uuid)) for item in items]
+            [Story(item, *search.last_events(tx.connection, item.uuid, _MOST_STEPS)) for item in items]
             for items in (unfinished, finished[:_HISTORY_SIZE])
         )
     return History(now, past, past[-1].operation.uuid if len(finished) > _HISTORY_SIZE else None)

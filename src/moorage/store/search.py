@@ -1,4 +1,4 @@
-"""Searches and totals over clusters. A `project_id` of None stands for every project."""
+"""Searches and totals, for the dashboard. A `project_id` of None stands for every project."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -8,9 +8,10 @@ from typing import Literal, NamedTuple
 import sqlalchemy as sa
 
 from moorage.model.cluster import MASTER_ROLE
+from moorage.model.operation import Event
 from moorage.model.status import Status
 from moorage.store import queries
-from moorage.store.tables import clusters, nodegroups, projects, quotas, templates
+from moorage.store.tables import clusters, events, nodegroups, projects, quotas, templates
 
 Condition = Literal["busy", "troubled"]
 _CONDITIONS = {
@@ -98,6 +99,17 @@ def clusters_by_template(connection: sa.Connection, project_id: str | None, uuid
     template = clusters.c.cluster_template_id
     query = sa.select(template, sa.func.count()).where(queries.in_project(clusters, project_id), template.in_(uuids))
     return dict(connection.execute(query.group_by(template)).all())
+
+
+def last_events(connection: sa.Connection, operation_id: str, limit: int) -> tuple[list[Event], int, str]:
+    """With the number of those before them, and the words of the very first."""
+    own = events.c.operation_id == operation_id
+    query = sa.select(events.c.time, events.c.message).where(own)
+    found = [Event(*row) for row in connection.execute(query.order_by(events.c.id.desc()).limit(limit))][::-1]
+    if len(found) < limit:
+        return found, 0, found[0].message if found else ""
+    total = connection.execute(sa.select(sa.func.count()).where(own)).scalar_one()
+    return found, total - limit, connection.execute(query.order_by(events.c.id).limit(1)).one().message
 
 
 def _size(which: queries.Condition) -> sa.ScalarSelect[int]:

@@ -7,7 +7,7 @@ from moorage.model.lookup import cluster_name
 from moorage.services import cluster_changes, clusters, dashboard
 from moorage.web.visit import Visit, route
 
-_SIZE = r"node_count|at most \d+ nodes|Too little memory|room for|autoscaler"
+_SIZE = r"node_count|at most [\d,]+ nodes|Too little memory|room for|autoscaler"
 
 
 def create(visit: Visit) -> Response:
@@ -34,7 +34,7 @@ def create(visit: Visit) -> Response:
             with form.blaming(
                 name="already a cluster",
                 master_count="master_count|one master",
-                labels=r"\bThe labels? ",
+                labels=r"\bThe labels? |at most \d+ labels",
                 flavor=r"\bflavor\b",
                 keypair=r"\bkey ?pair\b",
                 node_count=_SIZE,
@@ -49,8 +49,7 @@ def create(visit: Visit) -> Response:
 
 def resize(visit: Visit) -> Response:
     context, caller, form = visit.context, visit.caller, visit.form
-    cluster, _ = dashboard.get_cluster(context, caller, visit.subject)
-    context.policy.require(caller, "cluster:resize", cluster)
+    cluster, _ = dashboard.get_cluster(context, caller, visit.subject, "cluster:resize")
     group = cluster.group(form.raw("group")) if form.raw("group") else cluster.default_workers
     if visit.is_post:
         count = form.number("node_count", 0)
@@ -66,8 +65,7 @@ def resize(visit: Visit) -> Response:
 
 def delete(visit: Visit) -> Response:
     context, caller, form = visit.context, visit.caller, visit.form
-    cluster, _ = dashboard.get_cluster(context, caller, visit.subject)
-    context.policy.require(caller, "cluster:delete", cluster)
+    cluster, _ = dashboard.get_cluster(context, caller, visit.subject, "cluster:delete")
     if not visit.is_post:
         form.values = {}  # A link must not be able to fill in the confirmation.
     elif form.text("name") != cluster.name:

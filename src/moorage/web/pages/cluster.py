@@ -58,7 +58,7 @@ def show_certificates(visit: Visit) -> Response:
 def download_kubeconfig(visit: Visit) -> Response:
     """Its key is made for this reply, and kept nowhere."""
     context, caller, kind = visit.context, visit.caller, Authority.KUBERNETES
-    cluster, _ = dashboard.get_cluster(context, caller, visit.subject)
+    cluster, _ = dashboard.get_cluster(context, caller, visit.subject, "certificate:create")
     changing.require_kubernetes(context, cluster, "Kubeconfigs")
     if not cluster.api_address:
         raise InvalidError(f"The cluster {cluster.name} has no API: it is {cluster.status}")
@@ -75,8 +75,8 @@ def download_kubeconfig(visit: Visit) -> Response:
 def steer(visit: Visit) -> Response:
     if not (verb := _VERBS.get(visit.form.raw("verb"))):
         raise InvalidError("An operation can be told to pause, resume or cancel")
+    operations.steer(visit.context, visit.caller, visit.subject, verb)
     operation, _ = operations.get_operation(visit.context, visit.caller, visit.subject)
-    operations.steer(visit.context, visit.caller, operation.uuid, verb)
     return visit.go(f"/clusters/{operation.cluster_id}")
 
 

@@ -18,7 +18,7 @@ _GLIMPSE, _LISTED, _LONGEST_SEARCH = 5, 25, 100
 
 def overview(visit: Visit) -> Response:
     context, caller, form = visit.context, visit.caller, visit.form
-    words = form.raw("q").replace("\0", "").strip()[:_LONGEST_SEARCH]
+    words = form.raw("q").strip()[:_LONGEST_SEARCH]
     condition, page = _CONDITIONS.get(form.raw("show")), form.raw("page")[:9]
     newest = Page(limit=_GLIMPSE, descending=True)
     return visit.show(

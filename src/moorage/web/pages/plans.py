@@ -16,8 +16,7 @@ from moorage.web.visit import Visit, route
 
 def upgrade(visit: Visit) -> Response:
     context, caller, form = visit.context, visit.caller, visit.form
-    cluster, template = dashboard.get_cluster(context, caller, visit.subject)
-    context.policy.require(caller, "cluster:upgrade", cluster)
+    cluster, template = dashboard.get_cluster(context, caller, visit.subject, "cluster:upgrade")
     choices = [
         item
         for item in dashboard.usable_templates(context, caller)
@@ -50,7 +49,7 @@ def upgrade(visit: Visit) -> Response:
 
 def manifest(visit: Visit) -> Response:
     context, caller, form = visit.context, visit.caller, visit.form
-    cluster, _ = dashboard.get_cluster(context, caller, visit.subject)
+    cluster, _ = dashboard.get_cluster(context, caller, visit.subject, "cluster:change_releases")
     service = Armada(context, caller, cluster.uuid, "armada:create_endpoints")
     plan, digest = None, form.digest("documents", "overrides", "target", "cleanup")
     if visit.is_post:

@@ -1,7 +1,5 @@
 """Signing in with a password or with a ticket from `moorage ui`, and signing out."""
 
-from contextlib import suppress
-
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
@@ -57,8 +55,12 @@ def enter(visit: Visit) -> Response:
 
 def sign_out(visit: Visit) -> Response:
     if visit.session.token and not visit.session.borrowed:
-        with suppress(UnavailableError):  # The browser forgets the token all the same.
+        try:
             identity.sign_out(visit.context, visit.session.token)
+        except UnavailableError as error:
+            visit.session, visit.form.refusal = Session(), error
+            visit.form.errors[WHOLE] = f"This browser is signed out, but its token could not be revoked. {error}"
+            return _form_page(visit)
     return visit.remember(Session(), visit.go("/sign-in"))
 
 
