@@ -5,6 +5,7 @@ The server, Keystone and the management cluster's API server are real. The contr
 
 import argparse
 import os
+import signal
 import tempfile
 import time
 from collections import Counter
@@ -39,10 +40,11 @@ def main() -> None:
     parser.add_argument("--settled-seconds", type=int, default=15)
     arguments = parser.parse_args()
     count = arguments.clusters
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that it stops its servers.
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         api = ApiServer(stack.enter_context(running_etcd(folder)), "management")
-        identity = stack.enter_context(keystone.running(folder))
+        identity = stack.enter_context(keystone.running(folder, cached=True))
         cloud = stack.enter_context(cloud_stand_in.running(identity, folder))
         controllers = Controllers(api.ready().install("v0.15"), "v0.15")
         stack.callback(controllers.stop)

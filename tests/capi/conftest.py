@@ -22,7 +22,7 @@ def etcd(tmp_path_factory):
 @pytest.fixture(scope="session")
 def cloud(tmp_path_factory):
     folder = tmp_path_factory.mktemp("cloud")
-    with keystone.running(folder) as identity, cloud_stand_in.running(identity, folder) as cloud:
+    with keystone.running(folder, cached=True) as identity, cloud_stand_in.running(identity, folder) as cloud:
         yield cloud
 
 

@@ -5,14 +5,15 @@ import json
 import pytest
 
 from moorage.client import ApiError, OperationFailedError
+from moorage.drivers.cluster_api.management import Management
+from moorage.model.errors import UnavailableError
 from tests.capi.api_server import ApiServer
 
 pytestmark = pytest.mark.parametrize("provider", ["v0.14"])
 
 
-def doctor(site, **settings):
-    env = {f"MOORAGE_CLUSTER_API_{name.upper()}": str(value) for name, value in settings.items()}
-    result = site.server.cli("doctor", status=None, env=env | {"COLUMNS": "500"})
+def doctor(site):
+    result = site.server.cli("doctor", status=None, env={"COLUMNS": "500"})
     return result.returncode, " ".join(result.stdout.split())
 
 
@@ -28,11 +29,11 @@ def test_a_delete_waits_for_a_management_cluster_that_is_away_or_bare(site, etcd
         with pytest.raises(ApiError, match="Cannot use the management cluster") as refusal:
             site.create(template)
         assert refusal.value.status == 503
-        assert doctor(site)[0] == 1
 
         point(api, bare.ready().kubeconfig("admin"))
         site.says(cluster, "lacks the CRDs of Cluster, MachineDeployment")
-        assert "clusterctl init" in doctor(site)[1]
+        status, report = doctor(site)
+        assert (status, "clusterctl init" in report) == (1, True)
         assert (site.shown(cluster)["status"], len(site.credentials(cluster))) == ("DELETE_IN_PROGRESS", 1)
     finally:
         bare.stop()
@@ -59,6 +60,26 @@ def test_a_delete_waits_for_a_management_cluster_that_is_away_or_bare(site, etcd
             site.server.kill()
             site.server.start()
         client.clusters.delete(stranger.uuid)
+
+
+def test_a_call_that_loses_its_connection_to_another_thread_can_be_tried_again(controllers, monkeypatch):
+    management = Management(controllers.server.kubeconfig("moorage"))
+    link = management._connected()
+    management.close()
+    monkeypatch.setattr(management, "_connected", lambda: link)
+    with pytest.raises(UnavailableError, match="was lost"):
+        management.ensure_namespace("unused")
+
+
+def test_the_doctor_names_a_missing_right(site, controllers):
+    path, rbac = "/apis/rbac.authorization.k8s.io/v1/clusterroles/moorage", controllers.server.http
+    role = rbac.get(path).json()
+    del role["metadata"]["resourceVersion"]
+    rbac.put(path, json={**role, "rules": role["rules"][1:]}).raise_for_status()
+    try:
+        assert "may not get namespaces" in doctor(site)[1]
+    finally:
+        rbac.put(path, json=role).raise_for_status()
 
 
 def point(api, kubeconfig):

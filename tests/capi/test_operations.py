@@ -222,6 +222,7 @@ def test_another_member_takes_over_when_the_creator_has_gone(site, monkeypatch):
     (credential,) = site.credentials(cluster, leaver)
     assert sorted(role["name"] for role in credential["roles"]) == ["member", "reader"]
     assert not credential["unrestricted"]
+    site.create(node_count=0)  # On SQLite, Keystone trips over the newest credential's row once its user has gone.
     keystone.http.delete(f"users/{leaver.user_id}").raise_for_status()
     assert not logs_in(site, cluster)()
 

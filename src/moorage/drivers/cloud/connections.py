@@ -3,8 +3,10 @@
 openstacksdk is imported on first use, since it costs a second and 50 MB. Inside each `with`, its errors become ours.
 """
 
+import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from functools import lru_cache
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -15,6 +17,7 @@ from moorage.model.identity import Caller
 Connection = Any
 """An openstack.connection.Connection."""
 _TIMEOUT_SECONDS = 30
+_CATALOG_SECONDS = 60
 
 
 class CloudError(MoorageError):
@@ -35,6 +38,7 @@ class Cloud:
         self._interface: str = options.get("openstack_interface") or "public"
         self._clouds_file: Path | None = options.get("openstack_clouds_file")
         self._ca_file: Path | None = options.get("openstack_ca_file") or options.get("keystone_ca_file")
+        self._token_facts = lru_cache(32)(self._ask_about_token)
         self._versions: dict[str, Any] = {}
         self._own_logins: dict[str | None, Any] = {}
 
@@ -59,16 +63,9 @@ class Cloud:
     def as_caller(self, caller: Caller) -> Iterator[Connection]:
         """With the caller's very token: Keystone will not swap that of a trust or an application credential."""
         self._require_setup()
-        from keystoneauth1 import access
         from keystoneauth1.identity.access import AccessInfoPlugin
 
-        headers = {"X-Auth-Token": caller.token, "X-Subject-Token": caller.token}
-        try:
-            with _translated():
-                reply = self._session(None).get(f"{self.auth_url}/auth/tokens", headers=headers)
-                facts = access.create(body=reply.json(), auth_token=caller.token)
-        except CloudError as error:
-            raise ForbiddenError(f"Keystone does not accept the token; get a new one. {error}") from None
+        facts = self._token_facts(caller.token, int(time.monotonic()) // _CATALOG_SECONDS)
         with self._connection(AccessInfoPlugin(facts, auth_url=self.auth_url)) as connection:
             yield connection
 
@@ -99,6 +96,18 @@ class Cloud:
     def _require_setup(self) -> None:
         if obstacle := self.obstacle():
             raise InvalidError(obstacle)
+
+    def _ask_about_token(self, token: str, _period: int) -> Any:
+        """For its catalog. Each service checks the token for itself, so the answer may be a little old."""
+        from keystoneauth1 import access
+
+        headers = {"X-Auth-Token": token, "X-Subject-Token": token}
+        try:
+            with _translated():
+                reply = self._session(None).get(f"{self.auth_url}/auth/tokens", headers=headers)
+                return access.create(body=reply.json(), auth_token=token)
+        except CloudError as error:
+            raise ForbiddenError(f"Keystone does not accept the token; get a new one. {error}") from None
 
     def _own_login(self, trust_id: str | None) -> Any:
         import yaml

@@ -13,25 +13,22 @@ _WITHHELD_ROLES = {"admin", "manager", "service"}
 
 
 def issue(cloud: Cloud, cluster: Cluster, caller: Caller) -> Credential:
-    with cloud.as_caller(caller) as connection:
-        roles = connection.session.auth.get_access(connection.session).role_names
-        kept = [{"name": name} for name in roles if name.lower() not in _WITHHELD_ROLES]
-        if not kept:  # Keystone reads an empty list as all of them.
-            raise ForbiddenError("A cluster gets none of the roles admin, manager and service; you need member too")
-        wish = {
-            "name": f"moorage-{cluster.uuid}-{secrets.token_hex(4)}",
-            "description": f"For the Kubernetes cluster {cluster.name}",
-            "roles": kept,
-        }
-        url = f"{cloud.auth_url}/users/{caller.user_id}/application_credentials"
-        reply = connection.session.post(url, json={"application_credential": wish}, raise_exc=False)
-    if reply.status_code == 403:
+    wish = {"name": f"moorage-{cluster.uuid}-{secrets.token_hex(4)}", "description": f"For the cluster {cluster.name}"}
+    url = f"{cloud.auth_url}/users/{caller.user_id}/application_credentials"
+    try:
+        with cloud.as_caller(caller) as connection:
+            roles = connection.session.auth.get_access(connection.session).role_names
+            kept = [{"name": name} for name in roles if name.lower() not in _WITHHELD_ROLES]
+            if not kept:  # Keystone reads an empty list as all of them.
+                raise ForbiddenError("A cluster gets none of the roles admin, manager and service; you need member too")
+            reply = connection.session.post(url, json={"application_credential": {**wish, "roles": kept}})
+    except CloudError as error:
+        if error.status != 403:
+            raise
         raise ForbiddenError(
             "Keystone does not let this token make the cluster's application credential; "
-            "log in with a password, or with an unrestricted application credential"
-        )
-    if not reply.ok:
-        raise UnavailableError(f"Keystone answered {reply.status_code} when asked for an application credential")
+            f"log in with a password, or with an unrestricted application credential. {error}"
+        ) from None
     made = reply.json()["application_credential"]
     return Credential(id=made["id"], user_id=caller.user_id, secret=made["secret"])
 

@@ -54,6 +54,7 @@ class Link:
         self.watches: dict[str, Watch] = {}
         self.by_cluster: dict[Place, dict[tuple[str, str], Object]] = {}
         self._ended: deque[str] = deque(maxlen=1000)
+        self.closed = False
         self._tasks: list[asyncio.Task[None]] = []
 
     def path(self, item: Object) -> str:
@@ -80,6 +81,7 @@ class Link:
         return self
 
     async def close(self) -> None:
+        self.closed = True
         for task in self._tasks:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)

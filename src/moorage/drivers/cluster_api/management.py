@@ -50,13 +50,14 @@ class Management:
     def fetch(self, kind: str, namespace: str, name: str) -> Object | None:
         """From the API server itself."""
         link = self._connected()
-        return self._run(link.api.get(link.resources[kind], namespace, name))
+        return self._run(link, link.api.get(link.resources[kind], namespace, name))
 
     def ensure_namespace(self, name: str) -> None:
         """Never deleted: another of the project's clusters may be about to use it."""
         labels = {"app.kubernetes.io/managed-by": "moorage"}
         item = {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name, "labels": labels}}
-        self._run(self._connected().api.apply(item))
+        link = self._connected()
+        self._run(link, link.api.apply(item))
 
     def apply(self, item: Object, live: Object) -> None:
         """Unless `live` already is that. The digest shows a field that we no longer want."""
@@ -121,7 +122,7 @@ class Management:
             pairs = [(verb, resource) for kind, resource in link.resources.items() for verb in verbs[kind]]
             return await asyncio.gather(*(check(*pair) for pair in pairs))
 
-        return list(filter(None, self._run(check_all())))
+        return list(filter(None, self._run(link, check_all())))
 
     def close(self) -> None:
         link, self._link = self._link, None
@@ -157,11 +158,16 @@ class Management:
             if reply := await _unless(call, *harmless):
                 link.record(reply)
 
-        self._run(write(), f" the {item['kind']} {item['metadata']['name']}")
+        self._run(link, write(), f" the {item['kind']} {item['metadata']['name']}")
 
-    def _run(self, call: Coroutine[Any, Any, Result], subject: str = "") -> Result:
+    def _run(self, link: Link, call: Coroutine[Any, Any, Result], subject: str = "") -> Result:
         try:
-            return background.run(call)
+            result = background.run(call)
+            if not link.closed:
+                return result
+        except RuntimeError:
+            if not link.closed:
+                raise
         except KubeError as error:
             # A 500 is also how an API server refuses an unknown field, which no retry would mend.
             mistaken = error.status == 500 and "typed patch" in str(error)
@@ -170,6 +176,8 @@ class Management:
             raise MoorageError(f"The management cluster refuses{subject}. {error}") from None
         except UnavailableError as error:
             raise UnavailableError(f"Cannot use the management cluster. {error}") from None
+        # Another thread has connected anew, and its watches may not show this call's effect yet.
+        raise UnavailableError("The connection to the management cluster was lost")
 
 
 async def _unless(call: Coroutine[Any, Any, Object | None], *statuses: int) -> Object | None:
