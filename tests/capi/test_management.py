@@ -27,7 +27,7 @@ def test_a_delete_waits_for_a_management_cluster_that_is_away_or_bare(site, etcd
         delete = site.clusters.delete(cluster.uuid, wait=False)
         site.says(cluster, "does not answer")
         with pytest.raises(ApiError, match="Cannot use the management cluster") as refusal:
-            site.create(template)
+            site.create(template, wait=False)
         assert refusal.value.status == 503
 
         point(api, bare.ready().kubeconfig("admin"))

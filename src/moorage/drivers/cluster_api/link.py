@@ -54,8 +54,12 @@ class Link:
         self.watches: dict[str, Watch] = {}
         self.by_cluster: dict[Place, dict[tuple[str, str], Object]] = {}
         self._ended: deque[str] = deque(maxlen=1000)
-        self.closed = False
+        self.closed = self.failed = False
         self._tasks: list[asyncio.Task[None]] = []
+
+    @property
+    def is_sound(self) -> bool:
+        return not (self.failed or any(watch.trouble for watch in self.watches.values()))
 
     def path(self, item: Object) -> str:
         return self.resources[item["kind"]].path(item["metadata"]["namespace"], item["metadata"]["name"])

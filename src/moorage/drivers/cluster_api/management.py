@@ -132,7 +132,7 @@ class Management:
     def _connected(self) -> Link:
         """Any trouble means a fresh start: the kubeconfig, or the provider's version, may have changed."""
         with self._connecting:
-            if self._link and not any(watch.trouble for watch in self._link.watches.values()):
+            if self._link and self._link.is_sound:
                 return self._link
             self.close()
             if time.monotonic() > self._failure[0] + _RECONNECT_SECONDS:
@@ -175,6 +175,7 @@ class Management:
                 raise UnavailableError(f"Cannot use the management cluster. {error}") from None
             raise MoorageError(f"The management cluster refuses{subject}. {error}") from None
         except UnavailableError as error:
+            link.failed = True  # The watches may take a while to notice.
             raise UnavailableError(f"Cannot use the management cluster. {error}") from None
         # Another thread has connected anew, and its watches may not show this call's effect yet.
         raise UnavailableError("The connection to the management cluster was lost")
