@@ -20,7 +20,13 @@ def etcd(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def cloud(tmp_path_factory):
+def api_servers(etcd):
+    return {provider: ApiServer(etcd, provider) for provider in PROVIDERS}
+
+
+@pytest.fixture(scope="session")
+def cloud(tmp_path_factory, api_servers):
+    """It asks for the API servers so that they start while Keystone does."""
     folder = tmp_path_factory.mktemp("cloud")
     with keystone.running(folder, cached=True) as identity, cloud_stand_in.running(identity, folder) as cloud:
         yield cloud
@@ -32,11 +38,10 @@ def caller(cloud):
 
 
 @pytest.fixture(scope="session")
-def managers(etcd):
+def managers(api_servers):
     """By the provider's version, the controllers of a management cluster."""
-    servers = {provider: ApiServer(etcd, provider) for provider in PROVIDERS}
     with ExitStack() as stack:
-        found = {name: Controllers(server.ready().install(name), name) for name, server in servers.items()}
+        found = {name: Controllers(server.ready().install(name), name) for name, server in api_servers.items()}
         for controllers in found.values():
             stack.callback(controllers.stop)
         yield found

@@ -8,6 +8,11 @@ from tests.support.records import a_template
 
 
 @pytest.fixture
+def provider():
+    return "v0.14"  # Most of the other tests have v0.15.
+
+
+@pytest.fixture
 def new_driver(controllers, cloud, tmp_path):
     made = []
 
