@@ -36,6 +36,7 @@ bench: $(DEV_READY) ## The figures of docs/performance.md
 	$(BIN)/python -m bench.upgrades
 	$(BIN)/python -m bench.capi
 	$(BIN)/python -m bench.scale
+	$(BIN)/python -m bench.dashboard
 
 test-lifecycle: $(DEV_READY) ## Real clusters against kills, reboots and bad input; up and down; image pulls
 	$(BIN)/pytest tests/lifecycle $(ARGS)

@@ -80,7 +80,7 @@ def places(observation):
 
 def test_it_provides_the_type_of_its_image_and_of_its_builtin_templates(driver, template, caller):
     for item in (template, *driver.builtin_templates()):
-        image = driver.describe_image(item.image_id, item.labels, caller)
+        image = driver.describe_image(item.image_id, item.coe, item.labels, caller)
         assert (item.server_type, image.os, item.coe) in driver.provides
         driver.check_template(item, caller)
 
@@ -92,7 +92,7 @@ def test_it_implements_what_it_declares(driver):
 
 def test_refusals_name_the_value_and_checks_make_nothing(driver, target, template, caller):
     with pytest.raises(InvalidError, match="no-such-image"):
-        driver.describe_image("no-such-image", {}, caller)
+        driver.describe_image("no-such-image", "kubernetes", {}, caller)
     with pytest.raises(InvalidError, match="no-such-flavor"):
         driver.check_template(replace(template, flavor_id="no-such-flavor"), caller)
     with pytest.raises(InvalidError, match="no-such-flavor"):

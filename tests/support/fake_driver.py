@@ -39,7 +39,7 @@ class FakeDriver(Driver):
     observe_every_seconds = 0.05
     _calls = count()
 
-    def describe_image(self, image_id, labels, caller):
+    def describe_image(self, image_id, coe, labels, caller):
         match = re.fullmatch(r"ubuntu|[a-z]+-(1\.\d+)", image_id)
         if not match:
             raise InvalidError(f"There is no image {image_id!r}")

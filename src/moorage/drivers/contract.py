@@ -135,7 +135,7 @@ class Driver(ABC):
         return False
 
     @abstractmethod
-    def describe_image(self, image_id: str, labels: Mapping[str, str], caller: Caller) -> Image:
+    def describe_image(self, image_id: str, coe: str, labels: Mapping[str, str], caller: Caller) -> Image:
         """Raises InvalidError for an image that it does not know."""
 
     @abstractmethod

@@ -37,7 +37,7 @@ class Registry:
             if not _could_provide(driver, template):
                 continue
             try:
-                image = driver.describe_image(template.image_id, template.labels, caller)
+                image = driver.describe_image(template.image_id, template.coe, template.labels, caller)
             except InvalidError as error:
                 unknown_image.append(error)
                 continue

@@ -47,7 +47,7 @@ def create_nodegroup(
         template = context.target(tx, context.find_again(tx, cluster)).template
     version, driver = template.coe_version, context.driver_for(caller, cluster.driver)
     if request.image_id not in (None, template.image_id):
-        version = driver.describe_image(request.image_id or "", request.labels or {}, caller).coe_version
+        version = driver.describe_image(request.image_id or "", template.coe, request.labels or {}, caller).coe_version
 
     def decide(cluster: Cluster) -> Wish:
         wanted = changes.add_group(cluster, request, template, version, uuid=group_id, now=now)

@@ -60,7 +60,7 @@ class ClusterApiDriver(Driver):
         self._manifest: Path = context.options.get("addons") or addons.DEFAULT_MANIFEST
         self._reaches: bool = context.options.get("reach_clusters", True)
 
-    def describe_image(self, image_id: str, labels: Mapping[str, str], caller: Caller) -> Image:
+    def describe_image(self, image_id: str, coe: str, labels: Mapping[str, str], caller: Caller) -> Image:
         with self._cloud.as_caller(caller) as connection:
             image = Lookups(connection).image(image_id)
         return Image(image.system(), image.version(labels))

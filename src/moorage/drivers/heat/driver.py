@@ -59,10 +59,11 @@ class HeatDriver(Driver):
             else Finding("Heat", "problem", "The cloud's catalog has no orchestration service")
         ]
 
-    def describe_image(self, image_id: str, labels: Mapping[str, str], caller: Caller) -> Image:
+    def describe_image(self, image_id: str, coe: str, labels: Mapping[str, str], caller: Caller) -> Image:
         with self._cloud.as_caller(caller) as connection:
             image = Lookups(connection).image(image_id)
-        return Image(image.system(), image.version(labels))
+        # One image may serve every engine, and the version that it names is Kubernetes's.
+        return Image(image.system(), image.version(labels) if coe == "kubernetes" else None)
 
     def check_template(self, template: TemplateSpec, caller: Caller) -> None:
         with self._cloud.as_caller(caller) as connection:

@@ -60,7 +60,7 @@ class LocalDriver(Driver):
     def diagnose(self) -> Sequence[Finding]:
         return list(doctor.findings(self._privileges(), self.context.toolbox, self.context.folder, egress=self._egress))
 
-    def describe_image(self, image_id: str, labels: Mapping[str, str], caller: Caller) -> Image:
+    def describe_image(self, image_id: str, coe: str, labels: Mapping[str, str], caller: Caller) -> Image:
         return offer.image(image_id)
 
     def check_template(self, template: TemplateSpec, caller: Caller) -> None:
