@@ -202,6 +202,7 @@ def test_the_autoscaler_s_count_is_left_alone(site):
     assert len(site.nodes(cluster, "auto")) == 2
 
     site.controllers.change(deployment, {"spec": {"replicas": 4}})
+    eventually(lambda: [node.state for node in site.clusters.nodes(cluster.uuid)] == ["ready"] * 6, "the new nodes")
     site.clusters.upgrade(cluster.uuid, site.template("1.34").uuid)
     assert list(site.nodes(cluster, "auto").values()) == ["v1.34.3"] * 4
     eventually(lambda: site.groups.get(cluster.uuid, "auto").node_count == 4, "the count to be recorded")
