@@ -65,6 +65,30 @@ def kubernetes(server, files, disk):
     ]
 
 
+def docker(server, files, disk):
+    names = (
+        "dockerd",
+        "docker-proxy",
+        "containerd",
+        "containerd-shim-runc-v2",
+        "runc",
+        "busybox",
+        "ip",
+        "xtables-nft-multi",
+        "docker",
+    )
+    found = host.toolbox().fetch(names, "1.34", lambda *_: None)
+    overlay = container_runtime.snapshotter_for(disk) == "overlayfs"
+    settings = {"storage-driver": "overlay2" if overlay else "vfs", "exec-opts": ["native.cgroupdriver=cgroupfs"]}
+    files["/etc/docker/daemon.json"] = json.dumps(json.loads(files["/etc/docker/daemon.json"]) | settings)
+    (disk / "sleep.tar").write_bytes(
+        _archive(addons.PAUSE, {"sleep": found["busybox"].path.read_bytes()}, ["/sleep", "2147483647"])
+    )
+    return found, [
+        process("images", "/bin/bash", "-c", "until docker load --input /sleep.tar; do sleep 0.5; done", once=True)
+    ]
+
+
 def _archive(reference, programs, entrypoint):
     layer = archives.tar(programs)
     config = {

@@ -123,11 +123,14 @@ class Namespaces:
         name, files = server["name"], files_of(server["user_data"])
         (self.folder.node_folder(name) / "disk/var/lib/moorage").mkdir(parents=True)
         found, own_processes = self._image(server, files, self.folder.node_folder(name) / "disk")
-        self._authorities = next(text for path, text in files.items() if path.endswith(("kubernetes-ca.crt", "ca.pem")))
+        self._authorities = next(
+            text for path, text in files.items() if path.endswith(("/kubernetes-ca.crt", "/ca.crt"))
+        )
         if not daemon.holder(self.folder.hub_lock):
             self._start_hub(found)
         env = processes.environment(programs.libraries(found))
-        own_env = env | {"PATH": f"{_BIN}:{env['PATH']}", "CURL_HOME": "/etc"}
+        # Told that it is in a container, Docker loads no AppArmor profile into the host's kernel.
+        own_env = env | {"container": "moorage", "PATH": f"{_BIN}:{env['PATH']}", "CURL_HOME": "/etc"}
         files |= {
             "/etc/.curlrc": f"connect-to = 127.0.0.1:{self._heat_port}:{_HOST}:{self._heat_port}\n",
             "/etc/hosts": f"127.0.0.1 localhost\n{server['address']} {name}\n",

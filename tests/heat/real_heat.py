@@ -22,6 +22,7 @@ stack_user_domain_name = heat
 stack_domain_admin = heat-admin
 stack_domain_admin_password = {password}
 action_retry_limit = 0
+default_log_levels = heat=WARN
 rpc_response_timeout = 300
 [database]
 connection = sqlite:///{folder}/heat.db?timeout=120

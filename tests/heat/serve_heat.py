@@ -1,9 +1,11 @@
 """Run by Heat's own Python: makes the database, and serves Heat's API and engine from one process."""
 
+import pickle
 import sqlite3
 import sys
 import time
 from contextlib import closing
+from functools import cache
 
 from oslo_service import backend
 
@@ -27,9 +29,13 @@ def make_database(path):
 def serve(port, database):
     import waitress
     from heat.api.openstack import wsgi
+    from heat.common import template_format
     from heat.engine import scheduler, service
     from sqlalchemy import Engine, event
 
+    # It parses each nested template again for every resource that it loads.
+    parse = cache(lambda *arguments, real=template_format.simple_parse: pickle.dumps(real(*arguments)))
+    template_format.simple_parse = lambda *arguments: pickle.loads(parse(*arguments))
     application = wsgi.init_application()
     make_database(database)
 

@@ -7,38 +7,32 @@ from tests.heat.world import BASICS, refused, side_by_side
 from tests.support.cloud import PUBLIC_KEY
 from tests.support.keystone import PASSWORD
 
+PUBLIC_API = {"master_lb_floating_ip_enabled": "true"}
+
 
 @side_by_side("rolls")
 def test_a_group_rolls_in_batches_and_stops_at_a_node_that_fails(world):
     world.use_mesos()
     client, name = world.client, world.name
     client.clusters.create(
-        name, template="first", node_count=0, fixed_network="private", labels={"availability_zone": "b"}
+        name, template="first", node_count=3, fixed_network="private", floating_ip_enabled=False, labels=PUBLIC_API
     )
-    client.nodegroups.create(name, "big", node_count=3, flavor_id="m1.large")
     old = world.servers()
-    assert [(item["flavor"], item["availability_zone"]) for item in old.values()] == [
-        ("m1.small", "b"),
-        *[("m1.large", "b")] * 3,
-    ]
-    assert world.iaas.of(name, "Net") == []
+    assert (world.iaas.of(name, "Net"), len(world.iaas.of(name, "FloatingIP"))) == ([], 1)
     world.openstack.cloud.add_image(f"{name}-next", os_distro="ubuntu")
     client.templates.create("next", **BASICS | {"image_id": f"{name}-next"})
+    refused(400, "masters of .* cannot be", client.clusters.upgrade, name, "next")
 
     world.mesos.failure = "mesos-agent keeps stopping"
     with pytest.raises(OperationFailedError, match="mesos-agent keeps stopping"):
-        client.clusters.upgrade(name, "next", nodegroup="big")
-    assert old.items() <= world.servers().items()
-    assert len(world.servers()) == len(old) + 1
+        client.clusters.upgrade(name, "next", nodegroup="default-worker")
+    assert {**world.servers(), "worker-3": None} == {**old, "worker-3": None}
 
     world.mesos.failure = None
-    client.clusters.upgrade(name, "next", nodegroup="big", max_batch_size=2)
+    client.clusters.upgrade(name, "next", nodegroup="default-worker", max_batch_size=2)
     master, *workers = world.servers().values()
     assert (master, [item["image"] for item in workers]) == (old["master-0"], [f"{name}-next"] * 3)
     assert (world.mesos.most_agents, world.mesos.fewest_agents) == (3 + 2, 3)
-
-    client.nodegroups.delete(name, "big")
-    assert len(world.openstack.stacks(world.caller)) == 2
     world.delete()
 
 
@@ -47,6 +41,7 @@ def test_failures_give_their_reasons_and_have_a_way_out(world):
     world.use_mesos()
     clusters, name, faults = world.client.clusters, world.name, world.iaas.faults
     clusters.create(name, template="first", node_count=0)
+    clusters.rotate_credential(name)
     before = world.iaas.of(name)
 
     faults[name, "create", "FloatingIP"] = "Quota exceeded for resources: floatingip"
@@ -55,10 +50,11 @@ def test_failures_give_their_reasons_and_have_a_way_out(world):
     assert "Quota exceeded for resources: floatingip" in world.cluster().status_reason
     assert world.iaas.of(name) == before
     del faults[name, "create", "FloatingIP"]
+    clusters.resize(name, 0)
 
     faults[name, "create", "Server"] = "No valid host was found"
     with pytest.raises(OperationFailedError, match="No valid host was found"):
-        clusters.update(name, node_count=2, rollback=True)
+        clusters.update(name, node_count=1, rollback=True)
     del faults[name, "create", "Server"]
     assert clusters.wait(name).state == "succeeded"
     assert list(world.servers()) == ["master-0"]
@@ -90,10 +86,13 @@ def test_another_member_carries_on_when_the_creator_has_left(world):
     world.become(world.openstack.cloud.caller(f"{creator.user_name}-heir", creator.project_name))
 
     world.client.clusters.rotate_credential(name)
-    world.client.clusters.resize(name, 1)
-    servers = world.servers()
-    assert (servers["master-0"]["key_name"], servers["worker-0"]["key_name"]) == ("default", None)
-    assert PUBLIC_KEY.rpartition(" ")[0] in servers["worker-0"]["user_data"]
+    world.client.nodegroups.create(name, "big", flavor_id="m1.large", labels={"availability_zone": "b"})
+    first, added = world.servers().values()
+    assert (first["key_name"], added["key_name"]) == ("default", None)
+    assert PUBLIC_KEY.rpartition(" ")[0] in added["user_data"]
+    assert (added["flavor"], added["availability_zone"]) == ("m1.large", "b")
+    world.client.nodegroups.delete(name, "big")
+    assert len(world.openstack.stacks(world.caller)) == 2
     world.delete()
 
 

@@ -74,6 +74,8 @@ def test_a_cluster_behind_a_load_balancer_takes_a_users_text_as_data(world):
     client.clusters.resize(name, 1)
     worker, kubectl = world.servers()["worker-0"], world.kubectl()
     assert validators.complaints(worker["user_data"]) == ""
+    commands = validators.systemd_commands(worker["user_data"])
+    assert "/usr/bin/env containerd --config=/etc/containerd/moorage.toml" in commands
     assert AWKWARD in units.read(files_of(worker["user_data"]))["containerd"]["env"]["NO_PROXY"]
     assert not list(nodes.folder.path.glob("nodes/*/disk/owned"))
     assert "host-gw" in kubectl("get", "configmap", "flannel", "--namespace=kube-system", "-o", "json")

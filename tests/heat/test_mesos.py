@@ -18,7 +18,7 @@ def test_mesos_from_create_to_delete(world):
     (address,) = [item for item in world.iaas.of(name, "FloatingIP") if item["name_in_stack"] == "api_floating_ip"]
     assert (cluster.api_address, cluster.coe_version) == (f"https://{address['floating_ip_address']}:5050", "1.11.0")
     assert cluster.node_addresses == [world.mesos.agents[before[f"worker-{n}"]["id"]]["hostname"] for n in (0, 1)]
-    assert cluster.raw["stack_id"] in [stack["id"] for stack in world.openstack.stacks(world.caller)]
+    assert cluster.raw["cluster_id"] in [stack["id"] for stack in world.openstack.stacks(world.caller)]
     assert len(world.iaas.of(name, "PoolMember")) == 3
     for server in (before["master-1"], before["worker-0"]):
         assert validators.complaints(server["user_data"]) == ""

@@ -107,6 +107,8 @@ class HeatDriver(Driver):
 
     def rotate_credential(self, target: Target) -> None:
         """Heat keeps a trust of its own, made from ours. An update that changes nothing has it make a new one."""
+        if target.cluster.status.deleting:
+            return
         with self._stacks(target) as stacks:
             found = Inventory(stacks.all())
             for holder in {
@@ -160,7 +162,9 @@ class HeatDriver(Driver):
             extra = definition.engine.discover(target, own_url, self.context.options)
             if "ssh_key_name" in mapped:
                 extra["ssh_authorized_key"] = Lookups(connection).keypair(str(mapped["ssh_key_name"]))
-            stacks.create(self._request(target, extra), {"kind": "cluster"}, cluster.create_timeout)
+            stacks.create(
+                self._request(target, extra), {"kind": "cluster", "creator": cluster.user_id}, cluster.create_timeout
+            )
 
     def ensure_nodegroup(self, target: Target, group: NodeGroup) -> None:
         with self._stacks(target) as stacks:

@@ -50,7 +50,7 @@ class Group:
 
     def remove(self, server: Server) -> None:
         """The server's stack goes last, so that a repeat still finds the machine."""
-        if self.group.is_master and not self.definition.engine.replaces_masters and server.booted:
+        if self.group.is_master and not self.definition.engine.replaces_masters:
             raise MoorageError(f"The master {server.name} cannot be replaced: every node is set up with its address")
         holder = self._holder()
         places = holder and Places.read(holder.parameters, self._role)
@@ -148,14 +148,14 @@ class Group:
             "boot_timeout": minutes * 60 + 300,
             "availability_zone": {**target.cluster.labels, **self.group.labels}.get("availability_zone", ""),
         }
-        if target.credential and target.credential.user_id != target.cluster.user_id:
+        if target.credential and target.credential.user_id != self.root.facts["creator"]:
             own["ssh_key_name"] = ""  # A keypair is one user's. Its public key is in the user data too.
         tags = {
             "kind": "server",
             "group": self.group.uuid,
             "name": node.name,
             "revision": self.group.revision,
-            "version": self.group.wanted_version,
+            "version": self.group.wanted_version if self.definition.engine.has_kubernetes else None,
             "address": node.address,
             "external_address": node.external_address,
         }

@@ -31,7 +31,7 @@ class Stack:
 
     @property
     def busy(self) -> bool:
-        return self.status.endswith("_IN_PROGRESS")
+        return self.status.endswith("_IN_PROGRESS") or self.going
 
     @property
     def failed(self) -> bool:
@@ -39,7 +39,8 @@ class Stack:
 
     @property
     def going(self) -> bool:
-        return self.status == "DELETE_IN_PROGRESS"
+        """Heat calls a delete complete before it has removed the stack's own trust and users."""
+        return self.status in ("DELETE_IN_PROGRESS", "DELETE_COMPLETE")
 
     @property
     def awaited(self) -> str:
@@ -64,13 +65,12 @@ class Stacks:
     def all(self) -> list[Stack]:
         # An administrator is shown every project's. Heat 27 fails when it is given a filter beside the tags.
         listing, project = self._call("GET", "/stacks", params={"tags": self._tag})["stacks"], self._cluster.project_id
-        own = (item for item in listing if item.get("project", project) == project)
-        return [_stack(item) for item in own if item["stack_status"] != "DELETE_COMPLETE"]
+        return [_stack(item) for item in listing if item.get("project", project) == project]
 
     def show(self, stack: Stack, *, outputs: bool = True) -> Stack | None:
         """None once it has gone."""
         found = self._call("GET", stack.path, params={"resolve_outputs": outputs}, gone_is_fine=True)
-        return _stack(found["stack"]) if found and found["stack"]["stack_status"] != "DELETE_COMPLETE" else None
+        return _stack(found["stack"]) if found and not found["stack"].get("deletion_time") else None
 
     def preview(self, request: Mapping[str, Any]) -> None:
         self._call("POST", "/stacks/preview", json=request)
@@ -88,7 +88,9 @@ class Stacks:
             self.watch(stack)
 
     def delete(self, stack: Stack) -> None:
-        if not stack.going:
+        if stack.status == "DELETE_COMPLETE":  # This finishes what an engine that died had left.
+            self._call("DELETE", stack.path, gone_is_fine=True)
+        elif not stack.going:
             self._call("DELETE", stack.path, gone_is_fine=True)
             # Heat answers first, and only then changes the status.
             for _ in range(100):

@@ -24,7 +24,7 @@ from moorage.drivers.kubernetes.description import Description, Process
 from moorage.kube import nodes
 from moorage.kube.objects import dig
 from moorage.model.credentials import Authority
-from moorage.model.errors import MoorageError, UnavailableError
+from moorage.model.errors import MoorageError
 
 # The kubelet serves what is under /var/log.
 _SNAPSHOTS = "moorage-etcd"
@@ -99,6 +99,10 @@ def save_snapshot(site: Site, path: Path) -> None:
     _persist(site, site.inventory.servers(site.target.cluster.masters), "Saving a snapshot of etcd", save)
 
 
+class _NotYetError(Exception):
+    pass
+
+
 class _Errands:
     def __init__(self, site: Site, http: httpx2.Client, masters: list[Server], tick: Callable[[], None]) -> None:
         self.http, self._tick = http, tick
@@ -107,7 +111,7 @@ class _Errands:
         ready = {item["metadata"]["name"] for item in listing if not nodes.view(item, []).obstacle}
         self.master = next((item.name for item in reversed(masters) if item.booted and item.name in ready), "")
         if not self.master:
-            raise UnavailableError("no master is ready to do it")
+            raise _NotYetError("no master is ready to do it")
 
     def etcdctl(self, *arguments: str) -> str:
         with self._pod(arguments) as pod:
@@ -116,7 +120,7 @@ class _Errands:
             output = self._get(f"{pod}/log").text
         if status["phase"] == "Failed":
             ending = dig(next(iter(status.get("containerStatuses", ())), {}), "state", "terminated", default=status)
-            raise UnavailableError(output.strip().rpartition("\n")[2] or ending.get("message", "etcdctl did not run"))
+            raise _NotYetError(output.strip().rpartition("\n")[2] or ending.get("message", "etcdctl did not run"))
         return output
 
     @contextmanager
@@ -162,14 +166,14 @@ def _persist(site: Site, masters: list[Server], doing: str, attempt: Callable[[_
     def tick() -> None:
         site.target.progress(doing, 0, 0)
         if time.monotonic() > deadline:
-            raise UnavailableError("its pod does not run")
+            raise _NotYetError("its pod does not run")
         time.sleep(0.3)
 
     while True:
         try:
             with httpx2.Client(base_url=access.server, verify=access.log_in().tls, timeout=10, trust_env=False) as http:
                 return attempt(_Errands(site, http, masters, tick))
-        except (httpx2.HTTPError, UnavailableError) as error:
+        except (httpx2.HTTPError, _NotYetError) as error:
             if time.monotonic() > deadline:
                 cause = str(error).partition("\n")[0] or type(error).__name__
                 raise MoorageError(f"Gave up after {_PATIENCE_SECONDS} s at the step: {doing} ({cause})") from None

@@ -50,6 +50,10 @@ class Swarm(Engine):
             public_files=frozenset({"/etc/hostname"}),
         )
 
+    def api_probe(self, site: Site, node: NewNode) -> tuple[str, str]:
+        """Docker would log each bare connection to its port."""
+        return "path", description.SOCKET
+
     def inspect(self, site: Site, seen: Observation) -> Observation:
         nodes = _nodes(site)
         view = membership.Swarm(nodes).observe()
@@ -58,7 +62,12 @@ class Swarm(Engine):
         def judged(machine: Machine) -> Machine:
             if machine.name not in booted:
                 return machine
-            return replace(machine, running=machine.name not in due, waiting_for=view.waiting_for(machine.name))
+            return replace(
+                machine,
+                running=machine.name not in due,
+                version=view.version(machine.name),
+                waiting_for=view.waiting_for(machine.name),
+            )
 
         version = next((view.version(node.name) for node in nodes if node.is_manager), None)
         return replace(seen, machines=tuple(map(judged, seen.machines)), coe_version=version, container_version=version)
@@ -77,6 +86,7 @@ class Swarm(Engine):
         nodes = _nodes(site)
         if server.booted and any(node.is_manager and node.name != server.name for node in nodes):
             swarm = membership.Swarm(nodes, site.target.progress)
+            swarm.wait_until_spare(server.name)
             swarm.drain(server.name)
             swarm.leave(server.name)
 
