@@ -105,6 +105,7 @@ class Namespaces:
             "folder": str(self.folder.path),
             "port": free_port(),
             "api_port": self._api_port,
+            "keep_to_one": False,
             "isolated": True,
             "rootless": False,
             "cgroup": {key: str(path) for key, path in parent.child(name).folders.items()} if parent else None,

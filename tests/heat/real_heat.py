@@ -27,6 +27,7 @@ rpc_response_timeout = 300
 [database]
 connection = sqlite:///{folder}/heat.db?timeout=120
 sqlite_synchronous = false
+max_pool_size = 64
 [paste_deploy]
 api_paste_config = {environment}/etc/heat/api-paste.ini
 [keystone_authtoken]

@@ -3,6 +3,7 @@
 import pickle
 import sqlite3
 import sys
+import threading
 import time
 from contextlib import closing
 from functools import cache
@@ -31,7 +32,7 @@ def serve(port, database):
     from heat.api.openstack import wsgi
     from heat.common import template_format
     from heat.engine import scheduler, service
-    from sqlalchemy import Engine, event
+    from sqlalchemy import Engine, Pool, event
 
     # It parses each nested template again for every resource that it loads.
     parse = cache(lambda *arguments, real=template_format.simple_parse: pickle.dumps(real(*arguments)))
@@ -39,10 +40,22 @@ def serve(port, database):
     application = wsgi.init_application()
     make_database(database)
 
-    @event.listens_for(Engine, "before_cursor_execute", retval=True)
-    def lock_at_once(_connection, _cursor, statement, parameters, *_):
-        return ("BEGIN IMMEDIATE" if statement == "BEGIN" else statement), parameters
+    # SQLite takes one writer at a time, and its own waiting is by sleeps that leave the database idle.
+    turn = threading.Lock()
 
+    @event.listens_for(Engine, "before_cursor_execute", retval=True)
+    def lock_at_once(connection, _cursor, statement, parameters, *_):
+        if statement != "BEGIN":
+            return statement, parameters
+        connection.info["has_turn"] = connection.info.get("has_turn") or turn.acquire()
+        return "BEGIN IMMEDIATE", parameters
+
+    @event.listens_for(Pool, "checkin")
+    def unlock(_connection, record):
+        if record.info.pop("has_turn", False):
+            turn.release()
+
+    sys.setswitchinterval(0.001)
     # Heat looks at each resource once a second, and a stack is a chain of them.
     scheduler.TaskRunner._sleep = lambda _, seconds: seconds and time.sleep(0.4 * seconds)
     service.EngineService("tests", "engine").start()

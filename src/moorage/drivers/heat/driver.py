@@ -3,7 +3,7 @@
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any
 
@@ -27,14 +27,6 @@ from moorage.model.template import ClusterType, Image, TemplateSpec
 _SNAPSHOTS_KEPT = 3
 
 
-@dataclass
-class _Known:
-    """What never changes once Heat has said it, and is slow to ask."""
-
-    root: Stack | None = None
-    server_ids: dict[str, str | None] = field(default_factory=dict)
-
-
 class HeatDriver(Driver):
     provides = tuple(kind for definition in builtin.DEFINITIONS.values() for kind in definition.provides)
     capabilities = frozenset({Capability.ROTATE_CA, Capability.SNAPSHOT})
@@ -45,7 +37,9 @@ class HeatDriver(Driver):
         self._cloud = Cloud(context.options)
         self._catalog = Catalog(context.options["enabled_definitions"], context.options["template_files"])
         self.provides = self._catalog.types()
-        self._known: dict[str, _Known] = {}
+        # By a cluster's id, what never changes once Heat has said it, and is slow to ask.
+        self._roots: dict[str, Stack] = {}
+        self._server_ids: dict[str, dict[str, str | None]] = {}
 
     def diagnose(self) -> Sequence[Finding]:
         try:
@@ -125,25 +119,23 @@ class HeatDriver(Driver):
         cluster, definition = target.cluster, self._catalog.of(target.template)
         if target.credential is None:
             return Observation(exists=False, has_kubernetes=definition.engine.has_kubernetes)
-        known = self._known.get(cluster.uuid, _Known())
+        known = self._server_ids.get(cluster.uuid, {})
         with self._stacks(target) as stacks:
             found = Inventory(stacks.all())
-            if found.root and found.ready and not (known.root and known.root.id == found.root.id):
-                shown = stacks.show(found.root)
-                known.root = shown if shown and shown.outputs.get("shared") else None
-            known.server_ids = {
-                item.stack.id: known.server_ids.get(item.stack.id) or _server_id(stacks, item.stack)
+            root = self._root(target, stacks, found)
+            server_ids = {
+                item.stack.id: known.get(item.stack.id) or _server_id(stacks, item.stack)
                 for group in cluster.nodegroups
                 for item in found.servers(group)
                 if not item.stack.busy
             }
-        seen = observing.observation(cluster, definition, found, known.server_ids)
-        if not (found.ready and known.root):
-            self._known.pop(cluster.uuid, None)
+        seen = observing.observation(cluster, definition, found, server_ids)
+        if root is None:
+            self._server_ids.pop(cluster.uuid, None)
             return seen
-        self._known[cluster.uuid] = known
-        site, engine = self._site(target, found, known.root), definition.engine
-        address, url = f"{engine.scheme}://{site.api_host}:{site.api_port}", known.root.outputs.get("discovery_url")
+        self._server_ids[cluster.uuid] = server_ids
+        site, engine = self._site(target, found, root), definition.engine
+        address, url = f"{engine.scheme}://{site.api_host}:{site.api_port}", root.outputs.get("discovery_url")
         return engine.inspect(site, replace(seen, api_address=address, discovery_url=url or None))
 
     def ensure_infrastructure(self, target: Target) -> None:
@@ -224,7 +216,7 @@ class HeatDriver(Driver):
             raise InvalidError(str(error)) from None
 
     def _group(self, target: Target, group: NodeGroup, stacks: Stacks, found: Inventory) -> Group:
-        root = _shown_root(stacks, found)
+        root = self._needed_root(target, stacks, found)
         return Group(
             group=group,
             definition=self._catalog.of(target.template_of(group)),
@@ -234,10 +226,26 @@ class HeatDriver(Driver):
             cloud_authorities=self._cloud.authorities(),
         )
 
+    def _root(self, target: Target, stacks: Stacks, found: Inventory) -> Stack | None:
+        """The cluster's stack as it was first shown, which is good for all but its places and their servers."""
+        known = self._roots.pop(target.cluster.uuid, None)
+        if not (found.root and found.ready):
+            return None
+        root = known if known and known.id == found.root.id else stacks.show(found.root)
+        if not (root and root.outputs.get("shared")):
+            return None
+        self._roots[target.cluster.uuid] = root
+        return root
+
+    def _needed_root(self, target: Target, stacks: Stacks, found: Inventory) -> Stack:
+        if (root := self._root(target, stacks, found)) is None:
+            raise UnavailableError("The cluster's stack does not give its output `shared` yet")
+        return root
+
     def _fresh_site(self, target: Target) -> Site:
         with self._stacks(target) as stacks:
             found = Inventory(stacks.all())
-            return self._site(target, found, _shown_root(stacks, found))
+            return self._site(target, found, self._needed_root(target, stacks, found))
 
     def _site(self, target: Target, found: Inventory, root: Stack) -> Site:
         cluster, definition = target.cluster, self._catalog.of(target.template)
@@ -264,13 +272,6 @@ class HeatDriver(Driver):
     def _stacks(self, target: Target) -> Iterator[Stacks]:
         with self._connection(target) as connection:
             yield Stacks(connection, target.cluster, target.progress)
-
-
-def _shown_root(stacks: Stacks, found: Inventory) -> Stack:
-    root = stacks.show(found.root) if found.root and found.ready else None
-    if root is None or not root.outputs.get("shared"):
-        raise UnavailableError("The cluster's stack does not give its output `shared` yet")
-    return root
 
 
 def _server_id(stacks: Stacks, stack: Stack) -> str | None:

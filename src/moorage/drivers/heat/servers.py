@@ -26,7 +26,7 @@ class Group:
     site: Site
     stacks: Stacks
     root: Stack
-    """As `show` gives it."""
+    """For the parameters and outputs that last."""
     cloud_authorities: str
 
     def ensure(self) -> None:
@@ -46,7 +46,7 @@ class Group:
             sound = not holder.status.endswith("_FAILED")
             self.stacks.change(holder, wanted.parameters(self._role) | shape, roll_back=sound)
         else:
-            self._create_servers(holder, places, taken)
+            self._create_servers(self.stacks.show(holder) or holder, places, taken)
 
     def remove(self, server: Server) -> None:
         """The server's stack goes last, so that a repeat still finds the machine."""
@@ -65,7 +65,7 @@ class Group:
 
     def _holder(self) -> Stack | None:
         listed = self.site.inventory.holder(self.group)
-        holder = self.root if self.group.is_default else listed and self.stacks.show(listed)
+        holder = self.stacks.show(listed, outputs=False) if listed else None
         if holder and holder.busy:
             raise UnavailableError(f"Waiting for {holder.awaited}")
         return holder
