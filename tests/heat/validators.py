@@ -44,8 +44,8 @@ def systemd_commands(user_data):
             capture_output=True,
             text=True,
         )
-    assert result.returncode == 0, result.stderr[-2000:]
-    assert not re.search(r"\.service:\d+: ", result.stderr), "it has ignored a line"
+    # Its status is of no use: it also counts the programs that only a node has.
+    assert not re.findall(r"moorage-[\w-]+\.service:\d+: .*|.*ordering cycle.*", result.stderr)
     return re.findall(r"Command Line: (.*)", result.stdout)
 
 
