@@ -68,6 +68,6 @@ def scenarios(request, openstack, server, tmp_path_factory):
         (item.function for item in request.session.items if hasattr(item.function, "scenario")),
         key=lambda test: not test.boots,
     )
-    with ThreadPoolExecutor(max_workers=4) as pool:
+    with ThreadPoolExecutor(max_workers=5) as pool:
         yield {test.cluster: pool.submit(run, test, tmp_path_factory.mktemp(test.cluster)) for test in tests}
         pool.shutdown(cancel_futures=True)

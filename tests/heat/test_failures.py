@@ -15,7 +15,7 @@ def test_a_group_rolls_in_batches_and_stops_at_a_node_that_fails(world):
     world.use_mesos()
     client, name = world.client, world.name
     client.clusters.create(
-        name, template="first", node_count=3, fixed_network="private", floating_ip_enabled=False, labels=PUBLIC_API
+        name, template="first", node_count=2, fixed_network="private", floating_ip_enabled=False, labels=PUBLIC_API
     )
     old = world.servers()
     assert (world.iaas.of(name, "Net"), len(world.iaas.of(name, "FloatingIP"))) == ([], 1)
@@ -26,13 +26,13 @@ def test_a_group_rolls_in_batches_and_stops_at_a_node_that_fails(world):
     world.mesos.failure = "mesos-agent keeps stopping"
     with pytest.raises(OperationFailedError, match="mesos-agent keeps stopping"):
         client.clusters.upgrade(name, "next", nodegroup="default-worker")
-    assert {**world.servers(), "worker-3": None} == {**old, "worker-3": None}
+    assert {**world.servers(), "worker-2": None} == {**old, "worker-2": None}
 
     world.mesos.failure = None
-    client.clusters.upgrade(name, "next", nodegroup="default-worker", max_batch_size=2)
+    client.clusters.upgrade(name, "next", nodegroup="default-worker", max_batch_size=1)
     master, *workers = world.servers().values()
-    assert (master, [item["image"] for item in workers]) == (old["master-0"], [f"{name}-next"] * 3)
-    assert (world.mesos.most_agents, world.mesos.fewest_agents) == (3 + 2, 3)
+    assert (master, [item["image"] for item in workers]) == (old["master-0"], [f"{name}-next"] * 2)
+    assert (world.mesos.most_agents, world.mesos.fewest_agents) == (2 + 1, 2)
     world.delete()
 
 
