@@ -194,7 +194,8 @@ def test_a_team_mate_takes_over_from_a_creator_who_has_left(server, project, clu
         assert client.clusters.get("c").raw["user_id"] == mate.id
         assert "client-key-data" in client.clusters.kubeconfig("c")
     assert (server.home.driver_folder("fake") / f"credential-{cluster.uuid}").read_text() == mate.id
-    assert f"User {mate.id} had the kubernetes authority of cluster {cluster.uuid} sign" in server.log.read_text()
+    with server.client() as admin:
+        assert admin.audit()[0].raw["user_id"] == mate.id
 
 
 def test_a_template_in_use_takes_only_a_new_name_and_tags(client, cluster):

@@ -49,6 +49,7 @@ def test_wrong_usage_exits_with_2(server, arguments):
 
 def test_with_no_server_the_error_says_how_to_start_one(tmp_path):
     idle = Server(tmp_path)
+    idle.env.pop("MOORAGE_DATABASE_URL", None)  # A shared database would have to be asked.
     assert "moorage up" in idle.cli("cluster", "list", status=1).stderr
     idle.cli("down", "--all")
     assert not idle.home.path.exists()

@@ -2,8 +2,6 @@
 
 import signal
 import socket
-import sqlite3
-from contextlib import closing
 
 import pytest
 
@@ -64,9 +62,8 @@ def test_a_delete_waits_for_the_step_in_hand_and_holds_up_no_other_cluster(serve
         "cancelled",
     ]
     assert not (server.home.driver_folder("fake") / cluster.uuid).exists()
-    with closing(sqlite3.connect(server.home.database)) as database:
-        for table in ("cluster_keys", "nodegroups"):
-            assert not database.execute(f"SELECT * FROM {table} WHERE cluster_id = ?", [cluster.uuid]).fetchall()
+    for table in ("cluster_keys", "nodegroups"):
+        assert not server.sql(f"SELECT * FROM {table} WHERE cluster_id = '{cluster.uuid}'")
 
 
 def test_a_taken_port_is_named_and_nothing_is_made(own):
@@ -93,10 +90,9 @@ def test_a_server_refuses_state_that_it_cannot_open_and_recovers_a_lost_token(ow
     own.home.encryption_key.write_text(key[::-1].strip()[1:] + "=")
     assert "is not the key" in own.cli("serve", status=1).stderr
     own.home.encryption_key.write_text(key)
-    with closing(sqlite3.connect(own.home.database, isolation_level=None)) as database:
-        database.execute("UPDATE alembic_version SET version_num = 'x' || version_num")
-        assert "newer release" in own.cli("serve", status=1).stderr
-        database.execute("UPDATE alembic_version SET version_num = substr(version_num, 2)")
+    own.sql("UPDATE alembic_version SET version_num = 'x' || version_num")
+    assert "newer release" in own.cli("serve", status=1).stderr
+    own.sql("UPDATE alembic_version SET version_num = substr(version_num, 2)")
 
     own.home.clouds.unlink()
     own.start()

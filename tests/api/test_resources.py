@@ -113,8 +113,8 @@ def test_a_template_in_use_or_built_in_stays(server, client):
     [
         ({"colour": "red"}, "'colour' is unknown"),
         ({"image_id": "nope"}, "no image 'nope'"),
-        ({"coe": "mesos"}, "No driver provides mesos"),
-        ({"driver": "heat"}, "no driver 'heat'"),
+        ({"coe": "mesos"}, "The driver heat provides mesos on vm servers, but is not enabled"),
+        ({"driver": "ironic"}, "no driver 'ironic'"),
         ({"flavor_id": "m9"}, "no flavor 'm9'"),
         ({"network_driver": "calico"}, "enforces no NetworkPolicy"),
         ({"tls_disabled": True}, "always uses TLS"),

@@ -4,10 +4,11 @@ import os
 import secrets
 import signal
 import socket
+import sqlite3
 import subprocess
 import sys
 import time
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 
 import httpx2
@@ -75,6 +76,12 @@ class Server:
 
     def stored(self):
         return stored_in(self.home.path, self.env.get("MOORAGE_DATABASE_URL"))
+
+    def sql(self, statement):
+        if url := self.env.get("MOORAGE_DATABASE_URL"):
+            return self.postgres.execute(url, statement)
+        with closing(sqlite3.connect(self.home.database, isolation_level=None)) as database:
+            return database.execute(statement).fetchall()
 
     def start(self, *options):
         with self.log.open("a") as log:

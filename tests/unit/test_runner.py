@@ -50,7 +50,8 @@ def create(database, driver, tmp_path):
         for _ in range(20):
             if runner is None or new_server_each_step:
                 drivers, queue = SimpleNamespace(get=lambda _: driver), SimpleNamespace(bell=Bell())
-                replica = Replica(database, name="one", site="here", works=True, lease_seconds=20)
+                replica = Replica(database, name="one", site="here", works=True, lease_seconds=3600)
+                replica.register()
                 shared = {"database": database, "sealer": sealer, "uploads": tmp_path, "charts": None}
                 runner = Runner(Parts(drivers=drivers, queue=queue, replica=replica, **shared))
             if runner.take_step(operation.uuid):
