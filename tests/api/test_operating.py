@@ -70,6 +70,16 @@ def test_the_audit_trail_says_who_did_what(server, client, project):
     assert created.raw["request_id"] == client.operations.list("audited")[0].raw["request_id"]
 
 
+def test_the_audit_trail_holds_logins(server, project):
+    with server.client() as admin, server.http() as http:
+        user = admin.users.add(f"guest-{project}", project=project)
+        for password in ("a wrong guess", user.password):
+            identity = {"methods": ["password"], "password": {"user": {"id": user.id, "password": password}}}
+            http.post(f"{server.url}/identity/v3/auth/tokens", json={"auth": {"identity": identity}})
+        entries = [(entry.action, entry.outcome) for entry in admin.audit() if entry.raw["user_id"] == user.id]
+    assert entries == [("identity:log_in", "accepted"), ("identity:log_in", "refused")]
+
+
 @pytest.fixture
 def collector():
     """Takes OTLP over HTTP."""

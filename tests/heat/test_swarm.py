@@ -42,7 +42,8 @@ def test_a_service_outlives_its_worker_and_its_manager(world):
     running_on("swarm-master-0", "swarm-worker-0")
     client.clusters.resize(name, 0)
     running_on("swarm-master-0", "swarm-master-0")
-    world.openstack.cloud.add_image("successor", os_distro="fedora-coreos")
+    # It also serves Kubernetes, whose version is not Docker's.
+    world.openstack.cloud.add_image("successor", os_distro="fedora-coreos", kube_version="v1.34.3")
     client.templates.create("next", coe="swarm", image_id="successor", **NEEDED)
     client.clusters.upgrade(name, "next")
     running_on("swarm-master-1", "swarm-master-1")

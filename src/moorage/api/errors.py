@@ -13,25 +13,10 @@ from starlette.exceptions import HTTPException
 from moorage.api.magnum import microversion
 from moorage.api.problems import explain
 from moorage.model.errors import (
-    ConflictError,
-    ForbiddenError,
-    InvalidError,
     MoorageError,
-    NotFoundError,
     ThrottledError,
-    UnauthenticatedError,
-    UnavailableError,
+    http_status,
 )
-
-_STATUSES = {
-    InvalidError: 400,
-    UnauthenticatedError: 401,
-    ForbiddenError: 403,
-    NotFoundError: 404,
-    ConflictError: 409,
-    ThrottledError: 429,
-    UnavailableError: 503,
-}
 
 
 class Error(BaseModel):
@@ -69,13 +54,9 @@ def error_reply(request: Request, status: int, message: str, headers: Mapping[st
     return JSONResponse(Errors(errors=[error]).model_dump(), status, headers)
 
 
-def status_of(error: MoorageError) -> int:
-    return next((status for kind, status in _STATUSES.items() if isinstance(error, kind)), 500)
-
-
 def refusal(request: Request, error: MoorageError) -> JSONResponse:
     headers = {"Retry-After": str(error.seconds)} if isinstance(error, ThrottledError) else None
-    return error_reply(request, status_of(error), str(error), headers)
+    return error_reply(request, http_status(error), str(error), headers)
 
 
 def _keystone_reply(request: Request, status: int, message: str, headers: Mapping[str, str] | None) -> JSONResponse:

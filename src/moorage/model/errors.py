@@ -39,3 +39,19 @@ class StorageError(UnavailableError):
 
 class ConflictError(MoorageError):
     """The request clashes with what is stored, such as a name that two clusters share."""
+
+
+_HTTP_STATUSES = {
+    InvalidError: 400,
+    UnauthenticatedError: 401,
+    ForbiddenError: 403,
+    NotFoundError: 404,
+    ConflictError: 409,
+    ThrottledError: 429,
+    UnavailableError: 503,
+}
+
+
+def http_status(error: MoorageError) -> int:
+    """Here, because the API and the pages must agree and may not import each other."""
+    return next((status for kind, status in _HTTP_STATUSES.items() if isinstance(error, kind)), 500)

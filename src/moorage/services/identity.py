@@ -9,6 +9,7 @@ from moorage.auth import passwords, tokens
 from moorage.model.errors import ForbiddenError, NotFoundError, ThrottledError, UnauthenticatedError
 from moorage.model.identity import Caller, Token
 from moorage.services.context import Context
+from moorage.tools import origin
 
 MOST_FAILED_LOGINS = 5
 LOCKOUT = timedelta(minutes=5)
@@ -63,11 +64,17 @@ def log_in(context: Context, login: Login) -> Token:
             seconds = math.ceil((failures[0] + LOCKOUT - now).total_seconds())
             raise ThrottledError(f"Too many failed logins for this user; try again in {seconds} s", seconds)
         is_right = passwords.matches(login.password, stored)
+        request = origin.current.get() if user else None
+        if user and request:
+            request.note_question(user.as_caller(), "identity:log_in", None)
         with context.database.write() as tx:
             if user and is_right and tx.identity.password_hash(user.id) == stored:
                 tx.identity.forget_failed_logins(subject)
                 return _scoped(tokens.issue(tx, user, context.token_lifetime), login.project)
             tx.identity.add_failed_login(subject, now, now - LOCKOUT)
+            if request:
+                tx.audit.add(request, "refused")
+                request.is_audited = True
     raise UnauthenticatedError("The user name or the password is wrong")
 
 

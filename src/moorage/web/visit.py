@@ -24,15 +24,6 @@ from moorage.web import nodes, session, wording
 from moorage.web.forms import Form
 from moorage.web.session import Session
 
-_STATUSES = {
-    errors.InvalidError: 400,
-    errors.UnauthenticatedError: 400,  # 401 would need a scheme for WWW-Authenticate, and a form has none.
-    errors.ForbiddenError: 403,
-    errors.NotFoundError: 404,
-    errors.ConflictError: 409,
-    errors.ThrottledError: 429,
-    errors.UnavailableError: 503,
-}
 _SMALL_FORM = 256 * 1024
 # Pages do not take the API's threads, and those that wait for a cluster do not take the other pages'.
 _QUICK, _SLOW = CapacityLimiter(8), CapacityLimiter(16)
@@ -124,7 +115,8 @@ def route(
 
 
 def status_of(error: MoorageError) -> int:
-    return next((status for kind, status in _STATUSES.items() if isinstance(error, kind)), 500)
+    """401 would need a scheme for WWW-Authenticate, and a form has none."""
+    return 400 if isinstance(error, errors.UnauthenticatedError) else errors.http_status(error)
 
 
 def error_page(status: int, message: str) -> Response:

@@ -8,10 +8,9 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from starlette.exceptions import HTTPException
 
-from moorage.api.errors import status_of
 from moorage.api.problems import explain
 from moorage.charts.documents.problems import Problem
-from moorage.model.errors import MoorageError
+from moorage.model.errors import MoorageError, http_status
 
 _MESSAGE_NAMES = {"reference": "ARM001"}
 
@@ -64,7 +63,7 @@ def validation(problems: Sequence[Problem]) -> JSONResponse:
 
 
 def refusal(error: MoorageError) -> JSONResponse:
-    status = status_of(error)
+    status = http_status(error)
     return long(403, str(error), "Forbidden") if status in (401, 403) else short(status, str(error))
 
 

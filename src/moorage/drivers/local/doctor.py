@@ -23,6 +23,8 @@ def findings(privileges: Privileges, toolbox: Toolbox, folder: Path, *, egress: 
     else:
         user = "as root" if privileges.mode is Mode.ROOT else "without root"
         yield Finding("nodes", "ok", f"whole clusters run {user}, on cgroup v{2 if cgroups.is_unified() else 1}")
+        if privileges.mode is not Mode.ROOT:
+            yield Finding("swarm", "warning", "a local swarm needs a server that runs as root")
         if egress and not TUN_DEVICE.exists():
             yield Finding("egress", "problem", f"{TUN_DEVICE} is missing; load tun, or set MOORAGE_LOCAL_EGRESS=false")
     yield _programs(programs.needed(privileges.mode, egress=egress), toolbox)

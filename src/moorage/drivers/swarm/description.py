@@ -11,8 +11,6 @@ COES = ("swarm", "swarm-mode")
 """Magnum had both names. Here they mean the same: Docker's swarm mode."""
 API_PORT = 2376
 MANAGER_PORT = 2377
-NODE_PORTS = (("tcp", MANAGER_PORT), ("tcp", 7946), ("udp", 7946), ("udp", 4789))
-"""What nodes must be able to reach on one another: managers, gossip, and overlay networks."""
 SOCKET = "/run/docker.sock"
 DAEMON = "dockerd"
 _PID_FILE = "/run/docker.pid"
