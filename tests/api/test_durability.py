@@ -7,7 +7,7 @@ import pytest
 
 from moorage.client import ApiError
 from tests.support.fake_driver import release
-from tests.support.server import Server, eventually
+from tests.support.server import Server, eventually, wait_for_reason
 
 
 @pytest.fixture
@@ -20,10 +20,6 @@ def start_with_template(server):
     client = server.start().client()
     client.templates.create("plain", image_id="ubuntu")
     return client
-
-
-def wait_for_reason(client, name, reason):
-    eventually(lambda: client.clusters.get(name).status_reason == reason, reason)
 
 
 @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGTERM])
@@ -95,6 +91,8 @@ def test_a_server_refuses_state_that_it_cannot_open_and_recovers_a_lost_token(ow
     own.sql("UPDATE alembic_version SET version_num = substr(version_num, 2)")
 
     own.home.clouds.unlink()
+    if own.postgres:  # A replica replaces a shared admin's password only when it is given one.
+        own.configure(admin_password="a-new-password-for-the-admin")
     own.start()
     assert "client-key-data" in own.client().clusters.kubeconfig("kept")
     with pytest.raises(ApiError, match="token is not valid"):

@@ -60,8 +60,7 @@ def test_an_apply_is_an_operation_that_survives_a_kill(site, server, http):
         pool.submit(http.post, f"{CLUSTER}/apply", content=text, headers=YAML)
         eventually(lambda: f"{site.namespace}/web" in client.operations.list("demo")[0].reason, "the wait")
         assert http.post("api/v1.0/apply", content=text, headers=YAML).status_code == 409
-        (upload,) = server.home.uploads.iterdir()
-        assert "hunter2" not in upload.read_text()
+        assert b"hunter2" not in server.stored()
         server.kill()
         site.kubectl("create", "configmap", "gate")
         server.start()

@@ -9,13 +9,14 @@ import pytest
 from tests.support import host, tools
 
 _INSTALL = """
-import asyncio, sys, rattler
+import asyncio, os, sys, rattler
 specs = ["opentofu=1.11.5", "terraform-provider-openstack=1.31.0"]
 async def install():
     records = await rattler.solve([sys.argv[1]], specs, virtual_packages=rattler.VirtualPackage.detect())
     wanted = [record for record in records if record.name.normalized in [spec.split("=")[0] for spec in specs]]
     await rattler.install(wanted, sys.argv[2], show_progress=False)
 asyncio.run(install())
+os._exit(0)  # A normal exit races with rattler's threads.
 """
 MAIN = """
 terraform {

@@ -9,7 +9,7 @@ import pytest
 from moorage.client import ApiError
 from moorage.pki.sealing import Sealer
 from tests.support import fake_driver, host
-from tests.support.server import Server, eventually
+from tests.support.server import Server, eventually, wait_for_reason
 
 
 def fill(server):
@@ -103,6 +103,7 @@ def test_a_full_disk_refuses_requests_and_holds_operations_until_there_is_room(t
         client = server.start().client()
         client.templates.create("plain", image_id="ubuntu")
         client.clusters.create("stuck", template="plain", wait=False)
+        wait_for_reason(client, "stuck", "the release")
         inside = Path(f"/proc/{server.process.pid}/root{disk}")
         with pytest.raises(OSError, match="No space"):
             (inside / "ballast").write_bytes(bytes(16 << 20))
@@ -128,3 +129,18 @@ def test_a_full_disk_refuses_requests_and_holds_operations_until_there_is_room(t
             assert connection.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
     finally:
         server.stop()
+
+
+def test_a_write_that_fails_for_the_queue_alone_strands_no_cluster(tmp_path):
+    """A disk can fill between our last write and DBOS's."""
+    with Server(tmp_path, enabled_drivers="fake") as server, server.start().client() as client:
+        client.templates.create("plain", image_id="ubuntu")
+        overflow = "BEGIN SELECT abs(-9223372036854775807 - 1); END"
+        server.sql(f"CREATE TRIGGER no_step BEFORE INSERT ON operation_outputs {overflow}")
+        server.sql(f"CREATE TRIGGER no_end BEFORE UPDATE ON workflow_status WHEN OLD.status = 'PENDING' {overflow}")
+        client.clusters.create("c", template="plain")
+        eventually(lambda: "integer overflow" in server.log.read_text(), "DBOS to meet it")
+        resize = client.clusters.resize("c", 2, wait=False)
+        for trigger in ("no_step", "no_end"):
+            server.sql(f"DROP TRIGGER {trigger}")
+        eventually(lambda: client.operations.get(resize.id).state == "succeeded", "the next operation")

@@ -6,7 +6,7 @@ import subprocess
 from moorage.drivers.kubernetes.control_plane import ETCD_SOCKET
 from tests.support import host
 from tests.support.kubectl import Kubectl, claim, fetch_script, pod, start_web
-from tests.support.server import eventually
+from tests.support.server import eventually, wait_for_reason
 
 BUDGET = {
     "apiVersion": "policy/v1",
@@ -14,10 +14,6 @@ BUDGET = {
     "metadata": {"name": "keep-web"},
     "spec": {"minAvailable": 1, "selector": {"matchLabels": {"app": "web"}}},
 }
-
-
-def wait_for_reason(client, name, words):
-    return eventually(lambda: words in (reason := client.clusters.get(name).status_reason) and reason, words)
 
 
 def events(operation):

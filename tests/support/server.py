@@ -40,6 +40,10 @@ def eventually(check, what, seconds=PATIENCE):
     return result
 
 
+def wait_for_reason(client, name, words):
+    return eventually(lambda: words in (reason := client.clusters.get(name).status_reason) and reason, words)
+
+
 def stored_in(folder, postgres_url=None):
     if postgres_url:
         return Server.postgres.dump(postgres_url)

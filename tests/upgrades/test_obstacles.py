@@ -8,7 +8,7 @@ import pytest
 from moorage.client import ApiError, OperationFailedError
 from tests.support import archives, host
 from tests.support.kubectl import Kubectl, claim, pod, start_web
-from tests.support.server import REPOSITORY, Server, eventually
+from tests.support.server import REPOSITORY, Server, eventually, wait_for_reason
 
 BUDGET = {
     "apiVersion": "policy/v1",
@@ -39,10 +39,6 @@ def server(tmp_path_factory):
         path.chmod(0o755)
     with Server(folder, programs_dir=folder / "programs", health_seconds=0.5, heal_after_seconds=1) as server:
         yield server.start()
-
-
-def wait_for_reason(client, name, words):
-    return eventually(lambda: words in (reason := client.clusters.get(name).status_reason) and reason, words)
 
 
 def states(client, name):

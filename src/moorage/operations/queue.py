@@ -9,13 +9,13 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 
-from dbos import DBOS, DBOSClient, WorkflowSerializationFormat
+from dbos import DBOS, DBOSClient, WorkflowSerializationFormat, _sys_db, _utils
 
 from moorage.model.errors import StorageError
 from moorage.model.operation import Operation
 from moorage.operations.bell import Bell
 from moorage.operations.replica import Replica
-from moorage.store.database import IDLE_TRANSACTION_SECONDS, Database, Transaction
+from moorage.store.database import IDLE_TRANSACTION_SECONDS, OUTAGES, Database, Transaction
 from moorage.store.notices import Notices
 
 log = logging.getLogger(__name__)
@@ -73,6 +73,7 @@ class Queue:
             for delay in _HAND_OVER_SECONDS:
                 threading.Timer(delay, self._wake).start()
 
+        _retry_every_outage()
         DBOS(
             config={
                 "name": _APPLICATION,
@@ -156,3 +157,15 @@ class Queue:
     def _wake(self) -> None:
         for name in self._own_queues if not self._stopping.is_set() else ():
             DBOS.wake_queue(name)
+
+
+def _retry_every_outage() -> None:
+    """DBOS gives up on a full or read-only database, and that workflow would block its cluster until a restart.
+
+    It has no setting for this. Its version is pinned, and tests/faults fails if this stops working.
+    """
+
+    def is_retried(error: Exception) -> bool:
+        return isinstance(error, OUTAGES) or _utils.retriable_postgres_exception(error)
+
+    vars(_sys_db)["retriable_postgres_exception"] = is_retried

@@ -27,7 +27,7 @@ _WRITERS_LOCK = 0x6D6F6F72
 _PATIENCE_SECONDS = 30
 # A replica that freezes in a transaction must not keep the others from writing.
 IDLE_TRANSACTION_SECONDS = 8
-_FAILURES = (sa.exc.OperationalError, sa.exc.InterfaceError, sa.exc.InternalError, sa.exc.TimeoutError)
+OUTAGES = (sa.exc.OperationalError, sa.exc.InterfaceError, sa.exc.InternalError, sa.exc.TimeoutError)
 
 
 class Transaction:
@@ -142,7 +142,7 @@ class Database:
         try:
             with self.engine.connect() as connection:
                 yield connection
-        except _FAILURES as error:
+        except OUTAGES as error:
             cause = " ".join(str(getattr(error, "orig", None) or "every connection is in use").split())
             raise StorageError(f"The database cannot be used just now ({cause[:300]})") from error
 
