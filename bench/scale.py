@@ -17,6 +17,7 @@ from tests.support import postgres
 from tests.support.server import Server, eventually
 
 CLIENTS = 4
+TURNS = 5
 IDLE_SECONDS = 30
 
 
@@ -31,7 +32,7 @@ def processor_seconds(pid: int) -> float:
     return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
 
-def create_many(server: Server, count: int) -> float:
+def create_up_to(server: Server, existing: int, count: int) -> float:
     def create(numbers: range) -> None:
         with server.http() as http:
             for number in numbers:
@@ -44,7 +45,7 @@ def create_many(server: Server, count: int) -> float:
 
     started = time.monotonic()
     with ThreadPoolExecutor(CLIENTS) as pool, server.http() as http:
-        list(pool.map(create, (range(first, count, CLIENTS) for first in range(CLIENTS))))
+        list(pool.map(create, (range(existing + first, count, CLIENTS) for first in range(CLIENTS))))
         done = rf'status="CREATE_COMPLETE"}} {count}\.0'
         eventually(lambda: re.search(done, http.get("metrics").text), "the creates")
     return time.monotonic() - started
@@ -60,25 +61,32 @@ def seconds_until_started(server: Server) -> float:
     return median(delays)
 
 
-def measure(count: int, **settings: str) -> float:
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        Server(
-            Path(folder), enabled_drivers="fake", max_clusters_per_project=count, log_level="warning", **settings
-        ) as server,
-    ):
-        with server.start().client() as client:
-            client.templates.create("plain", image_id="ubuntu")
-        seconds, pid = create_many(server, count), server.process.pid
-        delay, before = seconds_until_started(server), processor_seconds(pid)
-        time.sleep(IDLE_SECONDS)
-        idle = (processor_seconds(pid) - before) / IDLE_SECONDS
-        print(
-            f"{'PostgreSQL' if settings else 'SQLite':12}{count:<10}{seconds:6.0f} s  {count / seconds:<9.1f}"
-            f"{delay:5.3f} s      {megabytes(pid, 'VmRSS'):.0f} MB, at most {megabytes(pid, 'VmHWM'):.0f}  {idle:.1%}",
-            flush=True,
-        )
-    return seconds
+def measure(counts: list[int], **settings: str) -> list[float]:
+    """A server for each count. They fill in turns, so that a swing in the machine's speed falls on all alike."""
+    with ExitStack() as stack:
+        servers = {}
+        for count in counts:
+            folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+            own = {"enabled_drivers": "fake", "max_clusters_per_project": count, "log_level": "warning"}
+            servers[count] = stack.enter_context(Server(folder, **own, **settings)).start()
+            with servers[count].client() as client:
+                client.templates.create("plain", image_id="ubuntu")
+        seconds = dict.fromkeys(counts, 0.0)
+        for turn in range(TURNS):
+            for count, server in servers.items():
+                seconds[count] += create_up_to(server, count * turn // TURNS, count * (turn + 1) // TURNS)
+        for count, server in servers.items():
+            pid, delay = server.process.pid, seconds_until_started(server)
+            before = processor_seconds(pid)
+            time.sleep(IDLE_SECONDS)
+            idle = (processor_seconds(pid) - before) / IDLE_SECONDS
+            print(
+                f"{'PostgreSQL' if settings else 'SQLite':12}{count:<10}{seconds[count]:6.0f} s  "
+                f"{count / seconds[count]:<9.1f}{delay:5.3f} s      "
+                f"{megabytes(pid, 'VmRSS'):.0f} MB, at most {megabytes(pid, 'VmHWM'):.0f}  {idle:.1%}",
+                flush=True,
+            )
+    return list(seconds.values())
 
 
 def seconds_until_taken_over(url: str) -> float:
@@ -105,14 +113,14 @@ def main() -> None:
     parser.add_argument("--only-sqlite", action="store_true")
     arguments = parser.parse_args()
     print("On the test driver.\ndatabase    clusters    total   creates/s  to started   memory               idle CPU")
-    seconds = [measure(count) for count in arguments.counts]
+    seconds = measure(arguments.counts)
     print(
         f"{arguments.counts[-1] / arguments.counts[0]:.0f} times the clusters took "
         f"{seconds[-1] / seconds[0]:.1f} times as long"
     )
     if not arguments.only_sqlite:
         with postgres.running() as database:
-            measure(arguments.counts[0], database_url=database.new_database())
+            measure(arguments.counts[:1], database_url=database.new_database())
             print(f"A frozen replica was taken over in {seconds_until_taken_over(database.new_database()):.0f} s")
 
 

@@ -35,6 +35,8 @@ def measure(server: Server, masters: int, workers: int, batch: int) -> Round:
             started = time.monotonic()
             client.clusters.upgrade("bench", "k8s-1.34", max_batch_size=batch)
             upgrade = time.monotonic() - started
+        for failure in caller.failures:
+            print(f"A call failed at {failure}")
         lost, failed = len(writer.lost(kubectl)), len(caller.failures)
         client.clusters.delete("bench")
     return Round(create, upgrade, caller.answered + failed, failed, writer.failed, lost, writer.longest_gap)

@@ -63,7 +63,10 @@ def test_whole_cluster(server, tmp_path):
         eventually(lambda: client.clusters.get("demo").status == "UPDATE_COMPLETE", "the restart")
     assert kubectl.output_of("reader", "cat /data/d/f", claim="notes") == "kept\n"
 
-    server.cli("cluster", "resize", "demo", "0")
+    server.cli("template", "create", "next", "--flavor", "m1.small", "--insecure-registry", "registry.test:5000")
+    server.cli("cluster", "upgrade", "demo", "next")
+    assert kubectl.ready_nodes() == ["demo-master-1", "demo-worker-1"]
+    assert kubectl.output_of("later-reader", "cat /data/d/f", claim="notes") == "kept\n"
     assert not worker.exists()
 
     assert_down_leaves_nothing(server, cluster)

@@ -8,7 +8,9 @@ import ssl
 import struct
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from datetime import UTC, datetime
 from itertools import count
 from urllib.parse import urlsplit
 
@@ -20,7 +22,7 @@ from moorage.kube.connection import Access
 from moorage.pki import certificates
 from tests.support import host
 from tests.support.kubectl import pod
-from tests.support.server import PATIENCE
+from tests.support.server import PATIENCE, eventually
 
 _MOST_SECONDS = 1800
 
@@ -74,11 +76,22 @@ class Caller(_Loop):
 
     def __init__(self, server, cluster):
         self._folder = host.cluster_folder(server, cluster)
-        self.answered, self.failures = 0, []
+        nodes = range(len(self._folder.nodes()))
+
+        def all_are_answered():
+            self.answered, self.failures = 0, []
+            for number in nodes:
+                self.call(number)
+            return not self.failures
+
+        # On a thread of its own, since a call moves its thread to a node's network.
+        with ThreadPoolExecutor(1) as pool:
+            pool.submit(eventually, all_are_answered, "every node to learn of the Service").result()
 
     def call(self, number):
         nodes = [node for node in self._folder.nodes() if self._is_in_service(node.name)]
         name = nodes[number % len(nodes)].name
+        began = time.monotonic()
         try:
             network = os.open(f"/proc/{daemon.holder(self._folder.node_lock(name))}/ns/net", os.O_RDONLY)
             linux.enter(network)
@@ -92,7 +105,8 @@ class Caller(_Loop):
         except (OSError, http.client.HTTPException) as error:
             # A caller on a node that has been removed has been removed with it.
             if self._is_in_service(name):
-                self.failures.append(f"{time.strftime('%T')} from {name}: {error!r}")
+                took = time.monotonic() - began
+                self.failures.append(f"{datetime.now(UTC):%T.%f} from {name}, after {took:.1f} s: {error!r}")
 
     def _is_in_service(self, name):
         is_member = any(node.name == name and node.stage is Stage.MEMBER for node in self._folder.nodes())

@@ -29,7 +29,7 @@ def dns(*, masters: int, forward: bool, image: str, api: tuple[str, int], progra
     plugins = [
         "errors",
         # It serves on while the nodes learn that it is leaving.
-        "health {\n        lameduck 2s\n    }",
+        "health {\n        lameduck 3s\n    }",
         "ready",
         f"kubernetes {DOMAIN} in-addr.arpa ip6.arpa {{\n        pods insecure\n        ttl 5\n"
         + ("        fallthrough in-addr.arpa ip6.arpa\n" if forward else "")
@@ -86,12 +86,12 @@ def _let_nodes_read(*config_maps: str) -> list[Object]:
 def _dns_pod(image: str, api: tuple[str, int], program: str | None) -> Object:
     mounts = [{"name": "config", "mountPath": "/etc/coredns", "readOnly": True}]
     volumes: list[Object] = [{"name": "config", "configMap": {"name": "coredns"}}]
-    readiness: Object = {
-        "readinessProbe": {"httpGet": {"path": "/ready", "port": 8181}, "periodSeconds": 2, "timeoutSeconds": 5}
-    }
+    # It must fail while a leaving pod still serves: until then, kube-proxy keeps the UDP flows that lead to it.
+    probe = {"httpGet": {"path": "/ready", "port": 8181}, "periodSeconds": 1, "timeoutSeconds": 20}
+    readiness: Object = {"readinessProbe": {**probe, "failureThreshold": 1}}
     if program:
-        # That image has a shell, and a probe would be up to a second late.
-        readiness = {"lifecycle": {"postStart": {"exec": {"command": ["sh", "-c", _UNTIL_READY]}}}}
+        # That image has a shell. With this the first probe passes, and a second is saved.
+        readiness["lifecycle"] = {"postStart": {"exec": {"command": ["sh", "-c", _UNTIL_READY]}}}
         mounts.append({"name": "program", "mountPath": "/coredns", "readOnly": True})
         volumes.append({"name": "program", "hostPath": {"path": program}})
     container = {
