@@ -45,7 +45,7 @@ class Cloud:
     def obstacle(self) -> str | None:
         """What the operator has yet to set up."""
         if find_spec("openstack") is None:
-            return "openstacksdk is not installed; install Moorage with its extra: pip install 'moorage[openstack]'"
+            return "openstacksdk is not installed; in Moorage's clone, run: pip install '.[openstack]'"
         if not self.auth_url:
             return "The drivers for OpenStack need callers from its Keystone; see the setting keystone_url"
         if not self.account:
