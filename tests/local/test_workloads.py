@@ -104,6 +104,20 @@ def test_a_flavor_limits_the_processor(server, cluster, kubectl):
     assert [path.read_text().split()[0] for path in quotas] == ["100000"]
 
 
+def test_a_busy_master_leaves_a_workers_proxy_time_to_follow_its_pods(server, cluster):
+    """A starved kube-proxy sends requests to pods that have stopped."""
+    master, worker = (host.cgroup_of(server, cluster).child(name) for name in (MASTER, FIRST))
+
+    def weight(cgroup):
+        paths = (folder / name for folder in cgroup.folders.values() for name in ("cpu.weight", "cpu.shares"))
+        return next(int(path.read_text()) for path in paths if path.exists())
+
+    assert weight(worker) < weight(master) <= 2 * weight(worker)
+    if os.geteuid() == 0:
+        ((proxy,), (kubelet,)) = (host.pids_of(worker, name) for name in ("kube-proxy", "kubelet"))
+        assert os.getpriority(os.PRIO_PROCESS, proxy) < os.getpriority(os.PRIO_PROCESS, kubelet)
+
+
 def test_a_host_path_is_on_the_nodes_own_disk(server, cluster, kubectl, tmp_path):
     volumes = [{"name": "host", "hostPath": {"path": f"{tmp_path}/made", "type": "DirectoryOrCreate"}}]
     mounts = {"volumeMounts": [{"name": "host", "mountPath": "/host"}]}

@@ -27,11 +27,11 @@ from tests.support.server import PATIENCE, eventually
 _MOST_SECONDS = 1800
 
 
-def start_service(kubectl, replicas):
-    """The Service `web`, whose pods stop gracefully. It has no disruption budget."""
+def start_service(kubectl, replicas, serves_on=3):
+    """The Service `web`, whose pods serve on for so many seconds when told to stop. It has no disruption budget."""
     container = {
         "readinessProbe": {"httpGet": {"port": 8080}, "periodSeconds": 1, "timeoutSeconds": 10},
-        "lifecycle": {"preStop": {"sleep": {"seconds": 3}}},
+        "lifecycle": {"preStop": {"sleep": {"seconds": serves_on}}},
     }
     script = "echo hello > /tmp/index.html; trap exit TERM; httpd -f -p 8080 -h /tmp & wait"
     spec = pod("web", script, container=container, restartPolicy="Always", terminationGracePeriodSeconds=30)["spec"]
@@ -91,12 +91,13 @@ class Caller(_Loop):
     def call(self, number):
         nodes = [node for node in self._folder.nodes() if self._is_in_service(node.name)]
         name = nodes[number % len(nodes)].name
-        began = time.monotonic()
+        began, callee = time.monotonic(), "DNS"
         try:
             network = os.open(f"/proc/{daemon.holder(self._folder.node_lock(name))}/ns/net", os.O_RDONLY)
             linux.enter(network)
             os.close(network)
-            connection = http.client.HTTPConnection(_resolve("web.default.svc.cluster.local"), timeout=10)
+            callee = _resolve("web.default.svc.cluster.local")
+            connection = http.client.HTTPConnection(callee, timeout=10)
             connection.request("GET", "/")
             if (text := connection.getresponse().read()) != b"hello\n":
                 raise OSError(f"it answered {text}")
@@ -106,7 +107,7 @@ class Caller(_Loop):
             # A caller on a node that has been removed has been removed with it.
             if self._is_in_service(name):
                 took = time.monotonic() - began
-                self.failures.append(f"{datetime.now(UTC):%T.%f} from {name}, after {took:.1f} s: {error!r}")
+                self.failures.append(f"{datetime.now(UTC):%T.%f} {name} to {callee}, after {took:.1f} s: {error!r}")
 
     def _is_in_service(self, name):
         is_member = any(node.name == name and node.stage is Stage.MEMBER for node in self._folder.nodes())

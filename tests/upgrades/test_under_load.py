@@ -22,7 +22,9 @@ def test_no_request_fails_and_no_write_is_lost(server, client):
     host.require_root()
     cluster = client.clusters.create("fleet", template="k8s-1.33", master_count=3, node_count=3)
     kubectl = Kubectl(server, "fleet")
-    traffic.start_service(kubectl, replicas=3)
+    # A stopping pod's grace runs by the clock, so the suites that run beside this one must not hold the nodes up.
+    host.cgroup_of(server, cluster).favour(4)
+    traffic.start_service(kubectl, replicas=3, serves_on=5)
 
     with traffic.Caller(server, cluster) as caller, traffic.Writer(server, cluster, "upgrade") as writer:
         operation = client.clusters.upgrade("fleet", "k8s-1.34", wait=False)

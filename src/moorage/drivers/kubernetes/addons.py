@@ -29,7 +29,7 @@ def dns(*, masters: int, forward: bool, image: str, api: tuple[str, int], progra
     plugins = [
         "errors",
         # It serves on while the nodes learn that it is leaving.
-        "health {\n        lameduck 3s\n    }",
+        "health {\n        lameduck 5s\n    }",
         "ready",
         f"kubernetes {DOMAIN} in-addr.arpa ip6.arpa {{\n        pods insecure\n        ttl 5\n"
         + ("        fallthrough in-addr.arpa ip6.arpa\n" if forward else "")

@@ -49,7 +49,7 @@ class Process:
     stale_files: tuple[str, ...] = ()
     """What it leaves when it is killed, and then trips over. They are removed before each start."""
     urgent: bool = False
-    """It gets the processor first: everything else waits for it."""
+    """It gets the processor first, because others depend on its speed."""
     once: bool = False
     """It is ready when it has ended well."""
 

@@ -72,6 +72,7 @@ def add_proxy(node: Description, settings: Mapping[str, Any], *, after: tuple[st
     }
     flags = {"config": node.file("/etc/kubernetes/kube-proxy.yaml", configuration)}
     node.processes += [
-        Process(name="kube-proxy", argv=node.command("kube-proxy", flags), after=after),
+        # Until it has caught up, requests go on to pods that are stopping.
+        Process(name="kube-proxy", argv=node.command("kube-proxy", flags), after=after, urgent=True),
         Process(name=DNS_CHECK, after=("kube-proxy",), probe=("dns", f"{DNS_ADDRESS}/kubernetes.default.svc.{DOMAIN}")),
     ]

@@ -68,8 +68,8 @@ def render(site: Site, record: NodeRecord, group: NodeGroup, node: Description, 
         "rootless": cluster.mode is Mode.ROOTLESS,
         "cpus": flavor.cpus,
         "memory": flavor.memory,
-        # Busy workers must not starve the control plane.
-        "cpu_weight": 8 if record.role == MASTER_ROLE else 1,
+        # Busy workers must not starve the control plane, nor a starting master the workers.
+        "cpu_weight": 2 if record.role == MASTER_ROLE else 1,
         "slot": record.slot,
         "address": node.facts.address,
         "hub_address": layout.HUB_ADDRESS,
