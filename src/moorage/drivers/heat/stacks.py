@@ -11,6 +11,8 @@ from moorage.drivers.cloud.connections import Connection
 from moorage.model.cluster import Cluster
 from moorage.model.errors import MoorageError, UnavailableError
 
+_MOST_LOOKS, _PAUSE_SECONDS = 100, 0.1
+
 
 @dataclass(frozen=True, kw_only=True)
 class Stack:
@@ -69,8 +71,15 @@ class Stacks:
 
     def show(self, stack: Stack, *, outputs: bool = True) -> Stack | None:
         """None once it has gone."""
-        found = self._call("GET", stack.path, params={"resolve_outputs": outputs}, gone_is_fine=True)
-        return _stack(found["stack"]) if found and not found["stack"].get("deletion_time") else None
+        for _ in range(_MOST_LOOKS):
+            reply = self._call("GET", stack.path, params={"resolve_outputs": outputs}, gone_is_fine=True)
+            if not reply or (found := reply["stack"]).get("deletion_time"):
+                return None
+            # Heat calls an update failed just before it rolls it back. Only an engine that dies stops in between.
+            if found["stack_status"] != "UPDATE_FAILED" or found["disable_rollback"]:
+                break
+            time.sleep(_PAUSE_SECONDS)
+        return _stack(found)
 
     def preview(self, request: Mapping[str, Any]) -> None:
         self._call("POST", "/stacks/preview", json=request)
@@ -93,10 +102,10 @@ class Stacks:
         elif not stack.going:
             self._call("DELETE", stack.path, gone_is_fine=True)
             # Heat answers first, and only then changes the status.
-            for _ in range(100):
+            for _ in range(_MOST_LOOKS):
                 if (now := self.show(stack, outputs=False)) is None or now.status != stack.status:
                     break
-                time.sleep(0.1)
+                time.sleep(_PAUSE_SECONDS)
         if stack.status == "DELETE_FAILED":
             self.watch(stack)
 
