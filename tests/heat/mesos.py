@@ -18,6 +18,7 @@ class Mesos:
         self.most_agents, self.fewest_agents = 0, math.inf
         """The fewest are counted each time that one is drained."""
         self._folder, self._address, self._server = folder, None, None
+        self._starting = threading.Lock()
 
     def made(self, item):
         if item["name_in_stack"] == "api_floating_ip":
@@ -28,7 +29,8 @@ class Mesos:
         found = units.read(files)
         if "mesos-master" in found:
             self.masters.append(item)
-            self._server = self._server or self._serve(found["mesos-master"], files)
+            with self._starting:  # Heat makes the masters at once.
+                self._server = self._server or self._serve(found["mesos-master"], files)
         elif not self.failure:
             hostname = units.flags(found["mesos-agent"])["hostname"]
             self.agents[item["id"]] = {"id": item["id"], "hostname": hostname, "active": True, "version": "1.11.0"}
