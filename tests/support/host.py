@@ -2,7 +2,7 @@
 
 import os
 import signal
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import pytest
@@ -71,6 +71,16 @@ def pids_of(cgroup, name):
 def kill_program(cgroup, name):
     (pid,) = pids_of(cgroup, name)
     os.kill(pid, signal.SIGKILL)
+
+
+@contextmanager
+def frozen(cgroup, name):
+    (pid,) = pids_of(cgroup, name)
+    os.kill(pid, signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        os.kill(pid, signal.SIGCONT)
 
 
 def is_alive(pid):

@@ -1,7 +1,5 @@
 """One swarm of three managers, from `moorage up` to `moorage down`. The tests run in this order."""
 
-import os
-import signal
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -133,12 +131,8 @@ def test_a_cancelled_drain_gives_the_node_back(reef, client):
 
 
 def test_a_hung_node_is_unhealthy(reef, server, client):
-    (pid,) = host.pids_of(host.cgroup_of(server, reef.cluster).child("reef-worker-1"), "dockerd")
-    os.kill(pid, signal.SIGSTOP)
-    try:
+    with host.frozen(host.cgroup_of(server, reef.cluster).child("reef-worker-1"), "dockerd"):
         reason = wait_for_health(client, "UNHEALTHY").health_status_reason
-    finally:
-        os.kill(pid, signal.SIGCONT)
     assert (reason["api"], reason["reef-worker-1.Ready"], reason["reef-master-0.Ready"]) == ("ok", "False", "True")
     wait_for_health(client, "HEALTHY")
 

@@ -1,8 +1,5 @@
 """A federation of three real clusters."""
 
-import os
-import signal
-
 from tests.support import host
 from tests.support.kubectl import Kubectl
 from tests.support.server import REPOSITORY, Server, eventually
@@ -52,12 +49,8 @@ def test_inventory_apply_and_upgrade(tmp_path):
         client.operations.wait(resumed)
         assert ("12 anchors" in page(east), "3 oars" in page(west)) == (True, True)
 
-        (api_server,) = host.pids_of(host.cgroup_of(server, clusters["north"]), "kube-apiserver")
-        os.kill(api_server, signal.SIGSTOP)
-        try:
+        with host.frozen(host.cgroup_of(server, clusters["north"]), "kube-apiserver"):
             assert "north cannot be reached" in server.cli("federation", "join", "fleet", "north", status=1).stderr
-        finally:
-            os.kill(api_server, signal.SIGCONT)
         server.cli("federation", "join", "fleet", "north")
         assert "12 anchors" in page(north)
         assert profiles(east).keys() == set(NAMES)

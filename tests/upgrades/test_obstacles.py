@@ -1,8 +1,5 @@
 """What stops an upgrade of a real cluster, the ways on from there, and healing."""
 
-import os
-import signal
-
 import pytest
 
 from moorage.client import ApiError, OperationFailedError
@@ -137,12 +134,8 @@ def test_health_and_healing(server, client, tmp_path):
     eventually(lambda: newest_is("restart"), "the restart")
     assert kubectl.ready_nodes() == ["ward-master-0", "ward-worker-1", "ward-worker-2"]
 
-    (api_server,) = host.pids_of(cgroup, "kube-apiserver")
-    os.kill(api_server, signal.SIGSTOP)
-    try:
+    with host.frozen(cgroup, "kube-apiserver"):
         eventually(lambda: client.clusters.get("ward").health_status == "UNHEALTHY", "the bad news")
         assert client.clusters.get("ward").health_status_reason == {"api": "it does not answer"}
-    finally:
-        os.kill(api_server, signal.SIGCONT)
     eventually(lambda: client.clusters.get("ward").health_status == "HEALTHY", "the good news")
     client.clusters.delete("ward")

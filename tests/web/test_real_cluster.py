@@ -9,13 +9,6 @@ from tests.support.server import REPOSITORY, Server
 from tests.web.visitor import choose, errors, expect_status, field, follow, submit
 
 SHOP = REPOSITORY / "examples/shop"
-# Remembers each state that a node is drawn in, however briefly.
-WATCH_NODES = """() => {
-  window.drawn = new Set();
-  const look = () => document.querySelectorAll(".node").forEach((node) => drawn.add(node.classList[1]));
-  new MutationObserver(look).observe(document.body, {subtree: true, childList: true, attributes: true});
-  look();
-}"""
 
 
 def test_a_clusters_life(visit, tmp_path):
@@ -31,12 +24,15 @@ def test_a_clusters_life(visit, tmp_path):
         expect(page.locator("#releases")).to_contain_text("No Helm releases yet")
 
         follow(page, "Resize default-worker")
-        submit(page, "Resize", {"Nodes": 1})
-        page.evaluate(WATCH_NODES)
-        expect(page.locator(".running .reason")).to_contain_text("Waiting for")
+        with server.client() as client:
+            cgroup = host.cgroup_of(server, client.clusters.get("harbour"))
+        # A node joins within a second, unless nobody takes its taint away.
+        with host.frozen(cgroup, "kube-controller"):
+            submit(page, "Resize", {"Nodes": 1})
+            expect(page.locator(".node.joining")).to_have_count(1)
+            expect(page.locator(".running .reason")).to_contain_text("Waiting for harbour-worker-0 to be ready")
         expect(page.locator(".node.ready")).to_have_count(2)
         expect_status(page, "Ready")
-        assert "joining" in page.evaluate("[...drawn]")
         expect(page.locator("#timeline summary").first).to_contain_text("resize of default-worker from 0 to 1")
 
         with page.expect_download() as download:
