@@ -66,6 +66,8 @@ class Kubectl:
 def pod(name, script, *, on=None, image=BUSYBOX, claim=None, container=None, **spec):
     main = {"name": "main", "image": image, "command": ["sh", "-c", script], **(container or {})}
     spec = {"containers": [main], "restartPolicy": "Never", "terminationGracePeriodSeconds": 0, **spec}
+    # A kubelet that has seen the hog keeps its node tainted for five minutes.
+    spec.setdefault("tolerations", [{"key": "node.kubernetes.io/memory-pressure", "operator": "Exists"}])
     if on:
         spec["nodeSelector"] = {"kubernetes.io/hostname": on}
     if claim:
