@@ -60,7 +60,7 @@ for index in range(int(sys.argv[1])):
 @contextmanager
 def running(folder: Path, clusters: int, labels_json: str) -> Iterator[int]:
     """Yields its port."""
-    programs, port, env = tools.environment("magnum"), free_port(), tools.variables(folder)
+    programs, port, env = tools.environment("magnum", tuned=False), free_port(), tools.variables(folder)
     folder.mkdir()
     (folder / "magnum.conf").write_text(_SETTINGS.format(folder=folder))
     (folder / "paste.ini").write_text(_PASTE)

@@ -23,10 +23,12 @@ def test_a_cluster_from_an_installed_copy(source, tmp_path):
         package = f"git+{REPOSITORY.as_uri()}"
     subprocess.run([sys.executable, "-m", "venv", tmp_path / "venv"], check=True)
     pins = REPOSITORY / "requirements.txt"
-    subprocess.run([tmp_path / "venv/bin/pip", "install", "--quiet", "--constraint", pins, package], check=True)
+    install = ("install", "--quiet", "--no-compile", "--constraint", pins, package)
+    subprocess.run([tmp_path / "venv/bin/pip", *install], check=True)
 
     with Server(tmp_path) as server:
         del server.env["PYTHONPATH"]
+        server.env.pop("PYTHONDONTWRITEBYTECODE", None)
         server.program = tmp_path / "venv/bin/moorage"
         server.cli("up", "--nodes", "2")
         assert b"/venv/bin/python" in Path(f"/proc/{server.home.running_server().pid}/cmdline").read_bytes()

@@ -1,6 +1,7 @@
 """The real kubectl, and the workloads that the tests run with it."""
 
 import json
+import os
 import subprocess
 
 from tests.support import host
@@ -19,8 +20,9 @@ class Kubectl:
         self.command = [*server.prefix, host.program("kubectl"), f"--kubeconfig={path}", f"--cache-dir={cache}"]
 
     def run(self, *arguments, stdin=None):
+        env = os.environ | {"GOGC": "off"}  # It ends before a collection would be worth its time.
         return subprocess.run(
-            [*self.command, *arguments], input=stdin, capture_output=True, text=True, timeout=2 * PATIENCE
+            [*self.command, *arguments], input=stdin, env=env, capture_output=True, text=True, timeout=2 * PATIENCE
         )
 
     def __call__(self, *arguments, stdin=None):

@@ -34,10 +34,13 @@ def free_port():
 def eventually(check, what, seconds=PATIENCE):
     """The first true result of `check`. The limit only ends a test that would otherwise hang."""
     deadline = time.monotonic() + seconds
-    while not (result := check()):
+    while True:
+        began = time.monotonic()
+        if result := check():
+            return result
         assert time.monotonic() < deadline, f"gave up waiting for {what}"
-        time.sleep(0.1)
-    return result
+        # A costly check, such as a run of kubectl, must leave the processor to what it waits for.
+        time.sleep(min(max(0.1, 4 * (time.monotonic() - began)), 1))
 
 
 def wait_for_reason(client, name, words):

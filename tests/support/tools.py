@@ -12,8 +12,8 @@ FOLDER = Path(sys.prefix) / "counterparts"
 _UV = Path(sys.executable).with_name("uv")
 
 
-def environment(name):
-    """The folder of its programs."""
+def environment(name, *, tuned=True):
+    """The folder of its programs. `tuned` ones seldom collect garbage, which is much of what they do as they start."""
     pins, folder = Path(__file__).with_name("pins") / f"{name}.txt", FOLDER / name
     stamp = folder / hashlib.sha256(pins.read_bytes()).hexdigest()
     FOLDER.mkdir(exist_ok=True)
@@ -21,6 +21,9 @@ def environment(name):
         if not stamp.exists():
             subprocess.run([_UV, "venv", "--quiet", "--clear", "--python", sys.executable, folder], check=True)
             subprocess.run([_UV, "pip", "install", "--quiet", "--python", folder, "--requirement", pins], check=True)
+            if tuned:
+                (packages,) = folder.glob("lib/*/site-packages")
+                (packages / "lazy-collector.pth").write_text("import gc; gc.set_threshold(200_000)\n")
             stamp.touch()
     return folder / "bin"
 
