@@ -18,7 +18,8 @@ from tests.support.server import Server, eventually
 
 CLIENTS = 4
 TURNS = 5
-IDLE_SECONDS = 30
+# Health is read in bursts, with rests that grow with the clusters. This spans about three of each.
+IDLE_SECONDS_PER_CLUSTER = 0.06
 
 
 def megabytes(pid: int, field: str) -> float:
@@ -77,9 +78,9 @@ def measure(counts: list[int], **settings: str) -> list[float]:
                 seconds[count] += create_up_to(server, count * turn // TURNS, count * (turn + 1) // TURNS)
         for count, server in servers.items():
             pid, delay = server.process.pid, seconds_until_started(server)
-            before = processor_seconds(pid)
-            time.sleep(IDLE_SECONDS)
-            idle = (processor_seconds(pid) - before) / IDLE_SECONDS
+            before, window = processor_seconds(pid), count * IDLE_SECONDS_PER_CLUSTER
+            time.sleep(window)
+            idle = (processor_seconds(pid) - before) / window
             print(
                 f"{'PostgreSQL' if settings else 'SQLite':12}{count:<10}{seconds[count]:6.0f} s  "
                 f"{count / seconds[count]:<9.1f}{delay:5.3f} s      "
