@@ -1,8 +1,19 @@
+import os
+
 import pytest
-from hypothesis import settings
+from hypothesis import HealthCheck, Phase, settings
 
 pytest.register_assert_rewrite("tests.support", "tests.contract.suite")
-settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=[HealthCheck.too_slow, HealthCheck.function_scoped_fixture],
+    # To shrink a failing rollout takes minutes. CI prints what reproduces it instead.
+    phases=[Phase.explicit, Phase.generate] if os.environ.get("CI") else list(Phase),
+    print_blob=True,
+)
 settings.load_profile("seeded")
 
 

@@ -5,13 +5,12 @@ import re
 import stat
 import uuid
 
-import httpx2
 import pytest
 import yaml
 
 from moorage.client import ApiError
 from moorage.pki import certificates
-from tests.support.server import Server
+from tests.support.server import Server, fetch
 
 CSR = certificates.new_request("admin", "system:masters")[0]
 LABEL = [{"op": "add", "path": "/labels/x", "value": "y"}]
@@ -138,7 +137,7 @@ def tokens(server):
 
 
 def test_the_table_holds_every_route(server):
-    paths = httpx2.get(f"{server.url}/openapi.json", trust_env=False).json()["paths"]
+    paths = fetch(f"{server.url}/openapi.json").json()["paths"]
     described = {f"{method.upper()} {path}": item for path in paths for method, item in paths[path].items()}
     assert described.keys() == ROUTES.keys()
     for route, (_, statuses) in ROUTES.items():

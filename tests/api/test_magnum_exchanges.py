@@ -6,7 +6,7 @@ import re
 import httpx2
 
 from tests.support.host import skip_or_fail
-from tests.support.server import REPOSITORY, Server
+from tests.support.server import REPOSITORY, Server, plain_http
 
 RECORDING = REPOSITORY.parent / "shared/data/magnum-exchanges.jsonl"
 # These read what a defect of Magnum's made, or what was seeded in its database, or race with a delete.
@@ -49,7 +49,7 @@ def test_recorded_exchanges(tmp_path):
         skip_or_fail(f"{RECORDING} is absent")
     exchanges = {int(item["case"][:3]): item for item in map(json.loads, RECORDING.read_text().splitlines())}
     problems, our_uuids = [], {}
-    with Server(tmp_path, enabled_drivers="fake") as server, httpx2.Client(trust_env=False) as http:
+    with Server(tmp_path, enabled_drivers="fake") as server, plain_http() as http:
         server.start()
         tokens = {name: server.add_user(name, *place) for name, place in USERS.items()}
         tokens |= {"admin": server.admin_token(), "seed": tokens["alice"]}

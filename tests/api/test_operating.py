@@ -3,10 +3,12 @@
 import json
 import ssl
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from http.client import HTTPConnection
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
-import httpx2
 import pytest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from prometheus_client.parser import text_string_to_metric_families
@@ -16,7 +18,7 @@ from moorage.model import limits
 from moorage.model.credentials import Authority
 from moorage.pki import certificates
 from tests.support import fake_driver
-from tests.support.server import Server, eventually
+from tests.support.server import PATIENCE, Server, eventually, plain_http
 
 
 def test_each_limit_has_a_clear_refusal(client, http):
@@ -114,7 +116,7 @@ def test_a_server_set_up_for_production(tmp_path, collector, monkeypatch):
         server.url = server.url.replace("http", "https")
         server.start().cli("template", "create", "plain", "--image", "ubuntu")
         trace = "0af7651916cd43dd8448eb211c80319c"
-        http = httpx2.Client(base_url=server.url, verify=ssl.create_default_context(), trust_env=False, timeout=60)
+        http = plain_http(base_url=server.url, verify=ssl.create_default_context())
         admin = {"X-Auth-Token": server.admin_token(), "traceparent": f"00-{trace}-b7ad6b7169203331-01"}
         created = http.post("v1/clusters", json={"cluster_template_id": "plain", "name": "stuck"}, headers=admin)
         eventually(lambda: "the release" in server.log.read_text(), "the wait")
@@ -160,3 +162,13 @@ def test_a_server_set_up_for_production(tmp_path, collector, monkeypatch):
     assert of_the_create[-1]["message"] == "create of stuck: The cluster is ready"
     assert of_the_create[-1]["operation_id"] == created.headers["Moorage-Operation-Id"]
     assert {"POST /clusters", "EnsureNodeGroup"} <= {span.name for span in collector[1] if span.trace_id.hex() == trace}
+
+
+def test_an_idle_connection_outlasts_a_clients_pool(server):
+    """httpx reuses one for five seconds."""
+    with closing(HTTPConnection("127.0.0.1", server.port, timeout=PATIENCE)) as connection:
+        for idle in (0, 6):
+            time.sleep(idle)
+            connection.request("GET", "/healthcheck")
+            with connection.getresponse() as reply:
+                assert (reply.status, bool(reply.read())) == (200, True)

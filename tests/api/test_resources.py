@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 from cryptography import x509
-from hypothesis import HealthCheck, given, settings
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from moorage.api.magnum.clusters import NewCluster
@@ -13,6 +13,7 @@ from moorage.api.magnum.templates import NewTemplate
 from moorage.client import ApiError, OperationFailedError, WaitTimeoutError
 from moorage.pki import certificates
 from tests.support.fake_driver import release
+from tests.support.server import wait_for_reason
 
 
 def test_a_cluster_is_stored_with_its_groups_before_the_answer(client):
@@ -27,8 +28,9 @@ def test_a_cluster_is_stored_with_its_groups_before_the_answer(client):
 
 def test_a_wait_says_what_it_waits_for(server, client):
     client.clusters.create("stuck-saying", template="plain", wait=False)
+    wait_for_reason(client, "stuck-saying", "Waiting for the release")
     with pytest.raises(WaitTimeoutError, match="Waiting for the release on default-master"):
-        client.clusters.wait("stuck-saying", timeout=3)
+        client.clusters.wait("stuck-saying", timeout=0.1)
     assert client.clusters.get("stuck-saying").status_reason == "Waiting for the release on default-master.0"
     release(server, "stuck-saying")
     operation = client.clusters.wait("stuck-saying")
@@ -162,7 +164,7 @@ BODIES = {
 
 
 @pytest.mark.parametrize("path", BODIES)
-@settings(max_examples=150, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@settings(max_examples=150)
 @given(data=st.data())
 def test_no_body_gives_a_500(http, client, path, data):
     valid, fields = BODIES[path]

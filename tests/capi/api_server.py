@@ -11,7 +11,7 @@ import yaml
 from moorage.model.credentials import Authority
 from moorage.pki import certificates
 from tests.support import host
-from tests.support.server import REPOSITORY, eventually, free_port
+from tests.support.server import REPOSITORY, eventually, free_port, plain_http
 
 CRDS = REPOSITORY.parent / "shared/data/crds"
 _AUDIT = {
@@ -77,7 +77,7 @@ class ApiServer:
         }
         trust = ssl.create_default_context(cadata=authority.certificate)
         headers = {"Authorization": "Bearer admin"}
-        self.http = httpx2.Client(base_url=self.url, verify=trust, headers=headers, trust_env=False, timeout=120)
+        self.http = plain_http(base_url=self.url, verify=trust, headers=headers)
         etcd.servers.append(self)
         self.start()
 

@@ -9,7 +9,7 @@ import pytest
 from moorage.tools.catalog import CondaBundle
 from tests.support import host, manifests
 from tests.support.kubectl import Kubectl
-from tests.support.server import Server
+from tests.support.server import PATIENCE, Server
 
 
 @pytest.fixture(scope="session")
@@ -19,6 +19,10 @@ def server(tmp_path_factory):
     allowed = {"armada_allowed_folders": folder.parent, "armada_kubeconfig": folder / "demo.kubeconfig"}
     with Server(folder, lock_acquire_timeout=1, **allowed) as server:
         server.start().cli("cluster", "create", "demo")
+        with server.client() as client:
+            server.cgroup = host.cgroup_of(server, client.clusters.get("demo"))
+        # A Lease runs by the clock, so the suites that run beside this one must not hold the API server up.
+        server.cgroup.favour(4)
         server.kubectl, server.kubeconfig = Kubectl(server, "demo"), allowed["armada_kubeconfig"]
         yield server
 
@@ -36,7 +40,7 @@ class Site:
         self.env["MOORAGE_HELM_PROGRAM"] = str(self.helm_program)
 
     def chart(self, name, *objects, location=None, **data):
-        data["wait"] = {"timeout": 120, **data.get("wait", {})}
+        data["wait"] = {"timeout": int(PATIENCE), **data.get("wait", {})}
         return manifests.chart(name, location or self.raw, *objects, namespace=self.namespace, **data)
 
     def write(self, *charts, **options):

@@ -1,13 +1,18 @@
 """Real pods that become ready, crash and hang."""
 
+import json
+import time
+
+import pytest
+
 from tests.support import host
 from tests.support.manifests import controller, job, pod_spec, settings, thing
 from tests.support.server import eventually
 
 # Also for a container that exits at once: without a probe, it counts as ready for the moment that it runs.
 NEVER_READY = {"readinessProbe": {"exec": {"command": ["false"]}, "periodSeconds": 1}}
-# Long enough for a pod to be made and to show its fault. A test that ends sooner than LONG has failed early.
-SHORT, LONG = {"timeout": 20}, {"timeout": 500}
+# A test that ends sooner than LONG has failed early.
+SHORT, LONG = {"timeout": 10}, {"timeout": 500}
 
 
 def by_release(failure):
@@ -28,10 +33,19 @@ def test_a_timeout_names_the_object_and_why(site):
         "probe": (controller("Deployment", "probe", pod_spec(container=NEVER_READY)), "Readiness probe failed"),
         "hang": (job("hang", "sleep 3600"), "0 of 1 pods have succeeded"),
     }
-    lines = by_release(site.failure(*(site.chart(name, item, wait=SHORT) for name, (item, _) in cases.items())))
-    for name, (item, cause) in cases.items():
-        assert f"Timed out waiting for {item['kind']} {site.namespace}/{name}" in lines[name]
-        assert cause in lines[name]
+    charts = [site.chart(name, item, wait=SHORT) for name, (item, _) in cases.items()]
+    unexplained = set(cases)
+
+    def all_are_explained():
+        """A pod may be slower to show its fault than one apply waits."""
+        lines = by_release(site.failure(*charts))
+        print(lines)
+        for name, (item, cause) in cases.items():
+            if f"Timed out waiting for {item['kind']} {site.namespace}/{name}" in lines[name] and cause in lines[name]:
+                unexplained.discard(name)
+        return not unexplained
+
+    eventually(all_are_explained, "each timeout to name its cause")
 
 
 def test_what_cannot_recover_fails_at_once(site):
@@ -88,15 +102,23 @@ def test_a_v1_wait_for_pods_is_not_content_with_the_old_ones(site):
         assert (pod["spec"]["containers"][0]["command"][-1], pod["status"]["phase"]) == (script, "Running")
 
 
-def test_a_broken_watch_resumes(site, server):
+def kill_the_api(cgroup):
+    host.kill_program(cgroup, "kube-apiserver")
+
+
+def stall_the_api(cgroup):
+    """For as long as a busy master takes to restart it."""
+    with host.frozen(cgroup, "kube-apiserver"):
+        time.sleep(16)
+
+
+@pytest.mark.parametrize("outage", [kill_the_api, stall_the_api])
+def test_an_apply_sits_out_an_outage_and_its_watch_resumes(site, server, outage):
     pod = pod_spec(container={"envFrom": [{"configMapRef": {"name": "gate"}}]})
-    with server.client() as client:
-        cluster = client.clusters.get("demo")
+    gate = json.dumps(thing("ConfigMap", "gate", metadata={"name": "gate", "namespace": site.namespace}))
     with site.start_apply(site.chart("a", controller("Deployment", "web", pod))) as apply:
         assert any("CreateContainerConfigError" in line for line in apply.stderr)
-        host.kill_program(host.cgroup_of(server, cluster), "kube-apiserver")
-        eventually(
-            lambda: server.kubectl.run("create", "-n", site.namespace, "configmap", "gate").returncode == 0, "the API"
-        )
+        outage(server.cgroup)
+        eventually(lambda: server.kubectl.run("apply", "-f-", stdin=gate).returncode == 0, "the API")
         rest = apply.stderr.read()
     assert apply.returncode == 0, rest

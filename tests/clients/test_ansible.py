@@ -108,7 +108,7 @@ def test_our_collection(server, client, play):
         "outside the min_node_count and max_node_count": ours("nodegroup", **group, node_count=9, labels={}),
         "CREATE_FAILED: default-master.0: it was told": ours("cluster", name="failing", cluster_template_id="pretend"),
         "failing is CREATE_FAILED": ours("cluster", name="failing", cluster_template_id="pretend"),
-        "Waiting for the release": ours("cluster", name="stuck", cluster_template_id="pretend", timeout=3),
+        "Waiting for the release": ours("cluster", name="stuck", cluster_template_id="pretend", timeout=8),
     }
     for cause, outcome in zip(failures, outcomes(play(*failures.values())), strict=True):
         assert cause in outcome

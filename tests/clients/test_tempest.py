@@ -6,10 +6,8 @@ import threading
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-import httpx2
-
 from tests.support import tools
-from tests.support.server import Server
+from tests.support.server import Server, fetch
 
 # It needs a live cluster, writes to a fixed folder under /tmp, and then sleeps for five minutes.
 LEFT_OUT = "test_create_list_sign_delete_clusters"
@@ -39,7 +37,7 @@ def with_a_compute_service(server):
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
             login = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-            reply = httpx2.post(server.url + self.path, json=login, trust_env=False).raise_for_status()
+            reply = fetch(server.url + self.path, "POST", json=login).raise_for_status()
             body, endpoint = reply.json(), {"interface": "public", "region": "RegionOne", "url": url}
             body["token"]["catalog"].append({"type": "compute", "name": "nova", "endpoints": [endpoint]})
             self.send_response(201)

@@ -14,7 +14,7 @@ from moorage.client import ApiError, UnreachableError
 from tests.faults.conftest import ADMIN_PASSWORD
 from tests.support import fake_driver
 from tests.support.postgres import PASSWORD
-from tests.support.server import PATIENCE, REPOSITORY, eventually
+from tests.support.server import PATIENCE, REPOSITORY, eventually, fetch
 
 QUOTA = 6
 
@@ -131,7 +131,7 @@ def test_under_load_every_accepted_request_takes_effect_once_and_in_order(site, 
                 if mishap == "database":
                     postgres.stop()
                     with suppress(httpx2.TransportError):
-                        assert httpx2.get(f"{victim.url}/readyz", trust_env=False).status_code == 503
+                        assert fetch(f"{victim.url}/readyz").status_code == 503
                     postgres.start()
                 elif mishap == "kill":
                     victim.kill()

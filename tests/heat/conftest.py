@@ -2,7 +2,6 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass
 
-import httpx2
 import pytest
 
 from tests.heat import iaas as stand_in
@@ -10,7 +9,7 @@ from tests.heat import real_heat
 from tests.heat.world import World
 from tests.support import cloud as lookups
 from tests.support import keystone as real_keystone
-from tests.support.server import Server, free_port
+from tests.support.server import Server, free_port, plain_http
 
 
 @dataclass
@@ -22,7 +21,7 @@ class OpenStack:
 
     def heat(self, caller):
         url = f"http://127.0.0.1:{self.heat_port}/v1/{caller.project_id}"
-        return httpx2.Client(base_url=url, headers={"X-Auth-Token": caller.token}, trust_env=False, timeout=120)
+        return plain_http(base_url=url, headers={"X-Auth-Token": caller.token})
 
     def stacks(self, caller):
         with self.heat(caller) as heat:

@@ -16,10 +16,10 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from itertools import count
 from urllib.parse import unquote
 
-import httpx2
 import yaml
 
 from tests.support.cloud import id_of
+from tests.support.server import fetch
 
 NOVA_USER_DATA_LIMIT = 65535
 
@@ -46,7 +46,7 @@ def _unpacked(text):
 def signal(server, status="SUCCESS", reason="no node was booted"):
     url, token, *_ = files_of(server["user_data"])["/etc/moorage/from-heat"].split()
     body = {"status": status, "reason": reason}
-    httpx2.post(url, json=body, headers={"X-Auth-Token": token}, trust_env=False, timeout=300).raise_for_status()
+    fetch(url, "POST", json=body, headers={"X-Auth-Token": token}).raise_for_status()
 
 
 class Iaas:

@@ -8,7 +8,7 @@ import httpx2
 
 from tests.support import tools
 from tests.support.keystone import PASSWORD
-from tests.support.server import eventually
+from tests.support.server import eventually, fetch
 
 HERE = Path(__file__).parent
 _SETTINGS = """\
@@ -71,7 +71,7 @@ def starting(folder, port, keystone_url, cloud_url):
     def answers():
         assert process.poll() is None, (folder / "heat.log").read_text()
         with suppress(httpx2.TransportError):
-            return httpx2.get(f"http://127.0.0.1:{port}/", trust_env=False, timeout=60)
+            return fetch(f"http://127.0.0.1:{port}/")
 
     def finish(keystone):
         _enrol(keystone, port)

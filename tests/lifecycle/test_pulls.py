@@ -3,13 +3,12 @@
 import http.server
 import threading
 
-import httpx2
 import pytest
 
 from tests.support import archives, host
 from tests.support.kubectl import Kubectl, fetch_script, pod
 from tests.support.registry import registry as running_registry
-from tests.support.server import eventually
+from tests.support.server import eventually, plain_http
 
 GREET = 'read -r greeting </greeting; echo "$greeting"'
 
@@ -17,7 +16,7 @@ GREET = 'read -r greeting </greeting; echo "$greeting"'
 @pytest.fixture(scope="module")
 def registry(tmp_path_factory):
     with running_registry(tmp_path_factory.mktemp("registry")) as port:
-        with httpx2.Client(base_url=f"http://127.0.0.1:{port}/v2", trust_env=False) as web:
+        with plain_http(base_url=f"http://127.0.0.1:{port}/v2") as web:
             push(web, "app", archives.Image("hello from the registry", host.program("busybox").read_bytes()))
         yield f"127.0.0.1:{port}"
 

@@ -4,12 +4,11 @@ import os
 import re
 import subprocess
 
-import httpx2
 import pytest
 
 from tests.support import archives, host
 from tests.support.kubectl import HOG, Kubectl, claim, fetch_script, pod, start_web
-from tests.support.server import eventually
+from tests.support.server import eventually, fetch
 
 MASTER, FIRST, SECOND = "work-master-0", "work-worker-0", "work-worker-1"
 
@@ -57,7 +56,7 @@ def test_port_forward(kubectl, web):
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as forward:
         try:
             address = re.search(r"127\.0\.0\.1:\d+", forward.stdout.readline())[0]
-            assert httpx2.get(f"http://{address}", trust_env=False).text == "hello from web\n"
+            assert fetch(f"http://{address}").text == "hello from web\n"
         finally:
             forward.kill()
 

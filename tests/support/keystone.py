@@ -10,7 +10,7 @@ from contextlib import closing, contextmanager, suppress
 import httpx2
 
 from tests.support import tools
-from tests.support.server import eventually, free_port
+from tests.support.server import eventually, free_port, plain_http
 
 PASSWORD = "only-for-tests"
 _SETTINGS = """\
@@ -44,7 +44,7 @@ waitress.serve(application, host="127.0.0.1", port=port, threads=1)
 class Keystone:
     def __init__(self, url, process):
         self.url, self.process = url, process
-        self.http = httpx2.Client(base_url=url, trust_env=False, timeout=120)
+        self.http = plain_http(base_url=url)
 
     def token(self, user, project):
         default = {"domain": {"id": "default"}}

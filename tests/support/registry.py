@@ -8,7 +8,7 @@ import httpx2
 
 from moorage.tools.catalog import DebianBundle
 from tests.support import host
-from tests.support.server import eventually, free_port
+from tests.support.server import eventually, fetch, free_port
 
 
 @contextmanager
@@ -22,7 +22,7 @@ def registry(folder):
 
     def answers():
         with suppress(httpx2.TransportError):
-            return httpx2.get(f"http://127.0.0.1:{port}/v2/", trust_env=False).is_success
+            return fetch(f"http://127.0.0.1:{port}/v2/").is_success
 
     command = [unpacked / "usr/bin/docker-registry", "serve", folder / "config.yml"]
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:

@@ -8,7 +8,7 @@ import sqlite3
 import subprocess
 import sys
 import time
-from contextlib import closing, suppress
+from contextlib import closing
 from pathlib import Path
 
 import httpx2
@@ -22,13 +22,31 @@ MOORAGE = str(Path(sys.executable).with_name("moorage"))
 PATIENCE = float(os.environ.get("TEST_PATIENCE_SECONDS", 120))
 # A developer's own cache, programs and mirror save downloads. Their other settings must not leak in.
 KEPT_SETTINGS = ("MOORAGE_CACHE", "MOORAGE_PROGRAMS_DIR", "MOORAGE_CONDA_CHANNEL")
+_claims = []
 
 
 def free_port():
-    """Below the kernel's own range, so that no other suite's connection takes it while a server restarts."""
+    """Below the kernel's own range, and claimed, so that no other suite takes it before a server starts or restarts."""
     while True:
-        with suppress(OSError), socket.create_server(("127.0.0.1", 12_400 + secrets.randbelow(4000))) as probe:
-            return probe.getsockname()[1]
+        port, claim = 12_400 + secrets.randbelow(4000), socket.socket(socket.AF_UNIX)
+        try:
+            claim.bind(f"\0moorage-test-port-{port}")
+            socket.create_server(("127.0.0.1", port)).close()
+        except OSError:
+            claim.close()
+        else:
+            _claims.append(claim)
+            return port
+
+
+def plain_http(**options):
+    """httpx's own limit of five seconds is too short for a busy machine."""
+    return httpx2.Client(timeout=PATIENCE, trust_env=False, **options)
+
+
+def fetch(url, method="GET", **options):
+    with plain_http() as http:
+        return http.request(method, url, **options)
 
 
 def eventually(check, what, seconds=PATIENCE):
@@ -118,13 +136,13 @@ class Server:
         self.stop(signal.SIGKILL)
 
     def client(self, token=None):
-        return Client(self.url, token or self.admin_token())
+        return Client(self.url, token or self.admin_token(), timeout=PATIENCE)
 
     def http(self, token=None, version="latest"):
         headers = {"X-Auth-Token": token or self.admin_token()}
         if version:
             headers["OpenStack-API-Version"] = f"container-infra {version}"
-        return httpx2.Client(base_url=self.url, headers=headers, timeout=PATIENCE, trust_env=False)
+        return plain_http(base_url=self.url, headers=headers)
 
     def admin_token(self):
         return admin_token.current(self.home, self.url)

@@ -124,7 +124,7 @@ class World:
                 self.hub = False
 
     def start(self, group):
-        for name in self.stopped & set(self.members(group.name)):
+        for name in sorted(self.stopped & set(self.members(group.name))):
             self.stopped.remove(name)
             self.pending += [("boot", name), ("ready", name)]
         while len(self.members(group.name)) < group.node_count:

@@ -3,7 +3,7 @@ import json
 import tarfile
 
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from moorage.model.errors import InvalidError
@@ -51,7 +51,6 @@ def test_what_is_wrong_is_named(store, data, cause):
         store(data)
 
 
-@settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(oci=st.booleans(), mode=st.sampled_from(["w", "w:gz", "w:xz"]), share=st.floats(0, 0.6))
 def test_a_cut_archive_is_always_refused(store, oci, mode, share):
     whole = tar(IMAGE.oci_files("app:1") if oci else IMAGE.docker_files(["app:1"]), mode)

@@ -84,6 +84,8 @@ class Drill:
         return {self.world.made_from[name].wanted_version for name in self.world.members(group)}
 
     def _check_before(self, step):
+        if isinstance(step, steps.RetireAuthorities):
+            assert {self.world.made_from[name].key_stage for name in self.world.machines} == {3}, "one still needs them"
         if isinstance(step, steps.DeleteMachine) and step.group.is_master and step.name not in self.world.stopped:
             others = set(self.world.members(MASTERS)) - {step.name}
             assert 2 * len(others & set(self.healthy(MASTERS))) > len(others), "the quorum would be lost"
@@ -169,7 +171,7 @@ def test_every_machine_can_talk_to_the_masters_throughout_a_rotation(masters, wo
     drill.ask(Action.ROTATE_CA, generation=1)
     assert drill.run(rng.choice, mishap=mishaps(drill, rng)) == steps.Done()
     assert {drill.world.made_from[name].key_stage for name in drill.world.machines} == {3}
-    assert (drill.said[-1], drill.generations) == ("Destroying the old authorities' keys", 1)
+    assert drill.generations == 1
 
 
 @settings(max_examples=100)

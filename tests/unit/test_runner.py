@@ -68,7 +68,7 @@ def test_a_create_needs_no_memory_between_steps(create):
 
 
 def test_a_timeout_says_what_it_was_waiting_for(create):
-    cluster = create("stuck", timeout_seconds=3)
+    cluster = create("stuck", timeout_seconds=8)
     assert cluster.status == "CREATE_FAILED"
     assert cluster.status_reason.endswith(
         "waiting for the release on default-master.0; the last log lines:\nstill booting"

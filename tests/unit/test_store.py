@@ -6,7 +6,7 @@ import sqlalchemy as sa
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
-from hypothesis import HealthCheck, given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from moorage.model.errors import MoorageError
@@ -65,7 +65,6 @@ def test_keys_are_stored_encrypted(database, tmp_path):
         assert tx.keys.get(cluster.uuid, sealer) == keys
 
 
-@settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(
     rows=st.lists(st.tuples(st.sampled_from([None, "a", "b"]), st.booleans()), max_size=8),
     key=st.sampled_from(["id", "tags", "public", "created_at"]),

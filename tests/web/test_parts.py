@@ -2,7 +2,7 @@
 
 from datetime import UTC, datetime, timedelta
 
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from moorage.model.operation import Action, Event, Operation, State
@@ -13,7 +13,6 @@ START = datetime(2030, 1, 1, tzinfo=UTC)
 WORDS = st.text("abc<>/. é", min_size=1).map(str.strip).filter(bool)
 
 
-@settings(derandomize=True, deadline=None)
 @given(st.dictionaries(WORDS, st.tuples(WORDS, WORDS).map("=".join)), st.text())
 def test_labels_are_read_back_or_refused(labels, noise):
     form = Form({"good": "\n\n".join(f" {key} = {value}" for key, value in labels.items()), "noise": noise})
@@ -22,7 +21,6 @@ def test_labels_are_read_back_or_refused(labels, noise):
     assert (len(form.labels("noise")) == len(lines)) != ("noise" in form.errors)
 
 
-@settings(derandomize=True, deadline=None)
 @given(st.lists(st.integers(0, 10**7), min_size=1).map(sorted))
 def test_steps_add_up_and_their_bars_fit(moments):
     events = [Event(START + timedelta(milliseconds=moment), "step") for moment in moments]

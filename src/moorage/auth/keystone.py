@@ -24,7 +24,7 @@ class Keystone:
             trust = ssl.create_default_context(cafile=ca_file)
         except OSError as error:
             raise MoorageError(f"Cannot use the keystone_ca_file {ca_file}: {error}") from None
-        self._http = httpx2.Client(base_url=self.url, verify=trust, timeout=10, trust_env=False)
+        self._http = httpx2.Client(base_url=self.url, verify=trust, timeout=30, trust_env=False)
         self._cache_seconds = cache_seconds
         self._cache: dict[str, tuple[float, Caller]] = {}
         self._lock = threading.Lock()

@@ -15,7 +15,8 @@ from moorage.kube.objects import Object, dig
 from moorage.model.errors import ConflictError, MoorageError
 
 NAMESPACE = "kube-system"
-_SECONDS = 15
+# Longer than a restart of the API server, and shorter than the next apply's default patience.
+_SECONDS = 45
 _RENEW_SECONDS = 3
 _POLL_SECONDS = 0.25
 _CLOCK_SKEW = timedelta(minutes=1)

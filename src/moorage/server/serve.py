@@ -90,6 +90,8 @@ def _http_config(context: Context, runner: Runner, settings: Settings) -> uvicor
         lifespan="off",
         ws="none",
         timeout_graceful_shutdown=5,
+        # Longer than clients and proxies keep an idle connection: a request sent as we close it would be lost.
+        timeout_keep_alive=75,
         forwarded_allow_ips=settings.trusted_proxies,
         ssl_certfile=settings.tls_certificate,
         ssl_keyfile=settings.tls_key,
