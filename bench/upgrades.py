@@ -31,7 +31,7 @@ def measure(server: Server, masters: int, workers: int, batch: int) -> Round:
         create = time.monotonic() - started
         kubectl = Kubectl(server, "bench")
         traffic.start_service(kubectl, replicas=workers)
-        with traffic.Caller(server, cluster) as caller, traffic.Writer(server, cluster, "bench") as writer:
+        with traffic.Caller(server, cluster, 0.05) as caller, traffic.Writer(server, cluster, "bench", 0.1) as writer:
             started = time.monotonic()
             client.clusters.upgrade("bench", "k8s-1.34", max_batch_size=batch)
             upgrade = time.monotonic() - started

@@ -67,6 +67,7 @@ def scenarios(request, openstack, server, tmp_path_factory):
         (item.function for item in request.session.items if hasattr(item.function, "scenario")),
         key=lambda test: not test.boots,
     )
-    with ThreadPoolExecutor(max_workers=5) as pool:
+    # Heat is one process, so more would only queue there until their requests time out.
+    with ThreadPoolExecutor(max_workers=3) as pool:
         yield {test.cluster: pool.submit(run, test, tmp_path_factory.mktemp(test.cluster)) for test in tests}
         pool.shutdown(cancel_futures=True)

@@ -10,6 +10,7 @@ from moorage.drivers.heat.settings import HeatSettings
 from tests.contract.suite import *  # noqa: F403
 from tests.support import host
 from tests.support.records import a_template
+from tests.support.server import PATIENCE
 
 
 class Unhurried(HeatDriver):
@@ -20,7 +21,9 @@ class Unhurried(HeatDriver):
 
 
 @pytest.fixture
-def new_driver(openstack, tmp_path):
+def new_driver(openstack, tmp_path, monkeypatch):
+    # The server would try a slow call again, and the suite does not.
+    monkeypatch.setattr("moorage.drivers.cloud.connections._TIMEOUT_SECONDS", PATIENCE)
     options = {name.removeprefix("heat_"): value for name, value in HeatSettings()} | openstack.cloud.settings
     return lambda: Unhurried(DriverContext(folder=tmp_path / "heat", options=options, toolbox=host.toolbox()))
 

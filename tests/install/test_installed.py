@@ -10,7 +10,7 @@ from tests.support import host
 from tests.support.kubectl import Kubectl, fetch_script, start_web
 from tests.support.server import REPOSITORY, Server
 
-UV = Path(sys.executable).with_name("uv")
+UV, PIP = (Path(sys.executable).with_name(name) for name in ("uv", "pip"))
 
 
 @pytest.mark.parametrize("source", ["wheel", "git"])
@@ -21,10 +21,10 @@ def test_a_cluster_from_an_installed_copy(source, tmp_path):
         (package,) = tmp_path.glob("*.whl")
     else:
         package = f"git+{REPOSITORY.as_uri()}"
-    subprocess.run([sys.executable, "-m", "venv", tmp_path / "venv"], check=True)
-    pins = REPOSITORY / "requirements.txt"
-    install = ("install", "--quiet", "--no-compile", "--constraint", pins, package)
-    subprocess.run([tmp_path / "venv/bin/pip", *install], check=True)
+    subprocess.run([UV, "venv", "--quiet", "--python", sys.executable, tmp_path / "venv"], check=True)
+    place, pins = ("--python", tmp_path / "venv"), ("--constraint", REPOSITORY / "requirements.txt")
+    installers = {"wheel": (UV, "pip", "install", *place), "git": (PIP, *place, "install", "--no-compile")}
+    subprocess.run([*installers[source], "--quiet", *pins, package], check=True)
 
     with Server(tmp_path) as server:
         del server.env["PYTHONPATH"]

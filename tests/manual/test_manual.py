@@ -17,7 +17,8 @@ from tests.support.server import REPOSITORY, Server
 
 PAGES = [REPOSITORY / "README.md", *sorted(REPOSITORY.glob("docs/*.md"))]
 # The others' examples need a cloud, a registry or a browser, or are run by their own suites.
-RUN = "getting-started from-armada api armada-api identity client changes upgrades federations production"
+# "changes" leaves the shared cluster large, so it comes last.
+RUN = "getting-started from-armada api armada-api identity client upgrades federations production changes"
 _BLOCK = re.compile(r"(<!-- not run.*-->\n)?^```(\w+)\n((?s:.*?))^```", re.MULTILINE)
 
 

@@ -5,6 +5,7 @@ import secrets
 import signal
 import socket
 import sqlite3
+import ssl
 import subprocess
 import sys
 import time
@@ -39,9 +40,10 @@ def free_port():
             return port
 
 
-def plain_http(**options):
-    """httpx's own limit of five seconds is too short for a busy machine."""
-    return httpx2.Client(timeout=PATIENCE, trust_env=False, **options)
+def plain_http(verify=None, **options):
+    """httpx's own limit of five seconds is too short for a busy machine, and its authorities are slow to read."""
+    verify = verify or ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    return httpx2.Client(timeout=PATIENCE, trust_env=False, verify=verify, **options)
 
 
 def fetch(url, method="GET", **options):

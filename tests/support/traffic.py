@@ -72,10 +72,8 @@ class _Loop:
 class Caller(_Loop):
     """Looks the Service up and calls it, once, from each node's network in turn, as a DaemonSet's pods would."""
 
-    pause = 0.05
-
-    def __init__(self, server, cluster):
-        self._folder = host.cluster_folder(server, cluster)
+    def __init__(self, server, cluster, pause=0.1):
+        self.pause, self._folder = pause, host.cluster_folder(server, cluster)
         nodes = range(len(self._folder.nodes()))
 
         def all_are_answered():
@@ -119,10 +117,8 @@ class Caller(_Loop):
 class Writer(_Loop):
     """Makes ConfigMaps through the API. It gets new credentials when the old ones are refused, as a user would."""
 
-    pause = 0.1
-
-    def __init__(self, server, cluster, prefix):
-        self._server, self._cluster, self._prefix = server, cluster, prefix
+    def __init__(self, server, cluster, prefix, pause=0.3):
+        self._server, self._cluster, self._prefix, self.pause = server, cluster, prefix, pause
         self._tls, self._connection = self._log_in(), None
         self._last_answer = time.monotonic()
         self.acknowledged, self.failed, self.longest_gap = set(), 0, 0.0

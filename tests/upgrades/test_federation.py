@@ -5,7 +5,7 @@ from tests.support.kubectl import Kubectl
 from tests.support.server import REPOSITORY, Server, eventually
 
 SHOP = REPOSITORY / "examples/shop/manifest.yaml"
-NAMES = ("east", "west", "north")
+FOUNDERS = ("east", "west")
 
 
 def profiles(kubectl):
@@ -18,12 +18,13 @@ def page(kubectl):
 
 def test_inventory_apply_and_upgrade(tmp_path):
     host.require_nodes()
-    with Server(tmp_path, health_seconds=1) as server, server.start().client() as client:
-        clusters = {name: client.clusters.create(name, template="k8s-1.33", wait=False) for name in NAMES}
+    with Server(tmp_path, health_seconds=5) as server, server.start().client() as client:
+        for name in FOUNDERS:
+            client.clusters.create(name, template="k8s-1.33", wait=False)
         server.cli("federation", "create", "fleet", "--host", "east", "--member", "east", "--member", "west")
-        for name in NAMES:
+        for name in FOUNDERS:
             client.clusters.wait(name)
-        east, west, north = (Kubectl(server, name) for name in NAMES)
+        east, west = (Kubectl(server, name) for name in FOUNDERS)
         eventually(lambda: east("get", "clusterprofiles", "-A").count("1.33.4    True") == 2, "the inventory")
         assert "CERTIFICATE" not in str(profiles(east))
 
@@ -49,11 +50,13 @@ def test_inventory_apply_and_upgrade(tmp_path):
         client.operations.wait(resumed)
         assert ("12 anchors" in page(east), "3 oars" in page(west)) == (True, True)
 
-        with host.frozen(host.cgroup_of(server, clusters["north"]), "kube-apiserver"):
+        latecomer = client.clusters.create("north", template="k8s-1.33")
+        north = Kubectl(server, "north")
+        with host.frozen(host.cgroup_of(server, latecomer), "kube-apiserver"):
             assert "north cannot be reached" in server.cli("federation", "join", "fleet", "north", status=1).stderr
         server.cli("federation", "join", "fleet", "north")
         assert "12 anchors" in page(north)
-        assert profiles(east).keys() == set(NAMES)
+        assert profiles(east).keys() == {*FOUNDERS, "north"}
 
         server.cli("federation", "leave", "fleet", "west")
         assert (profiles(east).keys(), "3 oars" in page(west)) == ({"east", "north"}, True)

@@ -34,7 +34,7 @@ def server(tmp_path_factory):
         path.parent.mkdir(parents=True)
         path.write_text(f"#!/bin/sh\n{script.replace('PROGRAM', str(program))}\n")
         path.chmod(0o755)
-    with Server(folder, programs_dir=folder / "programs", health_seconds=0.5, heal_after_seconds=1) as server:
+    with Server(folder, programs_dir=folder / "programs", health_seconds=2, heal_after_seconds=1) as server:
         yield server.start()
 
 

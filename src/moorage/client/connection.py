@@ -30,7 +30,10 @@ class Connection:
             headers={"X-Auth-Token": token.strip(), "OpenStack-API-Version": "container-infra 1.14"},
             timeout=timeout,
             # OpenSSL's own defaults, so that SSL_CERT_FILE counts on loopback too.
-            verify=ssl.create_default_context() if address.scheme == "https" else True,
+            # Plain HTTP gets a context that trusts no one, as reading the authorities is a quarter of a command's time.
+            verify=ssl.create_default_context()
+            if address.scheme == "https"
+            else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
             # A proxy cannot reach our loopback, and must not be shown the token for trying.
             trust_env=not is_loopback(address.host),
         )
