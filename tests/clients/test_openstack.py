@@ -106,16 +106,13 @@ def test_behind_a_real_keystone(tmp_path):
         admin, member, reader = (
             server.client(real.token(*login)) for login in (("admin", "admin"), ("member", "team"), ("reader", "team"))
         )
-        try:
-            openstack("coe cluster create theirs --cluster-template k8s-1.34")
-            member.clusters.wait("theirs")
-            assert openstack.kubectl("theirs", "get", "nodes", "--no-headers").count(" Ready ") == 2
-            assert reader.clusters.get("theirs").project_id == project
-            with pytest.raises(ApiError, match="cluster:delete"):
-                reader.clusters.delete("theirs")
-        finally:
-            for cluster in admin.clusters.list():
-                admin.clusters.delete(cluster.uuid)
+        openstack("coe cluster create theirs --cluster-template k8s-1.34")
+        cluster_id = member.clusters.wait("theirs").cluster_id
+        assert openstack.kubectl("theirs", "get", "nodes", "--no-headers").count(" Ready ") == 2
+        assert reader.clusters.get("theirs").project_id == project
+        with pytest.raises(ApiError, match="cluster:delete"):
+            reader.clusters.delete("theirs")
+        admin.clusters.delete(cluster_id)
 
         assert admin.quotas.set(project, 2).hard_limit == 2
         with pytest.raises(ApiError, match="no project 'missing'"):

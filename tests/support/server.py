@@ -174,6 +174,8 @@ class Server:
         """Leave nothing running, whatever state a failed test left things in."""
         try:
             if any(self.home.driver_folder("local").glob("*")) or not self.process:
+                if self.env.pop("MOORAGE_KEYSTONE_URL", None):  # Keystone may be what has failed.
+                    self.stop()
                 self.cli("down", "--all")
         finally:
             self.stop()
