@@ -44,7 +44,7 @@ def main() -> None:
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         api = ApiServer(stack.enter_context(running_etcd(folder)), "management")
-        identity = stack.enter_context(keystone.running(folder, cached=True))
+        identity = stack.enter_context(keystone.running(folder))
         cloud = stack.enter_context(cloud_stand_in.running(identity, folder))
         controllers = Controllers(api.ready().install("v0.15"), "v0.15")
         stack.callback(controllers.stop)

@@ -28,7 +28,7 @@ def api_servers(etcd):
 def cloud(tmp_path_factory, api_servers):
     """It asks for the API servers so that they start while Keystone does."""
     folder = tmp_path_factory.mktemp("cloud")
-    with keystone.running(folder, cached=True) as identity, cloud_stand_in.running(identity, folder) as cloud:
+    with keystone.running(folder) as identity, cloud_stand_in.running(identity, folder) as cloud:
         yield cloud
 
 

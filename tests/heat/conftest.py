@@ -40,7 +40,7 @@ def openstack(tmp_path_factory):
     with ExitStack() as stack:
         iaas, url = stack.enter_context(stand_in.running())
         finish = stack.enter_context(real_heat.starting(folder, heat_port, f"http://127.0.0.1:{keystone_port}/v3", url))
-        keystone = stack.enter_context(real_keystone.running(folder, keystone_port, cached=True))
+        keystone = stack.enter_context(real_keystone.running(folder, keystone_port))
         finish(keystone)
         yield OpenStack(keystone, stack.enter_context(lookups.running(keystone, folder)), iaas, heat_port)
 

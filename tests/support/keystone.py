@@ -1,13 +1,11 @@
 """A real Keystone on loopback, with SQLite."""
 
-import grp
-import os
-import pwd
 import sqlite3
 import subprocess
 from contextlib import closing, contextmanager, suppress
 
 import httpx2
+from cryptography.fernet import Fernet
 
 from tests.support import tools
 from tests.support.server import eventually, free_port, plain_http
@@ -26,7 +24,7 @@ key_repository = {folder}/credentials
 [identity]
 password_hash_rounds = 4
 [cache]
-enabled = {cached}
+enabled = true
 backend = oslo_cache.dict
 [oslo_messaging_notifications]
 driver = noop
@@ -67,19 +65,18 @@ class Keystone:
 
 
 @contextmanager
-def running(folder, port=None, *, cached=False):
-    """`cached` makes it check a token twenty times as fast."""
+def running(folder, port=None):
     programs, port = tools.environment("keystone"), port or free_port()
     url, env = f"http://127.0.0.1:{port}/v3", tools.variables(folder, OS_KEYSTONE_CONFIG_DIR=folder)
-    (folder / "keystone.conf").write_text(_SETTINGS.format(folder=folder, cached=cached))
+    (folder / "keystone.conf").write_text(_SETTINGS.format(folder=folder))
     with closing(sqlite3.connect(folder / "keystone.db")) as database:
         database.execute("PRAGMA journal_mode=WAL")
-    owner = (
-        f"--keystone-user={pwd.getpwuid(os.getuid()).pw_name}",
-        f"--keystone-group={grp.getgrgid(os.getgid()).gr_name}",
-    )
+    for keys in ("tokens", "receipts", "credentials"):  # As keystone-manage would, which takes seconds to start.
+        (folder / keys).mkdir(mode=0o700)
+        for index in "01":
+            (folder / keys / index).write_bytes(Fernet.generate_key())
     bootstrap = (f"--bootstrap-password={PASSWORD}", "--bootstrap-region-id=RegionOne", f"--bootstrap-public-url={url}")
-    for step in (("db_sync",), ("fernet_setup", *owner), ("credential_setup", *owner), ("bootstrap", *bootstrap)):
+    for step in (("db_sync",), ("bootstrap", *bootstrap)):
         tools.run(programs / "keystone-manage", "--config-file", folder / "keystone.conf", *step, env=env)
     with (folder / "keystone.log").open("w") as log:
         process = subprocess.Popen([programs / "python", "-c", _SERVE, str(port)], env=env, stdout=log, stderr=log)

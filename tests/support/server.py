@@ -173,7 +173,8 @@ class Server:
     def __exit__(self, *_):
         """Leave nothing running, whatever state a failed test left things in."""
         try:
-            if any(self.home.driver_folder("local").glob("*")) or not self.process:
+            has_clusters = any(self.home.driver_folder("local").glob("*"))
+            if has_clusters or ((running := self.home.running_server()) and running.background):
                 if self.env.pop("MOORAGE_KEYSTONE_URL", None):  # Keystone may be what has failed.
                     self.stop()
                 self.cli("down", "--all")
