@@ -9,14 +9,14 @@ from pathlib import Path
 
 import httpx2
 
+from moorage.binaries.catalog import DEFAULT_KUBERNETES
+from moorage.binaries.resolver import Binaries
 from moorage.model.credentials import Authority
 from moorage.pki import certificates
-from moorage.tools.catalog import DEFAULT_KUBERNETES
-from moorage.tools.toolbox import Toolbox
 from tests.support.server import free_port
 
 
-def seconds_until_ready(toolbox: Toolbox) -> float:
+def seconds_until_ready(toolbox: Binaries) -> float:
     """Default flags and plain HTTP to etcd. The keys are P-256, and are made before the clock starts."""
     programs = toolbox.fetch(["etcd", "kube-apiserver"], DEFAULT_KUBERNETES, lambda *_: None)
     keys = certificates.new_keyring("bare").at(0)

@@ -11,7 +11,7 @@ from statistics import median
 
 import yaml
 
-from moorage.tools.catalog import CondaBundle
+from moorage.binaries.catalog import CondaBundle
 from tests.support import host, manifests
 from tests.support.kubectl import Kubectl
 from tests.support.server import Server

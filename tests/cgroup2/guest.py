@@ -74,8 +74,8 @@ def build(folder):
     shutil.copy(f"/{CERTIFICATES}", root / CERTIFICATES)
     shutil.copy("/etc/hosts", root / "etc/hosts")
     fetch = (
-        "from moorage.tools.toolbox import Path, Toolbox, catalog;"
-        "Toolbox(Path('/opt/cache')).fetch(catalog.bundles('1.34'), '1.34', lambda *_: None)"
+        "from moorage.binaries.resolver import Path, Binaries, catalog;"
+        "Binaries(Path('/opt/cache')).fetch(catalog.bundles('1.34'), '1.34', lambda *_: None)"
     )
     inside("/opt/venv/bin/python", "-c", fetch)
 

@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from moorage.tools.catalog import CondaBundle
+from moorage.binaries.catalog import CondaBundle
 from tests.support import host, manifests
 from tests.support.kubectl import Kubectl
 from tests.support.server import PATIENCE, Server

@@ -18,7 +18,7 @@ from moorage.drivers.local import privileges, processes, programs
 from moorage.drivers.local.layout import ClusterFolder, Mode
 from moorage.drivers.local.runtime import daemon, linux, relay
 from moorage.drivers.local.runtime.cgroups import Cgroup
-from moorage.tools.files import last_lines
+from moorage.util.files import last_lines
 from tests.heat import units
 from tests.heat.iaas import files_of
 from tests.support.server import free_port

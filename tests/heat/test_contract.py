@@ -23,7 +23,7 @@ class Unhurried(HeatDriver):
 @pytest.fixture
 def new_driver(openstack, tmp_path, monkeypatch):
     # The server would try a slow call again, and the suite does not.
-    monkeypatch.setattr("moorage.drivers.cloud.connections._TIMEOUT_SECONDS", PATIENCE)
+    monkeypatch.setattr("moorage.drivers.openstack.connections._TIMEOUT_SECONDS", PATIENCE)
     options = {name.removeprefix("heat_"): value for name, value in HeatSettings()} | openstack.cloud.settings
     return lambda: Unhurried(DriverContext(folder=tmp_path / "heat", options=options, toolbox=host.toolbox()))
 

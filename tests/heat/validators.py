@@ -6,7 +6,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from moorage.tools.catalog import DebianBundle
+from moorage.binaries.catalog import DebianBundle
 from tests.heat.iaas import files_of
 from tests.support import host, tools
 

@@ -7,10 +7,10 @@ from pathlib import Path
 
 import pytest
 
+from moorage.binaries.resolver import Binaries
 from moorage.drivers.local import privileges
 from moorage.drivers.local.layout import ClusterFolder
 from moorage.drivers.local.runtime.cgroups import Cgroup
-from moorage.tools.toolbox import Toolbox
 from tests.support.server import eventually
 
 
@@ -32,7 +32,7 @@ def require_root():
 def toolbox():
     default = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "moorage"
     programs_dir = os.environ.get("MOORAGE_PROGRAMS_DIR")
-    return Toolbox(
+    return Binaries(
         Path(os.environ.get("MOORAGE_CACHE") or default),
         Path(programs_dir) if programs_dir else None,
         os.environ.get("MOORAGE_CONDA_CHANNEL") or "conda-forge",

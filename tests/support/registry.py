@@ -6,7 +6,7 @@ from contextlib import contextmanager, suppress
 
 import httpx2
 
-from moorage.tools.catalog import DebianBundle
+from moorage.binaries.catalog import DebianBundle
 from tests.support import host
 from tests.support.server import eventually, fetch, free_port
 

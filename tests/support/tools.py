@@ -6,7 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from moorage.tools.files import locked
+from moorage.util.files import locked
 
 FOLDER = Path(sys.prefix) / "counterparts"
 _UV = Path(sys.executable).with_name("uv")

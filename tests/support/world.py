@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass, field, replace
 
-from moorage.model import planner, steps
 from moorage.model.node_settings import NODEGROUP_LABEL, managed_names
 from moorage.model.observation import KubeView, Machine, NodeView, Observation
 from moorage.model.status import Status
+from moorage.reconcile import planner, steps
 from tests.support.records import a_cluster
 
 MASTERS, WORKERS = "default-master", "default-worker"

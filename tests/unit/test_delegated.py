@@ -5,8 +5,8 @@ from dataclasses import replace
 from hypothesis import given
 from hypothesis import strategies as st
 
-from moorage.model import delegated, steps
 from moorage.model.observation import KubeView, Machine, Observation
+from moorage.reconcile import delegated, steps
 from tests.support.records import a_cluster
 
 CLUSTER = a_cluster(node_count=2)

@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from moorage.images import archive as image_archive
 from moorage.model.errors import InvalidError
-from moorage.tools import image_archive
 from tests.support.archives import Image, tar
 
 IMAGE = Image("hello")

@@ -9,22 +9,22 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from moorage.binaries.resolver import Binaries, Program
 from moorage.drivers.contract import DriverContext
 from moorage.drivers.local import capacity, layout, privileges, programs, ways_out
 from moorage.drivers.local.driver import LocalDriver
 from moorage.drivers.local.swarm import Swarm
 from moorage.model.errors import InvalidError, MoorageError
 from moorage.model.node_settings import host_label
-from moorage.tools.toolbox import Program, Toolbox
 from tests.support.records import ADMIN, a_target, a_template
 
 
 @pytest.fixture
 def driver(tmp_path, monkeypatch):
     monkeypatch.setattr(privileges, "detect", lambda _: privileges.Privileges(layout.Mode.ROOT))
-    monkeypatch.setattr(Toolbox, "obstacle", lambda *_: None)
+    monkeypatch.setattr(Binaries, "obstacle", lambda *_: None)
     options = {"egress": False, "allow_non_admins": True, "cgroup_parent": None}
-    return LocalDriver(DriverContext(folder=tmp_path / "local", options=options, toolbox=Toolbox(tmp_path)))
+    return LocalDriver(DriverContext(folder=tmp_path / "local", options=options, toolbox=Binaries(tmp_path)))
 
 
 def test_the_operator_can_allow_others(driver):

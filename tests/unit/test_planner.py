@@ -5,10 +5,10 @@ from dataclasses import replace
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from moorage.model import planner, steps
 from moorage.model.node_settings import NODEGROUP_LABEL, Taint
 from moorage.model.observation import Machine, Observation
 from moorage.model.status import Status
+from moorage.reconcile import planner, steps
 from tests.support.records import a_cluster
 from tests.support.world import MASTERS, WORKERS, World, settled, with_workers
 

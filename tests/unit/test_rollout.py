@@ -6,10 +6,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from moorage.model import agenda, changes, labels, rollout, steps, upgrade, versions
+from moorage.model import changes, labels, versions
 from moorage.model.cluster import NodeGroupRequest
 from moorage.model.errors import ConflictError, InvalidError
 from moorage.model.operation import Action, Operation
+from moorage.reconcile import agenda, rollout, steps, upgrade
 from tests.support.records import NOW, a_template
 from tests.support.world import MASTERS, WORKERS, settled
 

@@ -8,8 +8,8 @@ import pytest
 
 from moorage.drivers.contract import DriverContext
 from moorage.model.operation import Action, Operation, State
-from moorage.operations.bell import Bell
-from moorage.operations.parts import Parts
+from moorage.operations.dependencies import Dependencies
+from moorage.operations.notifier import Notifier
 from moorage.operations.replica import Replica
 from moorage.operations.runner import Runner
 from moorage.pki import certificates
@@ -49,11 +49,11 @@ def create(database, driver, tmp_path):
         runner = None
         for _ in range(20):
             if runner is None or new_server_each_step:
-                drivers, queue = SimpleNamespace(get=lambda _: driver), SimpleNamespace(bell=Bell())
+                drivers, queue = SimpleNamespace(get=lambda _: driver), SimpleNamespace(bell=Notifier())
                 replica = Replica(database, name="one", site="here", works=True, lease_seconds=3600)
                 replica.register()
                 shared = {"database": database, "sealer": sealer, "uploads": tmp_path, "charts": None}
-                runner = Runner(Parts(drivers=drivers, queue=queue, replica=replica, **shared))
+                runner = Runner(Dependencies(drivers=drivers, queue=queue, replica=replica, **shared))
             if runner.take_step(operation.uuid):
                 break
         with database.read() as tx:

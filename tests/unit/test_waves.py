@@ -3,7 +3,7 @@ from dataclasses import replace
 from hypothesis import given
 from hypothesis import strategies as st
 
-from moorage.model import waves
+from moorage.reconcile import waves
 from tests.support.records import a_cluster
 
 

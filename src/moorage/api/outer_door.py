@@ -17,8 +17,8 @@ from moorage.model import limits
 from moorage.model.errors import MoorageError, StorageError
 from moorage.services import site
 from moorage.services.context import Context
-from moorage.tools import origin, tracing
-from moorage.tools.origin import Origin
+from moorage.util import origin, tracing
+from moorage.util.origin import Origin
 
 log = logging.getLogger("moorage.requests")
 _CARRIES_MANIFEST = re.compile(r"/(addons|manifest|actions/apply|actions/plan)/?$")

@@ -12,7 +12,7 @@ from moorage.auth.default_rules import DEFAULT_RULES
 from moorage.auth.rule_language import Question
 from moorage.model.errors import ForbiddenError, MoorageError
 from moorage.model.identity import Caller
-from moorage.tools import origin
+from moorage.util import origin
 
 log = logging.getLogger(__name__)
 

@@ -16,7 +16,7 @@ from moorage.charts.manifest import ReleaseId
 from moorage.charts.sources.bundle import Bundle
 from moorage.kube.kubeconfig import Kubeconfig
 from moorage.model.errors import MoorageError
-from moorage.tools import processes
+from moorage.util import processes
 
 _OLDEST = (3, 13)
 # Helm's own limit is for each hook, so ours is the one that ends it.

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from moorage.kube import objects
 from moorage.kube.api import KNOWN
-from moorage.kube.mirror import Mirror
+from moorage.kube.informers import Informers
 from moorage.kube.objects import Object, Ref, dig
 
 CONTROLLERS = ("Deployment", "DaemonSet", "StatefulSet")
@@ -21,7 +21,7 @@ def placed(item: Object, namespace: str) -> Ref:
 
 class Own:
     def __init__(
-        self, mirror: Mirror, namespace: str, manifest: Iterable[Object], hooks: Iterable[Object] = ()
+        self, mirror: Informers, namespace: str, manifest: Iterable[Object], hooks: Iterable[Object] = ()
     ) -> None:
         self._mirror, self.namespace = mirror, namespace
         self.declared = {placed(item, namespace): item for item in manifest}

@@ -13,8 +13,8 @@ from moorage.charts.meter import Meter
 from moorage.charts.sources.reach import Reach
 from moorage.kube import lease
 from moorage.kube.api import Api
+from moorage.kube.informers import Informers
 from moorage.kube.kubeconfig import Kubeconfig
-from moorage.kube.mirror import Mirror
 from moorage.kube.objects import Object
 
 LEASE = "moorage-apply"
@@ -46,7 +46,7 @@ class Workspace:
     def __init__(self, kubeconfig: Kubeconfig, setup: Setup, on_note: Callable[[Note], None], meter: Meter) -> None:
         self.setup, self.meter, self._on_note = setup, meter, on_note
         self.api = Api(kubeconfig)
-        self.mirror = Mirror(self.api)
+        self.mirror = Informers(self.api)
         self.helm = Helm(setup.find_helm, kubeconfig, setup.cache, setup.at_once)
         self.listings: dict[tuple[object, str], asyncio.Task[dict[str, Object]]] = {}
         """For drift: one list for each kind and namespace serves every release."""

@@ -8,7 +8,7 @@ from moorage.client import ApiError, log_in
 from moorage.client.connection import Connection
 from moorage.model.errors import MoorageError
 from moorage.server.home import Home
-from moorage.tools.files import write_private
+from moorage.util.files import write_private
 
 _RENEW_WITHIN = timedelta(hours=2)
 _MOST_KEPT = 100

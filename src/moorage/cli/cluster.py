@@ -211,7 +211,7 @@ def kubeconfig(
     """Print a new, short-lived admin kubeconfig."""
     span = options.duration(lifetime, "--lifetime")
     from moorage.cli.connect import connect
-    from moorage.tools.files import write_private
+    from moorage.util.files import write_private
 
     with connect() as client:
         text = client.clusters.kubeconfig(name, lifetime=span)

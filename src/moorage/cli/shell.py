@@ -7,6 +7,7 @@ import sys
 from datetime import timedelta
 from pathlib import Path
 
+from moorage.binaries.catalog import DEFAULT_KUBERNETES, KUBERNETES_VERSIONS
 from moorage.cli.output import say
 from moorage.cli.progress import Progress
 from moorage.client import Client, Cluster
@@ -16,8 +17,7 @@ from moorage.model.lookup import as_uuid
 from moorage.pki import certificates, kubeconfig
 from moorage.server.home import Home
 from moorage.server.settings import Settings
-from moorage.tools.catalog import DEFAULT_KUBERNETES, KUBERNETES_VERSIONS
-from moorage.tools.files import write_private
+from moorage.util.files import write_private
 
 _RENEW_WITHIN = timedelta(hours=1)
 _DOCKER_FILES = ("cert.pem", "key.pem", "ca.pem")

@@ -14,6 +14,7 @@ from enum import Enum, auto
 from pathlib import Path
 from typing import Any, ClassVar, Literal
 
+from moorage.binaries.resolver import Binaries
 from moorage.model.cluster import Cluster, NodeGroup
 from moorage.model.credentials import Authority, ClusterKeys, Credential, KeyPair, Keyring
 from moorage.model.errors import InvalidError, MoorageError, UnavailableError
@@ -21,7 +22,6 @@ from moorage.model.identity import Caller
 from moorage.model.node_settings import Taint
 from moorage.model.observation import Machine, Observation
 from moorage.model.template import ClusterType, Image, Template, TemplateSpec
-from moorage.tools.toolbox import Toolbox
 
 __all__ = [
     "Authority",
@@ -70,7 +70,7 @@ class DriverContext:
     """For this driver's own files. It may not exist yet."""
     options: Mapping[str, Any]
     """The settings whose names start with the driver's, without that prefix; and `openstack_*`, `keystone_*`."""
-    toolbox: Toolbox
+    toolbox: Binaries
     """Internal: for the drivers that come with Moorage."""
 
 

@@ -8,12 +8,12 @@ from typing import TypeVar
 
 from moorage.kube import background, nodes, pods
 from moorage.kube.api import KNOWN, Api
+from moorage.kube.cluster_cache import explain
 from moorage.kube.connection import Access
 from moorage.kube.objects import Object, dig
-from moorage.kube.session import explain
 from moorage.model.errors import MoorageError
 from moorage.model.observation import KubeView
-from moorage.model.upgrade import Inspection, OnNodes
+from moorage.reconcile.upgrade import Inspection, OnNodes
 
 Result = TypeVar("Result")
 _HEALTH_SECONDS, _INSPECTION_SECONDS = 10, 45

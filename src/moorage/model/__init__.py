@@ -1,1 +1,1 @@
-"""Frozen types, rules and planners. Nothing here does I/O or reads a clock."""
+"""Frozen records, their rules, and errors. Nothing here does I/O or reads a clock."""

@@ -6,22 +6,24 @@ from moorage.model.cluster import Cluster
 from moorage.model.errors import ConflictError, InvalidError, MoorageError
 from moorage.model.operation import Action, Operation
 from moorage.operations import intake
+from moorage.operations.dependencies import Dependencies
 from moorage.operations.journal import Journal
 from moorage.operations.pace import Pace
-from moorage.operations.parts import Parts
 from moorage.store.database import Transaction
 
 REFUSALS: dict[str, type[MoorageError]] = {"conflict": ConflictError, "invalid": InvalidError}
 
 
-def submit(parts: Parts, tx: Transaction, cluster: Cluster, user_id: str | None, name: str, packed: str) -> Operation:
+def submit(
+    parts: Dependencies, tx: Transaction, cluster: Cluster, user_id: str | None, name: str, packed: str
+) -> Operation:
     changes.check_changeable(cluster)
     operation = intake.submit(tx, parts.queue, cluster, Action.APPLY, user_id, f"Accepted the manifest {name}")
     tx.operations.add_payload(operation.uuid, packed, parts.sealer)
     return operation
 
 
-def run(parts: Parts, operation: Operation, target: Target, journal: Journal, pace: Pace) -> str:
+def run(parts: Dependencies, operation: Operation, target: Target, journal: Journal, pace: Pace) -> str:
     """Returns the closing words. The request that waits for it finds its answer among the operation's parameters."""
     with parts.database.read() as tx:
         packed = tx.operations.payload(operation.uuid, parts.sealer) or ""

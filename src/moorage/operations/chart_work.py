@@ -18,7 +18,7 @@ from moorage.charts.workspace import Note, Setup, Workspace
 from moorage.drivers.contract import Target
 from moorage.kube.kubeconfig import Kubeconfig
 from moorage.kube.memory_file import in_memory
-from moorage.operations import parts
+from moorage.operations import dependencies
 from moorage.pki import kubeconfig
 
 log = logging.getLogger(__name__)
@@ -95,6 +95,6 @@ class ChartWork:
             assert self.operators_kubeconfig
             yield Kubeconfig([self.operators_kubeconfig])
             return
-        own = parts.access(target)
+        own = dependencies.access(target)
         with in_memory(kubeconfig.render("own", own.server, own.authority, own.certificate, own.key)) as path:
             yield Kubeconfig([Path(path)])

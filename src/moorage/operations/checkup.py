@@ -4,12 +4,12 @@ from typing import NamedTuple
 
 from moorage.drivers.contract import Target
 from moorage.kube import inspection
-from moorage.model import health
 from moorage.model.cluster import Cluster
 from moorage.model.errors import MoorageError, StorageError
 from moorage.model.observation import KubeView, Observation
-from moorage.operations import parts
-from moorage.operations.parts import Parts
+from moorage.operations import dependencies
+from moorage.operations.dependencies import Dependencies
+from moorage.reconcile import health
 
 
 class Checkup(NamedTuple):
@@ -25,7 +25,7 @@ class Checkup(NamedTuple):
         return reasons.get("driver") or (None if reasons.get("api", "ok") == "ok" else f"its API: {reasons['api']}")
 
 
-def look(own: Parts, target: Target) -> Checkup:
+def look(own: Dependencies, target: Target) -> Checkup:
     cluster = target.cluster
     if not own.replica.can_reach(cluster.host):
         return Checkup(cluster)
@@ -37,5 +37,5 @@ def look(own: Parts, target: Target) -> Checkup:
         return Checkup(health.unknown(cluster, str(error)))
     kube = None
     if seen.has_kubernetes and seen.api_address and seen.infrastructure_ready:
-        kube = inspection.glance(parts.access(target, seen.api_address))
+        kube = inspection.glance(dependencies.access(target, seen.api_address))
     return Checkup(health.observed(cluster, seen, kube), seen, kube)

@@ -4,26 +4,26 @@ from dataclasses import dataclass, replace
 from typing import assert_never
 
 from moorage.drivers.contract import Driver, Target
-from moorage.kube.session import Session
-from moorage.model import agenda, rollout, steps
+from moorage.kube.cluster_cache import ClusterCache
 from moorage.model.errors import MoorageError
 from moorage.model.operation import Operation
 from moorage.operations import preflight
+from moorage.operations.dependencies import Dependencies
 from moorage.operations.journal import Journal
 from moorage.operations.pace import Pace
-from moorage.operations.parts import Parts
-from moorage.tools import tracing
+from moorage.reconcile import agenda, rollout, steps
+from moorage.util import tracing
 
 
 @dataclass(frozen=True)
 class Effects:
-    parts: Parts
+    parts: Dependencies
     operation: Operation
     journal: Journal
     pace: Pace
     driver: Driver
     target: Target
-    session: Session | None
+    session: ClusterCache | None
 
     def make(self, step: steps.Change) -> list[str]:
         """Returns remarks for the operation's closing words."""
@@ -69,7 +69,7 @@ class Effects:
             case _:
                 assert_never(step)
 
-    def _in_kubernetes(self, step: steps.KubeChange, session: Session) -> None:
+    def _in_kubernetes(self, step: steps.KubeChange, session: ClusterCache) -> None:
         match step:
             case steps.InstallAddons():
                 objects = self.driver.addons(self.target)

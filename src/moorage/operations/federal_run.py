@@ -6,16 +6,17 @@ from collections.abc import Callable, Sequence
 from dataclasses import asdict, replace
 from datetime import UTC, datetime, timedelta
 
-from moorage.model import changes, upgrade, waves
+from moorage.model import changes
 from moorage.model.cluster import Cluster
 from moorage.model.errors import MoorageError, StorageError, UnavailableError
 from moorage.model.federation import Federation
 from moorage.model.operation import Action, Operation
-from moorage.model.waves import Turn
 from moorage.operations import applying, checkup, intake, inventory
+from moorage.operations.dependencies import Dependencies
 from moorage.operations.journal import Journal
 from moorage.operations.pace import Pace
-from moorage.operations.parts import Parts
+from moorage.reconcile import upgrade, waves
+from moorage.reconcile.waves import Turn
 from moorage.store.database import Transaction
 
 _LOOK_SECONDS = 2
@@ -28,7 +29,7 @@ _CLOSING_WORDS = {
 
 
 class FederalRun:
-    def __init__(self, own: Parts, journal: Journal, pace: Pace) -> None:
+    def __init__(self, own: Dependencies, journal: Journal, pace: Pace) -> None:
         self._parts, self._journal, self._pace = own, journal, pace
         self._listening: dict[str, Callable[[], None]] = {}
         self._has_listed = False

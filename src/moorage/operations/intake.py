@@ -7,14 +7,15 @@ from datetime import UTC, datetime
 from functools import partial
 from typing import Any, Literal
 
-from moorage.model import agenda, lifecycle, limits
+from moorage.model import lifecycle, limits
 from moorage.model.cluster import DEFAULT_TIMEOUT_MINUTES, Cluster, NodeGroup
 from moorage.model.errors import ThrottledError
 from moorage.model.federation import Federation
 from moorage.model.operation import Action, Operation
 from moorage.operations.queue import Queue
+from moorage.reconcile import agenda
 from moorage.store.database import Transaction
-from moorage.tools import origin, tracing
+from moorage.util import origin, tracing
 
 Verb = Literal["pause", "resume", "cancel"]
 _INVENTORY_MINUTES = 2

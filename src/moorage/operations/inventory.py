@@ -3,11 +3,11 @@
 from moorage.kube import profiles
 from moorage.model.errors import UnavailableError
 from moorage.model.federation import Federation
-from moorage.operations import parts
-from moorage.operations.parts import Parts
+from moorage.operations import dependencies
+from moorage.operations.dependencies import Dependencies
 
 
-def write(own: Parts, federation: Federation, *, remove: bool = False) -> None:
+def write(own: Dependencies, federation: Federation, *, remove: bool = False) -> None:
     """It writes only what differs. Raises UnavailableError while the host cannot take it."""
     with own.database.read() as tx:
         host = tx.clusters.get(federation.hostcluster_id)
@@ -19,4 +19,4 @@ def write(own: Parts, federation: Federation, *, remove: bool = False) -> None:
     if not seen.api_address:
         raise UnavailableError(f"The host cluster {host.name} has no API yet: it is {host.status}")
     if seen.has_kubernetes:
-        profiles.keep(parts.access(target, seen.api_address), federation, members)
+        profiles.keep(dependencies.access(target, seen.api_address), federation, members)

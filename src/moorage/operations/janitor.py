@@ -4,7 +4,7 @@ import logging
 import threading
 from datetime import UTC, datetime, timedelta
 
-from moorage.operations.parts import Parts
+from moorage.operations.dependencies import Dependencies
 
 log = logging.getLogger(__name__)
 _AT_ONCE = 200
@@ -13,7 +13,7 @@ _KEEP_STOPPED_REPLICAS = timedelta(days=1)
 
 
 class Janitor:
-    def __init__(self, parts: Parts, *, keep_operations: timedelta, keep_audit: timedelta) -> None:
+    def __init__(self, parts: Dependencies, *, keep_operations: timedelta, keep_audit: timedelta) -> None:
         self._parts, self._keep_operations, self._keep_audit = parts, keep_operations, keep_audit
         self._stopping = threading.Event()
 

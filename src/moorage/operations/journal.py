@@ -7,13 +7,14 @@ from contextlib import contextmanager
 from datetime import UTC, datetime
 from typing import Any
 
-from moorage.model import changes, health, lifecycle, limits
+from moorage.model import changes, lifecycle, limits
 from moorage.model.cluster import Cluster
 from moorage.model.observation import KubeView, Observation
 from moorage.model.operation import Action, Operation, State
 from moorage.model.status import Status
 from moorage.operations import intake
-from moorage.operations.parts import Parts
+from moorage.operations.dependencies import Dependencies
+from moorage.reconcile import health
 from moorage.store.database import Transaction
 
 log = logging.getLogger(__name__)
@@ -21,7 +22,7 @@ _BYTES_INTERVAL_SECONDS = 0.2
 
 
 class Journal:
-    def __init__(self, own: Parts, operation: Operation) -> None:
+    def __init__(self, own: Dependencies, operation: Operation) -> None:
         self._database, self._queue, self._replica, self._operation = own.database, own.queue, own.replica, operation
         self._events = 0
         self._reason = operation.reason

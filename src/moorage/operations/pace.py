@@ -4,11 +4,11 @@ import threading
 import time
 from datetime import UTC, datetime, timedelta
 
-from moorage.model import agenda
 from moorage.model.errors import MoorageError
 from moorage.model.operation import Operation
-from moorage.operations.bell import Bell
 from moorage.operations.journal import Journal
+from moorage.operations.notifier import Notifier
+from moorage.reconcile import agenda
 
 # Time that the server was away counts against the deadline, but a resumed operation gets a fair try.
 _GRACE_AFTER_RESUME = timedelta(minutes=2)
@@ -20,7 +20,7 @@ class InterruptedRun(BaseException):
 
 
 class Pace:
-    def __init__(self, operation: Operation, journal: Journal, bell: Bell, stopping: threading.Event) -> None:
+    def __init__(self, operation: Operation, journal: Journal, bell: Notifier, stopping: threading.Event) -> None:
         self._journal, self._stopping, self._paused = journal, stopping, operation.paused
         self._allowed = timedelta(seconds=operation.timeout_seconds)
         self._deadline = journal.start() + self._allowed

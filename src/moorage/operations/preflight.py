@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 from moorage.drivers.contract import Capability, Target
 from moorage.kube import inspection
-from moorage.model import rollout, upgrade
-from moorage.model.steps import Retarget
 from moorage.model.template import Template
-from moorage.model.upgrade import Report
-from moorage.operations import parts
-from moorage.operations.parts import Parts
+from moorage.operations import dependencies
+from moorage.operations.dependencies import Dependencies
+from moorage.reconcile import rollout, upgrade
+from moorage.reconcile.steps import Retarget
+from moorage.reconcile.upgrade import Report
 
 _LATER = "The cluster is busy, or on another host; it is checked when the upgrade starts"
 
@@ -22,7 +22,7 @@ class Checked(NamedTuple):
 
 
 def check(
-    own: Parts,
+    own: Dependencies,
     target: Target,
     moves: Sequence[Retarget],
     template: Template,
@@ -45,7 +45,7 @@ def check(
 
     found = None
     if seen.has_kubernetes and seen.api_address:
-        found = inspection.inspect(parts.access(target, seen.api_address), cluster.master_count)
+        found = inspection.inspect(dependencies.access(target, seen.api_address), cluster.master_count)
     moved = {cluster.group(move.group).name for move in moves}
     unhealthy = upgrade.unhealthy(seen, found) if follows_failure or goes_back else []
     left_broken = [machine.name for machine in unhealthy if machine.nodegroup in moved]

@@ -13,7 +13,7 @@ from dbos import DBOS, DBOSClient, WorkflowSerializationFormat, _sys_db, _utils
 
 from moorage.model.errors import StorageError
 from moorage.model.operation import Operation
-from moorage.operations.bell import Bell
+from moorage.operations.notifier import Notifier
 from moorage.operations.replica import Replica
 from moorage.store.database import IDLE_TRANSACTION_SECONDS, OUTAGES, Database, Transaction
 from moorage.store.notices import Notices
@@ -38,7 +38,7 @@ class Queue:
     def __init__(self, database: Database, replica: Replica) -> None:
         self._database, self._replica = database, replica
         self._own_queues = sorted({_QUEUE, self._queue_for(replica.site)}) if replica.works else []
-        self.bell = Bell()
+        self.bell = Notifier()
         self._stopping = threading.Event()
         self._client: DBOSClient | None = None
 

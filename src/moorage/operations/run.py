@@ -11,19 +11,19 @@ from dataclasses import replace
 from datetime import UTC, datetime
 
 from moorage.drivers.contract import Capability, Driver, Target
-from moorage.kube.session import Session
-from moorage.model import agenda, planner, roster, steps
-from moorage.model.agenda import Situation
+from moorage.kube.cluster_cache import ClusterCache
 from moorage.model.credentials import Authority
 from moorage.model.errors import MoorageError, StorageError, UnavailableError
 from moorage.model.lifecycle import WITHOUT_STATUS
 from moorage.model.observation import KubeView, Observation
 from moorage.model.operation import Action, Operation
-from moorage.operations import parts
+from moorage.operations import dependencies
+from moorage.operations.dependencies import Dependencies
 from moorage.operations.effects import Effects
 from moorage.operations.journal import Journal
 from moorage.operations.pace import Pace
-from moorage.operations.parts import Parts
+from moorage.reconcile import agenda, planner, selection, steps
+from moorage.reconcile.agenda import Situation
 
 # A wait hands control back this often, and the records are read again.
 _LONGEST_STEP_SECONDS = 30
@@ -32,9 +32,9 @@ _LONGEST_RETRY_SECONDS = 10
 
 
 class Run:
-    def __init__(self, own: Parts, operation: Operation, journal: Journal, pace: Pace) -> None:
+    def __init__(self, own: Dependencies, operation: Operation, journal: Journal, pace: Pace) -> None:
         self._parts, self._operation, self._journal, self._pace = own, operation, journal, pace
-        self._session: Session | None = None
+        self._session: ClusterCache | None = None
         self._session_key: object = None
         self._stop_watching: Callable[[], None] | None = None
         self._last: Situation | None = None
@@ -100,7 +100,9 @@ class Run:
             kube = self._view(seen, target)
             self._journal.note_observed(cluster, seen, kube)
         # A rollout's time is for each batch, and a pause takes none.
-        outdated = {machine.name for group in cluster.nodegroups for machine in roster.outdated(group, seen.machines)}
+        outdated = {
+            machine.name for group in cluster.nodegroups for machine in selection.outdated(group, seen.machines)
+        }
         if operation.paused or (agenda.is_rollout(operation) and self._outdated - outdated):
             self._pace.renew_deadline()
         self._outdated = outdated
@@ -127,7 +129,10 @@ class Run:
         if self._session is None or key != self._session_key:
             if self._session:
                 self._session.close()
-            self._session, self._session_key = Session(parts.access(target, seen.api_address), self._pace.wake), key
+            self._session, self._session_key = (
+                ClusterCache(dependencies.access(target, seen.api_address), self._pace.wake),
+                key,
+            )
             if self._operation.action is not Action.CREATE:
                 self._session.catch_up(2)
         return self._session.view()

@@ -6,18 +6,18 @@ import time
 from typing import NamedTuple
 
 from moorage.drivers.contract import Target
-from moorage.model import agenda
 from moorage.model.errors import MoorageError, StorageError
 from moorage.model.operation import Action, Operation, State
 from moorage.model.status import Status
 from moorage.operations import applying
+from moorage.operations.dependencies import Dependencies
 from moorage.operations.federal_run import FederalRun
 from moorage.operations.journal import Journal
 from moorage.operations.pace import InterruptedRun, Pace
-from moorage.operations.parts import Parts
 from moorage.operations.run import Run
-from moorage.tools import origin
-from moorage.tools.origin import Origin
+from moorage.reconcile import agenda
+from moorage.util import origin
+from moorage.util.origin import Origin
 
 log = logging.getLogger(__name__)
 Ending = tuple[State, str]
@@ -30,7 +30,7 @@ class _Running(NamedTuple):
 
 
 class Runner:
-    def __init__(self, parts: Parts) -> None:
+    def __init__(self, parts: Dependencies) -> None:
         self._parts = parts
         self._running: dict[str, _Running] = {}
         self._in_hand: set[str] = set()

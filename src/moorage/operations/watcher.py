@@ -10,7 +10,6 @@ from datetime import UTC, datetime, timedelta
 from itertools import takewhile
 
 from moorage.drivers.contract import Capability, Target
-from moorage.model import health, roster
 from moorage.model.cluster import Cluster
 from moorage.model.errors import MoorageError, StorageError
 from moorage.model.federation import Federation
@@ -18,7 +17,8 @@ from moorage.model.lifecycle import WITHOUT_STATUS
 from moorage.model.observation import Observation
 from moorage.model.operation import Action, State
 from moorage.operations import checkup, intake, inventory
-from moorage.operations.parts import Parts
+from moorage.operations.dependencies import Dependencies
+from moorage.reconcile import health, selection
 
 log = logging.getLogger(__name__)
 _STOPPED_SECONDS = 2
@@ -30,7 +30,7 @@ _REST_PER_SECOND_OF_WORK = 20
 
 
 class Watcher:
-    def __init__(self, own: Parts, *, health_seconds: float, heal_after_seconds: float) -> None:
+    def __init__(self, own: Dependencies, *, health_seconds: float, heal_after_seconds: float) -> None:
         self._parts, self._health_seconds, self._heal_after = own, health_seconds, heal_after_seconds
         drivers = own.drivers.enabled
         self._restarting = [name for name, item in drivers.items() if Capability.RESTART in item.capabilities]
@@ -135,7 +135,7 @@ class Watcher:
             return
         now, nodes = time.monotonic(), kube.nodes if kube else None
         dead = {
-            item.name: dead_since.get(item.name, now) for item in seen.machines if not roster.is_healthy(item, nodes)
+            item.name: dead_since.get(item.name, now) for item in seen.machines if not selection.is_healthy(item, nodes)
         }
         if dead:
             self._dead_since[cluster.uuid] = dead

@@ -11,7 +11,7 @@ from moorage.model.errors import MoorageError
 from moorage.server import listener
 from moorage.server.home import Home, RunningServer
 from moorage.server.settings import Settings
-from moorage.tools.files import last_lines, locked
+from moorage.util.files import last_lines, locked
 
 _START_SECONDS = 300
 _STOP_SECONDS = 30

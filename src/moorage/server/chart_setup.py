@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
+from moorage.binaries.catalog import DEFAULT_KUBERNETES
+from moorage.binaries.resolver import Progress
 from moorage.charts.sources.reach import Reach
 from moorage.charts.workspace import Setup
 from moorage.server.settings import Settings
-from moorage.tools.catalog import DEFAULT_KUBERNETES
-from moorage.tools.toolbox import Progress
 
 
 def chart_setup(settings: Settings, progress: Progress, *, for_others: bool) -> Setup:

@@ -9,7 +9,7 @@ import yaml
 
 from moorage.model.errors import MoorageError
 from moorage.model.identity import User
-from moorage.tools.files import locked, write_private
+from moorage.util.files import locked, write_private
 
 CLOUD = "moorage"
 ANSIBLE_CLOUD = "moorage-ansible"

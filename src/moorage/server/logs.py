@@ -4,7 +4,7 @@ import json
 import logging
 from datetime import UTC, datetime
 
-from moorage.tools import origin
+from moorage.util import origin
 
 
 class _Formatter(logging.Formatter):

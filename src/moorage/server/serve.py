@@ -25,8 +25,8 @@ from moorage.server.home import Home, RunningServer
 from moorage.server.settings import Settings
 from moorage.services import templates, users
 from moorage.services.context import Context
-from moorage.tools import tracing
-from moorage.tools.files import locked
+from moorage.util import tracing
+from moorage.util.files import locked
 
 log = logging.getLogger(__name__)
 _REQUEST_THREADS = 200

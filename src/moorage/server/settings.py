@@ -9,12 +9,12 @@ from typing import Annotated, Any, Literal, get_args
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationError
 from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict
 
-from moorage.drivers.cloud.settings import CloudSettings
+from moorage.binaries.resolver import Binaries
+from moorage.config.types import CommaList, FullPath
 from moorage.drivers.cluster_api.settings import ClusterApiSettings
 from moorage.drivers.heat.settings import HeatSettings
+from moorage.drivers.openstack.settings import CloudSettings
 from moorage.model.errors import MoorageError
-from moorage.tools.setting_types import CommaList, FullPath
-from moorage.tools.toolbox import Toolbox
 
 FILE_NAME = "moorage.toml"
 _URL = r"^https?://[^\s/]+\S*$"
@@ -138,8 +138,8 @@ class Settings(BaseSettings, HeatSettings, ClusterApiSettings, CloudSettings):
     ) -> tuple[PydanticBaseSettingsSource, ...]:
         return env_settings, init_settings  # `load` passes the file's values as arguments.
 
-    def toolbox(self) -> Toolbox:
-        return Toolbox(self.cache, self.programs_dir, self.conda_channel, self.offline)
+    def toolbox(self) -> Binaries:
+        return Binaries(self.cache, self.programs_dir, self.conda_channel, self.offline)
 
     def driver_options(self, driver: str) -> dict[str, Any]:
         prefixes = (f"{driver}_", "openstack_", "keystone_")

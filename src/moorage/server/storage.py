@@ -12,7 +12,7 @@ from moorage.server.home import Home
 from moorage.server.settings import Settings
 from moorage.store import migrations, transfer
 from moorage.store.database import Database
-from moorage.tools.files import locked, write_private
+from moorage.util.files import locked, write_private
 
 
 def database_of(settings: Settings) -> Database:

@@ -15,7 +15,7 @@ from moorage.server.settings import Settings
 
 if TYPE_CHECKING:
     from moorage.operations.chart_work import ChartWork
-    from moorage.operations.parts import GetChartWork
+    from moorage.operations.dependencies import GetChartWork
     from moorage.pki.sealing import Sealer
     from moorage.services.context import Context
     from moorage.store.database import Database

@@ -16,7 +16,7 @@ from moorage.model.errors import ConflictError, ForbiddenError, NotFoundError
 from moorage.model.federation import Federation
 from moorage.model.identity import Caller
 from moorage.model.template import Template
-from moorage.operations.parts import Parts
+from moorage.operations.dependencies import Dependencies
 from moorage.store.database import Transaction
 
 Record = TypeVar("Record", Cluster, ClusterOverview, Federation, Template)
@@ -24,7 +24,7 @@ _WORDS = ("anchor", "beacon", "buoy", "cove", "harbour", "jetty", "keel", "lagoo
 
 
 @dataclass(frozen=True, kw_only=True)
-class Context(Parts):
+class Context(Dependencies):
     policy: Policy
     throttle: Throttle
     keystone: Keystone | None

@@ -8,15 +8,16 @@ from typing import Any, NamedTuple
 
 from moorage.charts import plan
 from moorage.charts.package import Charts, Package
-from moorage.model import changes, waves
+from moorage.model import changes
 from moorage.model.cluster import Cluster
 from moorage.model.errors import InvalidError, MoorageError
 from moorage.model.federation import FederationView
 from moorage.model.identity import Caller
 from moorage.model.operation import Action, Operation, State
-from moorage.model.upgrade import Report, UpgradeRequest
-from moorage.model.waves import Turn
 from moorage.operations import intake
+from moorage.reconcile import waves
+from moorage.reconcile.upgrade import Report, UpgradeRequest
+from moorage.reconcile.waves import Turn
 from moorage.services import federations, upgrades
 from moorage.services.context import Context
 

@@ -13,8 +13,8 @@ from moorage.model.federation import Federation, FederationView
 from moorage.model.identity import Caller
 from moorage.model.lookup import Page
 from moorage.model.operation import Action, Operation
-from moorage.model.waves import Turn
 from moorage.operations import checkup, intake
+from moorage.reconcile.waves import Turn
 from moorage.services import changing
 from moorage.services.context import Context, made_up_name
 from moorage.store.database import Transaction

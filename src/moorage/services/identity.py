@@ -9,7 +9,7 @@ from moorage.auth import passwords, tokens
 from moorage.model.errors import ForbiddenError, NotFoundError, ThrottledError, UnauthenticatedError
 from moorage.model.identity import Caller, Token
 from moorage.services.context import Context
-from moorage.tools import origin
+from moorage.util import origin
 
 MOST_FAILED_LOGINS = 5
 LOCKOUT = timedelta(minutes=5)

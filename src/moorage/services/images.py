@@ -2,6 +2,7 @@ import uuid
 from typing import IO
 
 from moorage.drivers.contract import Capability
+from moorage.images import archive as image_archive
 from moorage.model.cluster import Cluster
 from moorage.model.errors import InvalidError
 from moorage.model.identity import Caller
@@ -10,7 +11,6 @@ from moorage.model.status import Status
 from moorage.operations import intake
 from moorage.services.context import Context
 from moorage.store.database import Transaction
-from moorage.tools import image_archive
 
 
 def load_image(context: Context, caller: Caller, reference: str, archive: IO[bytes], name: str | None) -> Operation:

@@ -1,12 +1,12 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from moorage.model import agenda
 from moorage.model.errors import ConflictError, InvalidError, NotFoundError
 from moorage.model.identity import Caller
 from moorage.model.lookup import Page, as_uuid
 from moorage.model.operation import Action, Event, Operation
 from moorage.operations import intake
+from moorage.reconcile import agenda
 from moorage.services.context import Context
 
 

@@ -7,7 +7,7 @@ from moorage.services import quotas
 from moorage.services.context import Context
 from moorage.store import totals as store_totals
 from moorage.store.totals import Totals
-from moorage.tools import origin
+from moorage.util import origin
 
 
 def count_clusters(context: Context, caller: Caller, project: str | None) -> tuple[int, int]:

@@ -4,14 +4,15 @@ from dataclasses import asdict, dataclass, replace
 from functools import reduce
 from typing import Any
 
-from moorage.model import agenda, changes, rollout, upgrade
+from moorage.model import changes
 from moorage.model.cluster import Cluster
 from moorage.model.errors import ConflictError, InvalidError
 from moorage.model.identity import Caller
 from moorage.model.operation import Action, Operation, State
 from moorage.model.template import Template
-from moorage.model.upgrade import Report, UpgradeRequest
 from moorage.operations import intake, preflight
+from moorage.reconcile import agenda, rollout, upgrade
+from moorage.reconcile.upgrade import Report, UpgradeRequest
 from moorage.services import changing
 from moorage.services.context import Context
 from moorage.store.database import Transaction

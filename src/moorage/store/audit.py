@@ -7,7 +7,7 @@ from moorage.model.lookup import Page
 from moorage.model.site import AuditEntry
 from moorage.store import queries
 from moorage.store.tables import audit
-from moorage.tools.origin import Origin
+from moorage.util.origin import Origin
 
 
 class Audit:

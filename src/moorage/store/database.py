@@ -21,7 +21,7 @@ from moorage.store.keys import Keys
 from moorage.store.operations import Operations
 from moorage.store.quotas import Quotas
 from moorage.store.templates import Templates
-from moorage.tools import origin
+from moorage.util import origin
 
 _WRITERS_LOCK = 0x6D6F6F72
 _PATIENCE_SECONDS = 30

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from moorage.model import agenda
 from moorage.model.cluster import Node, NodeGroup
 from moorage.model.operation import Operation
+from moorage.reconcile import agenda
 
 
 def drawn(group: NodeGroup, running: Operation | None) -> list[tuple[Node, str]]:

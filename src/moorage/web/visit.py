@@ -15,9 +15,10 @@ from starlette.responses import HTMLResponse, RedirectResponse, Response
 from starlette.routing import Route
 
 import moorage
-from moorage.model import agenda, errors
+from moorage.model import errors
 from moorage.model.errors import MoorageError, UnauthenticatedError
 from moorage.model.identity import Caller
+from moorage.reconcile import agenda
 from moorage.services import identity
 from moorage.services.context import Context
 from moorage.web import nodes, session, wording

@@ -15,7 +15,7 @@ from moorage.model import limits
 from moorage.model.errors import InvalidError, NotFoundError
 from moorage.model.federation import FederationView
 from moorage.model.operation import Operation
-from moorage.model.upgrade import UpgradeRequest
+from moorage.reconcile.upgrade import UpgradeRequest
 from moorage.services import federations
 
 if TYPE_CHECKING:

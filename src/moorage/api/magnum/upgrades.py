@@ -4,7 +4,7 @@ from pydantic import BaseModel, Field
 from moorage.api.magnum import microversion
 from moorage.api.magnum.common import NO_QUERY, OPERATION_HEADER, Accepted, Body, Call, Size, Text
 from moorage.model.errors import InvalidError
-from moorage.model.upgrade import UpgradeRequest
+from moorage.reconcile.upgrade import UpgradeRequest
 from moorage.services import upgrades
 
 router = APIRouter(prefix="/clusters/{cluster}/actions", tags=["clusters"], dependencies=NO_QUERY)

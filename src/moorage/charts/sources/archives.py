@@ -13,7 +13,7 @@ from pathlib import Path
 
 from moorage.charts.sources.reach import Reach, chunks, public
 from moorage.model.errors import InvalidError
-from moorage.tools.files import write_private
+from moorage.util.files import write_private
 
 MOST_BYTES = 256 * 1024 * 1024
 MOST_FILES = 20_000

@@ -10,7 +10,7 @@ from moorage.charts.manifest import Source
 from moorage.charts.sources import archives
 from moorage.charts.sources.reach import Reach, public
 from moorage.model.errors import InvalidError
-from moorage.tools import processes
+from moorage.util import processes
 
 _SECONDS = 600
 _COMMIT = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")

@@ -15,7 +15,7 @@ from moorage.charts.manifest import Source
 from moorage.charts.sources import archives
 from moorage.charts.sources.reach import Reach, chunks, public
 from moorage.model.errors import InvalidError
-from moorage.tools.files import write_private
+from moorage.util.files import write_private
 
 _LARGEST_INDEX = 128 * 1024 * 1024
 _LARGEST_REPLY = 4 * 1024 * 1024

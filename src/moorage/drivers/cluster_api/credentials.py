@@ -2,7 +2,7 @@
 
 import secrets
 
-from moorage.drivers.cloud.connections import Cloud, CloudError
+from moorage.drivers.openstack.connections import Cloud, CloudError
 from moorage.model.cluster import Cluster
 from moorage.model.credentials import Credential
 from moorage.model.errors import ForbiddenError, UnavailableError

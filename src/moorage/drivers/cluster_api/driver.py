@@ -7,8 +7,6 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from moorage.drivers.cloud.connections import Cloud, CloudError
-from moorage.drivers.cloud.lookups import Lookups
 from moorage.drivers.cluster_api import (
     addons,
     credentials,
@@ -41,6 +39,8 @@ from moorage.drivers.contract import (
     TemplateSpec,
     UnavailableError,
 )
+from moorage.drivers.openstack.connections import Cloud, CloudError
+from moorage.drivers.openstack.lookups import Lookups
 from moorage.kube.objects import Object, dig
 
 log = logging.getLogger(__name__)

@@ -10,11 +10,11 @@ from contextlib import AbstractContextManager
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from moorage.drivers.cloud.connections import Cloud, Connection, public_identity
-from moorage.drivers.cloud.lookups import Lookups, check_fit
 from moorage.drivers.cluster_api import names, options
 from moorage.drivers.cluster_api.link import Objects
 from moorage.drivers.contract import Caller, Target, TemplateSpec
+from moorage.drivers.openstack.connections import Cloud, Connection, public_identity
+from moorage.drivers.openstack.lookups import Lookups, check_fit
 from moorage.kube.objects import Object, dig
 from moorage.model.cluster import NodeGroup
 from moorage.model.errors import InvalidError, MoorageError

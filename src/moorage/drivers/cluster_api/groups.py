@@ -14,7 +14,7 @@ from moorage.drivers.cluster_api.facts import Server, Site
 from moorage.drivers.contract import Target
 from moorage.kube.objects import Object, dig
 from moorage.model.cluster import NodeGroup
-from moorage.model.health import HEALING_LABEL
+from moorage.reconcile.health import HEALING_LABEL
 
 FEWEST = f"{names.CORE}/cluster-api-autoscaler-node-group-min-size"
 MOST = f"{names.CORE}/cluster-api-autoscaler-node-group-max-size"

@@ -1,6 +1,6 @@
 from pydantic import BaseModel, Field
 
-from moorage.tools.setting_types import FullPath
+from moorage.config.types import FullPath
 
 
 class ClusterApiSettings(BaseModel):

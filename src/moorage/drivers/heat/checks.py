@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 from typing import Any
 
-from moorage.drivers.cloud.lookups import Lookups, check_fit
 from moorage.drivers.heat import hot
 from moorage.drivers.heat.definitions import Definition
 from moorage.drivers.heat.inventory import Inventory
 from moorage.drivers.heat.stacks import Stack
+from moorage.drivers.openstack.lookups import Lookups, check_fit
 from moorage.model.cluster import Cluster, NodeGroup
 from moorage.model.errors import InvalidError
 from moorage.model.template import TemplateSpec

@@ -7,8 +7,6 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any
 
-from moorage.drivers.cloud.connections import Cloud
-from moorage.drivers.cloud.lookups import Lookups
 from moorage.drivers.contract import Capability, Driver, DriverContext, Finding, Target
 from moorage.drivers.heat import builtin, checks, hot, inventory, observing, trusts
 from moorage.drivers.heat.catalog import Catalog, type_of
@@ -17,6 +15,8 @@ from moorage.drivers.heat.engines.base import Site
 from moorage.drivers.heat.inventory import Inventory
 from moorage.drivers.heat.servers import Group
 from moorage.drivers.heat.stacks import RefusedError, Stack, Stacks, client
+from moorage.drivers.openstack.connections import Cloud
+from moorage.drivers.openstack.lookups import Lookups
 from moorage.model.cluster import Cluster, NodeGroup
 from moorage.model.credentials import Credential
 from moorage.model.errors import InvalidError, MoorageError, UnavailableError

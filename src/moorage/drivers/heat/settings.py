@@ -2,7 +2,7 @@
 
 from pydantic import BaseModel, Field
 
-from moorage.tools.setting_types import CommaList, FullPath
+from moorage.config.types import CommaList, FullPath
 
 
 class HeatSettings(BaseModel):

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any
 
-from moorage.drivers.cloud.connections import Connection
+from moorage.drivers.openstack.connections import Connection
 from moorage.model.cluster import Cluster
 from moorage.model.errors import MoorageError, UnavailableError
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from moorage.drivers.cloud.connections import Cloud, CloudError, Connection
+from moorage.drivers.openstack.connections import Cloud, CloudError, Connection
 from moorage.model.cluster import Cluster
 from moorage.model.credentials import Credential
 from moorage.model.errors import ForbiddenError, MoorageError

@@ -7,13 +7,13 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
+from moorage.binaries.resolver import Program
 from moorage.drivers.kubernetes.description import Description, Process
 from moorage.drivers.kubernetes.node_agents import RUNTIME_SOCKET
 from moorage.drivers.local import base_images, processes, ways_out
 from moorage.drivers.local.layout import Mode, NodeRecord
 from moorage.model.errors import MoorageError
 from moorage.model.template import Template
-from moorage.tools.toolbox import Program
 
 _STOCK = "/var/lib/moorage/images"
 _IMPORT_ALL = f'for archive in {_STOCK}/*.tar; do "$@" "$archive" && rm "$archive" || exit; done'

@@ -4,20 +4,20 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from moorage.binaries.catalog import DEFAULT_KUBERNETES
+from moorage.binaries.resolver import Binaries
 from moorage.drivers.contract import Finding
 from moorage.drivers.local import capacity, programs
 from moorage.drivers.local.capacity import MIB
 from moorage.drivers.local.layout import Mode
 from moorage.drivers.local.privileges import Privileges
 from moorage.drivers.local.runtime import cgroups
-from moorage.tools.catalog import DEFAULT_KUBERNETES
-from moorage.tools.toolbox import Toolbox
 
 TUN_DEVICE = Path("/dev/net/tun")
 _INOTIFY_PER_NODE = 12
 
 
-def findings(privileges: Privileges, toolbox: Toolbox, folder: Path, *, egress: bool) -> Iterator[Finding]:
+def findings(privileges: Privileges, toolbox: Binaries, folder: Path, *, egress: bool) -> Iterator[Finding]:
     if privileges.missing:
         yield Finding("nodes", "problem", explain_missing(privileges))
     else:
@@ -43,7 +43,7 @@ def explain_missing(privileges: Privileges) -> str:
     )
 
 
-def _programs(names: tuple[str, ...], toolbox: Toolbox) -> Finding:
+def _programs(names: tuple[str, ...], toolbox: Binaries) -> Finding:
     if obstacles := [text for name in names if (text := toolbox.obstacle(name, DEFAULT_KUBERNETES))]:
         return Finding("programs", "problem", "\n".join(obstacles))
     if absent := [name for name in names if not toolbox.find(name, DEFAULT_KUBERNETES)]:

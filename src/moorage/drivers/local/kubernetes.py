@@ -31,11 +31,12 @@ from moorage.drivers.local.programs import Programs
 from moorage.drivers.local.runtime import daemon
 from moorage.drivers.local.runtime.daemon import Spec
 from moorage.drivers.local.runtime.init import COMMANDS_FILE
-from moorage.model import roster, versions
+from moorage.model import versions
 from moorage.model.cluster import Cluster, NodeGroup
 from moorage.model.credentials import Authority
 from moorage.model.errors import InvalidError
 from moorage.model.observation import Observation
+from moorage.reconcile import selection
 
 # A lone master runs these with flags that would be wrong beside another.
 _TUNED_FOR_ONE = ("etcd", "kube-controller-manager", "kube-scheduler")
@@ -60,7 +61,7 @@ class Kubernetes(Orchestrator):
 
     def observe(self, cluster: Cluster, folder: ClusterFolder, record: ClusterRecord, *, hub_runs: bool) -> Observation:
         found, without_dns = machines.observe(folder, record, hub_runs=hub_runs)
-        masters = roster.members_of(cluster.masters, found)
+        masters = selection.members_of(cluster.masters, found)
         return Observation(
             exists=True,
             machines=tuple(found),

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
+from moorage.binaries.catalog import CNI_PLUGINS
 from moorage.drivers.kubernetes import control_plane, node_agents
 from moorage.drivers.kubernetes.description import Description, Process
 from moorage.drivers.local import addons, capacity, container_runtime, node_spec, offer, processes
@@ -13,7 +14,6 @@ from moorage.drivers.local.runtime.daemon import Spec
 from moorage.model.cluster import MASTER_ROLE, NodeGroup
 from moorage.model.node_settings import DISK_LABEL_PREFIX
 from moorage.model.template import Template
-from moorage.tools.catalog import CNI_PLUGINS
 
 # Kept from pods, so that a full node evicts a pod before the kernel kills the kubelet.
 _MASTER_RESERVE, _WORKER_RESERVE = "768Mi", "192Mi"

@@ -21,7 +21,7 @@ from moorage.drivers.swarm.description import API_PORT
 from moorage.model.cluster import MASTER_ROLE, NodeGroup
 from moorage.model.errors import MoorageError
 from moorage.model.node_settings import host_label
-from moorage.tools.files import write_private
+from moorage.util.files import write_private
 
 FORMAT = 1
 NODE_RANGE = "10.213.0.0/24"

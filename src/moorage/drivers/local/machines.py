@@ -13,7 +13,7 @@ from moorage.drivers.local.runtime import daemon
 from moorage.drivers.local.runtime.init import STATUS_FILE
 from moorage.model.node_settings import DISK_LABEL_PREFIX
 from moorage.model.observation import Machine
-from moorage.tools.files import last_lines
+from moorage.util.files import last_lines
 
 Unit = dict[str, Any]
 _QUICK_EXITS_THAT_FAIL = 4

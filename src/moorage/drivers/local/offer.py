@@ -6,11 +6,11 @@ from collections.abc import Mapping
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
+from moorage.binaries.catalog import DEFAULT_KUBERNETES, KUBERNETES_VERSIONS
 from moorage.drivers.swarm.description import COES as SWARM_COES
 from moorage.model.cluster import NodeGroup
 from moorage.model.errors import InvalidError
 from moorage.model.template import Image, TemplateSpec
-from moorage.tools.catalog import DEFAULT_KUBERNETES, KUBERNETES_VERSIONS
 
 GIB = 1024**3
 OS = "local"

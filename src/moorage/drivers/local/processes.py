@@ -18,7 +18,7 @@ from moorage.drivers.local.layout import ClusterFolder, Mode
 from moorage.drivers.local.runtime import daemon
 from moorage.drivers.local.runtime.init import COMMANDS_FILE
 from moorage.model.errors import MoorageError
-from moorage.tools.files import write_private
+from moorage.util.files import write_private
 
 SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 PYTHON = Path(sys.executable).resolve()

@@ -7,12 +7,12 @@ from collections.abc import Mapping
 from functools import lru_cache
 from pathlib import Path
 
+from moorage.binaries.catalog import CNI_PLUGINS
+from moorage.binaries.resolver import Program
 from moorage.drivers.kubernetes import control_plane, node_agents
 from moorage.drivers.local import processes
 from moorage.drivers.local.layout import Mode
 from moorage.model.errors import MoorageError
-from moorage.tools.catalog import CNI_PLUGINS
-from moorage.tools.toolbox import Program
 
 Programs = Mapping[str, Program]
 _RUNTIME = ("containerd", "containerd-shim-runc-v2", "ctr", "runc", "busybox")

@@ -29,11 +29,12 @@ from moorage.drivers.local.runtime.daemon import Spec
 from moorage.drivers.swarm import description, images, membership
 from moorage.drivers.swarm.engine import Engine, EngineError
 from moorage.drivers.swarm.view import SwarmView
-from moorage.model import roster, versions
+from moorage.model import versions
 from moorage.model.cluster import MASTER_ROLE, Cluster, NodeGroup
 from moorage.model.errors import InvalidError, MoorageError
 from moorage.model.observation import Machine, Observation
-from moorage.tools.files import last_lines
+from moorage.reconcile import selection
+from moorage.util.files import last_lines
 
 _DOCKER = ("dockerd", "docker-proxy", "tini-static", "containerd", "containerd-shim-runc-v2", "runc", "busybox")
 _NETWORK = ("ip", "nft", "xtables-nft-multi")
@@ -61,7 +62,7 @@ class Swarm(Orchestrator):
     def observe(self, cluster: Cluster, folder: ClusterFolder, record: ClusterRecord, *, hub_runs: bool) -> Observation:
         records = folder.nodes()
         found = [machines.observe_one(folder, record, node, hub_runs=hub_runs) for node in records]
-        managers = roster.members_of(cluster.masters, found)
+        managers = selection.members_of(cluster.masters, found)
         voters = [node for node in records if (node.role, node.stage) == (MASTER_ROLE, Stage.MEMBER)]
         # Without a quorum, a manager holds a question until it times out.
         if 2 * (running := sum(machine.running for machine in managers)) > len(voters):

@@ -8,7 +8,7 @@ from moorage.charts.documents.load import Input
 from moorage.charts.documents.reader import MOST_BYTES
 from moorage.model import versions
 from moorage.model.operation import Operation
-from moorage.model.upgrade import UpgradeRequest
+from moorage.reconcile.upgrade import UpgradeRequest
 from moorage.services import dashboard, upgrades
 from moorage.services.armada import Armada
 from moorage.web.visit import Visit, route

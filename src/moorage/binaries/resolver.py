@@ -11,9 +11,9 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from moorage.binaries import catalog, conda, debian
 from moorage.model.errors import MoorageError
-from moorage.tools import catalog, conda, debian
-from moorage.tools.files import locked
+from moorage.util.files import locked
 
 # What is happening, bytes done, bytes in all. An exception from it abandons the download.
 Progress = Callable[[str, int, int], None]
@@ -36,7 +36,7 @@ class Program:
 
 
 @dataclass(frozen=True)
-class Toolbox:
+class Binaries:
     cache: Path
     programs_dir: Path | None = None
     conda_channel: str = "conda-forge"

@@ -4,14 +4,14 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from moorage.model import delegated, planner, rollout, roster, steps
 from moorage.model.cluster import Cluster
 from moorage.model.credentials import STAGES_PER_GENERATION
 from moorage.model.observation import KubeView, Observation
 from moorage.model.operation import Action, Operation
-from moorage.model.rollout import Rollout
-from moorage.model.roster import Rolling
-from moorage.model.steps import Step, Wait
+from moorage.reconcile import delegated, planner, rollout, selection, steps
+from moorage.reconcile.rollout import Rollout
+from moorage.reconcile.selection import Rolling
+from moorage.reconcile.steps import Step, Wait
 
 PAUSED = Wait("someone to resume it")
 _CLOSING_WORDS = {
@@ -141,7 +141,7 @@ def _while_paused(now: Situation) -> Step:
 def _unfinished_rollouts(now: Situation) -> Iterator[Step]:
     """So that a resize cannot make a half-upgraded group look complete."""
     for group in now.cluster.nodegroups:
-        if group.uuid in now.operation.nodegroups and (left := roster.outdated(group, now.seen.machines)):
+        if group.uuid in now.operation.nodegroups and (left := selection.outdated(group, now.seen.machines)):
             yield steps.Fail(
                 f"The change is made, but {len(left)} of the nodes of {group.name} are left from an upgrade or a "
                 "rotation that did not finish; ask for that again, or go back to the old template"

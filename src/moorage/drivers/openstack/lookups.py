@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from moorage.drivers.cloud.connections import Connection
+from moorage.drivers.openstack.connections import Connection
 from moorage.model.errors import InvalidError
 from moorage.model.lookup import as_uuid
 

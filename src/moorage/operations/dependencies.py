@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING
 from moorage.drivers.contract import Target
 from moorage.drivers.registry import Registry
 from moorage.kube.connection import Access
-from moorage.model import health
 from moorage.model.cluster import Cluster
 from moorage.model.credentials import Authority, Keyring
 from moorage.model.errors import InvalidError, NotFoundError
@@ -19,6 +18,7 @@ from moorage.operations.queue import Queue
 from moorage.operations.replica import Replica
 from moorage.pki import certificates
 from moorage.pki.sealing import Sealer
+from moorage.reconcile import health
 from moorage.store.database import Database, Transaction
 
 if TYPE_CHECKING:
@@ -28,7 +28,7 @@ GetChartWork = Callable[[], "ChartWork"]
 
 
 @dataclass(frozen=True, kw_only=True)
-class Parts:
+class Dependencies:
     database: Database
     drivers: Registry
     queue: Queue

@@ -4,12 +4,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from moorage.model import labels, roster, versions
+from moorage.model import labels, versions
 from moorage.model.cluster import Cluster, NodeGroup
 from moorage.model.errors import ConflictError, InvalidError
 from moorage.model.observation import KubeView, Machine, Observation
-from moorage.model.steps import Retarget
 from moorage.model.template import Template, shape
+from moorage.reconcile import selection
+from moorage.reconcile.steps import Retarget
 
 _FIXED_FIELDS = ("coe", "driver", "server_type", "network_driver", "tls_disabled", "apiserver_port")
 _MOVED_FIELDS = ("template_id", "image_id", "wanted_version", "shape")
@@ -134,12 +135,12 @@ def check_skew(
 def replaced(cluster: Cluster, seen: Observation, move: Retarget) -> list[Machine]:
     group = cluster.group(move.group)
     revision = f"{move.fields['shape']}-{group.key_stage}"
-    return [machine for machine in roster.members_of(group, seen.machines) if machine.revision != revision]
+    return [machine for machine in selection.members_of(group, seen.machines) if machine.revision != revision]
 
 
 def unhealthy(seen: Observation, inspection: Inspection | None) -> list[Machine]:
     nodes = inspection.view.nodes if inspection and not inspection.view.api_error else None
-    return [machine for machine in seen.machines if not roster.is_healthy(machine, nodes)]
+    return [machine for machine in seen.machines if not selection.is_healthy(machine, nodes)]
 
 
 def hazards(
@@ -192,7 +193,7 @@ def outline(cluster: Cluster, seen: Observation, planned: Sequence[Retarget], ba
 
 
 def _versions(group: NodeGroup, seen: Observation) -> list[versions.Version]:
-    running = versions.known(machine.version for machine in roster.members_of(group, seen.machines))
+    running = versions.known(machine.version for machine in selection.members_of(group, seen.machines))
     return running or versions.known([group.wanted_version])
 
 

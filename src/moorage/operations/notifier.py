@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Callable
 
 
-class Bell:
+class Notifier:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._listeners: dict[str, set[Callable[[], object]]] = defaultdict(set)

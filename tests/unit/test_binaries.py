@@ -11,8 +11,8 @@ from types import SimpleNamespace
 import pytest
 from rattler import Subdir
 
+from moorage.binaries.resolver import Binaries
 from moorage.model.errors import MoorageError
-from moorage.tools.toolbox import Toolbox
 from tests.support.archives import tar
 
 FILE_NAME = "coredns-1.8.4-0.tar.bz2"
@@ -70,7 +70,7 @@ def channel():
 @pytest.fixture
 def toolbox(tmp_path, channel, monkeypatch):
     monkeypatch.setenv("NO_PROXY", "127.0.0.1")
-    return Toolbox(tmp_path / "cache", conda_channel=channel.url)
+    return Binaries(tmp_path / "cache", conda_channel=channel.url)
 
 
 def fetch(toolbox, name="coredns", progress=lambda *_: None):

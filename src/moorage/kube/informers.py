@@ -11,7 +11,7 @@ from moorage.kube.tasks import cancel_all
 from moorage.kube.watch import Watch
 
 
-class Mirror:
+class Informers:
     def __init__(self, api: Api) -> None:
         self._api = api
         self._watches: dict[tuple[str, str], Watch] = {}

@@ -12,9 +12,9 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
+from moorage.binaries.catalog import DebianBundle
 from moorage.model.errors import MoorageError
-from moorage.tools.catalog import DebianBundle
-from moorage.tools.files import last_lines
+from moorage.util.files import last_lines
 
 _LISTS_LIFETIME_SECONDS = 3600
 _TIMEOUT_SECONDS = 900

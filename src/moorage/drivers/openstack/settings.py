@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
-from moorage.tools.setting_types import FullPath
+from moorage.config.types import FullPath
 
 
 class CloudSettings(BaseModel):

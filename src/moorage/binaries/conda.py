@@ -13,8 +13,8 @@ from pathlib import Path
 
 import httpx2
 
+from moorage.binaries.catalog import CondaBundle
 from moorage.model.errors import MoorageError
-from moorage.tools.catalog import CondaBundle
 
 _ATTEMPTS = 3
 
@@ -63,7 +63,7 @@ def _download(bundle: CondaBundle, url: str, sha256: str, archive: Path, report:
 
 
 def _helper(bundle: CondaBundle, *arguments: str) -> str:
-    command = [sys.executable, "-P", "-m", "moorage.tools.conda_helper", *arguments]
+    command = [sys.executable, "-P", "-m", "moorage.binaries.conda_helper", *arguments]
     try:
         result = subprocess.run(command, capture_output=True, text=True, timeout=600)
     except subprocess.TimeoutExpired:

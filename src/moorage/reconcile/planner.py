@@ -7,12 +7,12 @@ safe to repeat. `Done` is the only way to `*_COMPLETE`, so this file defines "us
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
-from moorage.model import removal, roster, steps
 from moorage.model.cluster import Cluster
 from moorage.model.node_settings import NODEGROUP_LABEL, OUTDATED, UNCONFIGURED, managed_names
 from moorage.model.observation import KubeView, Machine, NodeView, Observation
-from moorage.model.roster import Rolling, Roster
-from moorage.model.steps import Step, Wait
+from moorage.reconcile import scale_down, selection, steps
+from moorage.reconcile.selection import Rolling, Roster
+from moorage.reconcile.steps import Step, Wait
 
 
 def plan(
@@ -47,7 +47,7 @@ def plan_delete(cluster: Cluster, seen: Observation, made: steps.Made, *, group_
         step = steps.DeleteNodeGroup(group)
         if group.name in seen.busy_groups and str(step) in made:
             return steps.Fail(seen.fault) if seen.fault else Wait(seen.busy_groups[group.name])
-        if group.name in seen.busy_groups or roster.members_of(group, seen.machines):
+        if group.name in seen.busy_groups or selection.members_of(group, seen.machines):
             return step
     if not seen.exists:
         return steps.Done()
@@ -60,7 +60,9 @@ def _rosters(
     cluster: Cluster, seen: Observation, kube: KubeView | None, groups: Collection[str], rolling: Rolling | None
 ) -> list[Roster]:
     return [
-        roster.draw_up(group, seen.machines, kube.nodes if kube else {}, in_hand=group.uuid in groups, rolling=rolling)
+        selection.draw_up(
+            group, seen.machines, kube.nodes if kube else {}, in_hand=group.uuid in groups, rolling=rolling
+        )
         for group in (cluster.masters, *cluster.workers)
     ]
 
@@ -84,7 +86,7 @@ def _things_to_do(
 
     if not seen.has_kubernetes:
         yield from booting(awaited)
-        yield from (removal.delete(item, machine, None, rolling) for item in rosters for machine in item.leaving)
+        yield from (scale_down.delete(item, machine, None, rolling) for item in rosters for machine in item.leaving)
     elif kube is None:
         yield from (Wait(doing) for doing in seen.busy_groups.values())
         yield Wait("the API's address")
@@ -111,7 +113,7 @@ def _start_machines(
             return
         if not item.in_hand:
             return
-    yield from removal.clear_the_dead(item, kube, rolling)
+    yield from scale_down.clear_the_dead(item, kube, rolling)
     if len(item.staying) < item.wanted or not all(machine.running for machine in item.staying):
         yield steps.EnsureNodeGroup(replace(item.group, node_count=item.wanted + len(item.leaving)))
 
@@ -129,7 +131,7 @@ def _in_kubernetes(
     for item in rosters:
         if item.in_hand:
             yield from configure_nodes(item, kube)
-        yield from removal.clear_the_drained(item, kube, rolling)
+        yield from scale_down.clear_the_drained(item, kube, rolling)
     masters = rosters[0]
     for name, replicas in seen.addon_replicas.items() if masters.in_hand else ():
         if kube.addon_replicas.get(name, replicas) != replicas:
@@ -139,15 +141,15 @@ def _in_kubernetes(
         yield Wait("the default service account")
 
     # Once a master is cordoned, a pod that it has lost may have nowhere to go until the next scaling.
-    if masters.in_hand and not removal.has_begun(masters, kube):
+    if masters.in_hand and not scale_down.has_begun(masters, kube):
         awaited_addons = [name for name in kube.unready_addons if fresh or name in seen.addon_replicas]
         yield from (Wait(f"the add-on {name}") for name in awaited_addons)
     for item in rosters:
         if item.leaving:
             yield from booting(item.awaited)
-            if rolling and seen.waiting_for and not removal.has_begun(item, kube):
+            if rolling and seen.waiting_for and not scale_down.has_begun(item, kube):
                 yield Wait(seen.waiting_for)
-            yield from removal.drain(item, kube, rolling)
+            yield from scale_down.drain(item, kube, rolling)
 
 
 def configure_nodes(item: Roster, kube: KubeView) -> Iterator[steps.KubeChange]:

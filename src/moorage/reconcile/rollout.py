@@ -7,12 +7,13 @@ So a group keeps its old wish until its turn, and where a rollout stands can alw
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 
-from moorage.model import labels, roster, steps, versions
+from moorage.model import labels, versions
 from moorage.model.cluster import Cluster, NodeGroup
 from moorage.model.credentials import STAGES_PER_GENERATION
 from moorage.model.observation import Observation
-from moorage.model.roster import Rolling
-from moorage.model.steps import Retarget, Step
+from moorage.reconcile import selection, steps
+from moorage.reconcile.selection import Rolling
+from moorage.reconcile.steps import Retarget, Step
 
 # Masters must trust the new authority before a worker shows it, and pods must have been restarted with both
 # before the API does. The old one's certificates are refused last of all.
@@ -69,7 +70,7 @@ def retargeted(cluster: Cluster, move: Retarget) -> Cluster:
 
 def would_downgrade(cluster: Cluster, seen: Observation, move: Retarget) -> bool:
     """While one master still has the older version, the control plane has not finished, and can go back."""
-    running = versions.known(machine.version for machine in roster.members_of(cluster.masters, seen.machines))
+    running = versions.known(machine.version for machine in selection.members_of(cluster.masters, seen.machines))
     target = versions.parse(move.fields.get("wanted_version"))
     return bool(move.group == cluster.masters.uuid and target and running and target < running[0])
 
@@ -89,8 +90,8 @@ def in_place(cluster: Cluster, groups: Collection[str]) -> list[Retarget]:
 
 
 def _has_work(group: NodeGroup, seen: Observation, rollout: Rollout) -> bool:
-    if roster.outdated(group, seen.machines, rollout.replace) or group.name in seen.busy_groups:
+    if selection.outdated(group, seen.machines, rollout.replace) or group.name in seen.busy_groups:
         return True
-    count = len(roster.members_of(group, seen.machines))
+    count = len(selection.members_of(group, seen.machines))
     is_idle = rollout.has_controllers and not count
-    return group.uuid in rollout.groups and (count != roster.wanted_count(group) or is_idle)
+    return group.uuid in rollout.groups and (count != selection.wanted_count(group) or is_idle)

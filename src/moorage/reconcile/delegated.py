@@ -3,11 +3,11 @@
 from collections.abc import Collection, Iterator
 from dataclasses import replace
 
-from moorage.model import planner, roster, steps
 from moorage.model.cluster import Cluster, NodeGroup
 from moorage.model.observation import KubeView, Observation
-from moorage.model.roster import Rolling, Roster
-from moorage.model.steps import Step, Wait
+from moorage.reconcile import planner, selection, steps
+from moorage.reconcile.selection import Rolling, Roster
+from moorage.reconcile.steps import Step, Wait
 
 
 class _DescribeCluster(steps.EnsureInfrastructure):
@@ -57,13 +57,13 @@ def _things_to_do(
     staying = {
         group.name: tuple(
             machine
-            for machine in roster.members_of(group, seen.machines)
+            for machine in selection.members_of(group, seen.machines)
             if machine.revision == group.revision and machine.name not in group.nodes_to_remove
         )
         for group in groups
     }
     # While a group has too many, nobody knows which will stay. The controllers take the dead first.
-    settling = [group for group in groups if len(staying[group.name]) <= roster.wanted_count(group)]
+    settling = [group for group in groups if len(staying[group.name]) <= selection.wanted_count(group)]
     awaited = [machine for group in settling for machine in staying[group.name]]
     yield from planner.faults(seen, awaited)
     api_answers = kube is not None and not kube.api_error
@@ -93,4 +93,4 @@ def _things_to_do(
 def _as_wanted(group: NodeGroup) -> NodeGroup:
     """Without what is observed, so that only a new wish makes it differ."""
     nothing_seen = replace(group, nodes=(), node_addresses=(), stack_id=None, version=None)
-    return replace(nothing_seen, node_count=roster.wanted_count(group), status_reason=None, updated_at=None)
+    return replace(nothing_seen, node_count=selection.wanted_count(group), status_reason=None, updated_at=None)

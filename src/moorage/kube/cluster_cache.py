@@ -31,7 +31,7 @@ _SCOPES: dict[str, tuple[str, str, dict[str, str]]] = {
 _LEADERS = ("kube-controller-manager", "kube-scheduler")
 
 
-class Session:
+class ClusterCache:
     """A write that the API did not take, but may later, raises UnavailableError."""
 
     def __init__(self, access: Access, on_change: Callable[[], None]) -> None:

@@ -3,10 +3,11 @@
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 
-from moorage.model import labels, roster, versions
+from moorage.model import labels, versions
 from moorage.model.cluster import Cluster, Node, NodeGroup
 from moorage.model.observation import KubeView, Machine, NodeView, Observation
 from moorage.model.status import Status
+from moorage.reconcile import selection
 
 HEALING_LABEL = "auto_healing_enabled"
 FAILED_CHANGES = (Status.UPDATE_FAILED, Status.ROLLBACK_FAILED)
@@ -78,7 +79,7 @@ def to_heal(cluster: Cluster, dead: Collection[str], overdue: Collection[str]) -
 
 
 def _observed_group(group: NodeGroup, seen: Observation, nodes: Mapping[str, NodeView] | None) -> NodeGroup:
-    members = roster.members_of(group, seen.machines)
+    members = selection.members_of(group, seen.machines)
     # A count that was asked for a moment ago has not reached the autoscaler's objects yet.
     count = group.node_count if group.status.busy else seen.node_counts.get(group.name, group.node_count)
     return replace(
@@ -97,7 +98,7 @@ def _node(group: NodeGroup, machine: Machine, nodes: Mapping[str, NodeView] | No
     node = Node(machine.name, "old" if is_old else "ready", machine.version, machine.address, bool(machine.fault))
     if view and view.leaving:
         return node._replace(state="draining")
-    if roster.is_healthy(machine, nodes):
+    if selection.is_healthy(machine, nodes):
         return node
     was_up = any(item.name == machine.name and item.state != "joining" for item in group.nodes)
     return node._replace(state="joining" if group.status.busy and not (was_up or machine.fault) else "unhealthy")

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from moorage.model import steps
 from moorage.model.observation import KubeView, Machine
-from moorage.model.roster import Rolling, Roster, is_healthy
-from moorage.model.steps import Step, Wait
+from moorage.reconcile import steps
+from moorage.reconcile.selection import Rolling, Roster, is_healthy
+from moorage.reconcile.steps import Step, Wait
 
 
 def clear_the_dead(item: Roster, kube: KubeView | None, rolling: Rolling | None) -> Iterator[Step]:
