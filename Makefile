@@ -27,7 +27,7 @@ format: $(DEV_READY)
 	$(BIN)/ruff format
 
 docs: $(DEV_READY) ## Rewrite the table of settings from the code
-	$(BIN)/python -m moorage.server.settings_page docs/settings.md
+	$(BIN)/python -m moorage.config.settings_page docs/settings.md
 
 bench: $(DEV_READY) ## The figures of docs/performance.md
 	$(BIN)/python -m bench.clusters

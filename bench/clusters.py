@@ -11,7 +11,7 @@ from statistics import median
 
 from bench import bare
 from moorage.client import Client
-from moorage.server import settings
+from moorage.config import settings
 from tests.support.server import Server
 
 BARE = "bare etcd and kube-apiserver"

@@ -10,8 +10,9 @@ import signal
 import sys
 from pathlib import Path
 
+from moorage.config import settings
 from moorage.operations.effects import Effects
-from moorage.server import serve, settings
+from moorage.server import serve
 
 
 def live(ledger, seed, share):

@@ -11,7 +11,7 @@ import pytest
 import typer.main
 
 from moorage.cli.main import app
-from moorage.server.settings import Settings
+from moorage.config.settings import Settings
 from tests.support import host
 from tests.support.server import REPOSITORY, Server
 

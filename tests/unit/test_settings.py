@@ -2,9 +2,9 @@ import os
 
 import pytest
 
+from moorage.config import settings, settings_page
 from moorage.model.errors import MoorageError
 from moorage.model.identity import User
-from moorage.server import settings, settings_page
 from moorage.server.home import Home
 from tests.support.server import REPOSITORY
 

@@ -25,8 +25,8 @@ class Monitor:
 
     paths = ("/readyz", "/metrics")
 
-    def __init__(self, context: Context, ended: Mapping[tuple[str, str], tuple[int, float]], token: str | None) -> None:
-        self._context, self._ended, self._token = context, ended, token
+    def __init__(self, context: Context, token: str | None) -> None:
+        self._context, self._token = context, token
         self._requests: Counter[tuple[str, str, str]] = Counter()
         self._durations: dict[tuple[str, str], list[float]] = defaultdict(lambda: [0.0] * (len(_BUCKETS) + 1))
 
@@ -47,17 +47,16 @@ class Monitor:
         offered = request.headers.get("Authorization", "").encode()
         if self._token and not hmac.compare_digest(offered, f"Bearer {self._token}".encode()):
             return errors.error_reply(request, 403, "The metrics need the setting metrics_token as a bearer token")
-        from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, ProcessCollector, generate_latest
+        from prometheus_client import CONTENT_TYPE_LATEST, REGISTRY, CollectorRegistry, generate_latest
 
         registry = CollectorRegistry()
-        ProcessCollector(registry=registry)
         registry.register(self)
-        return Response(generate_latest(registry), media_type=CONTENT_TYPE_LATEST)
+        return Response(generate_latest(REGISTRY) + generate_latest(registry), media_type=CONTENT_TYPE_LATEST)
 
     def collect(self) -> Iterator[Any]:
         from prometheus_client.core import CounterMetricFamily as Counted
         from prometheus_client.core import GaugeMetricFamily as Gauge
-        from prometheus_client.core import HistogramMetricFamily, SummaryMetricFamily
+        from prometheus_client.core import HistogramMetricFamily
 
         def family(kind: Any, name: str, words: str, labels: str, values: Mapping[Any, Any]) -> Any:
             made = kind(f"moorage_{name}", words, labels=labels.split())
@@ -74,8 +73,6 @@ class Monitor:
             for key, (*counts, total) in dict(self._durations).items()
         }
         yield family(HistogramMetricFamily, "request_seconds", "The time that they took", "method route", timings)
-        words = "Operations that this replica has ended, with their time from acceptance"
-        yield family(SummaryMetricFamily, "operation_seconds", words, "action state", self._ended)
         try:
             (totals, beats), now = site.totals(self._context), datetime.now(UTC)
         except StorageError:

@@ -188,7 +188,7 @@ def delete(name: ClusterName, wait: Wait = True, yes: Yes = False) -> None:
     from moorage.cli import shell
     from moorage.cli.connect import connect
     from moorage.cli.progress import Progress
-    from moorage.server import settings as settings_file
+    from moorage.config import settings as settings_file
     from moorage.server.home import Home
 
     settings = settings_file.load()

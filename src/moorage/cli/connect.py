@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 from moorage.cli import admin_token
 from moorage.client import Client, UnreachableError
+from moorage.config import settings as settings_file
+from moorage.config.settings import Settings
 from moorage.model.errors import MoorageError
-from moorage.server import settings as settings_file
 from moorage.server.home import Home
 from moorage.server.listener import url_for
-from moorage.server.settings import Settings
 
 _NEXT_STEP = "start one with `moorage up` or `moorage serve`"
 

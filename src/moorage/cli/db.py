@@ -12,7 +12,8 @@ app = options.group("Upgrade, back up, restore and move the server's database.")
 @app.command()
 def upgrade() -> None:
     """Bring the tables up to this release. Older replicas on PostgreSQL can run meanwhile."""
-    from moorage.server import settings, storage
+    from moorage.config import settings
+    from moorage.server import storage
 
     say(storage.upgrade(settings.load()))
 
@@ -20,7 +21,8 @@ def upgrade() -> None:
 @app.command()
 def backup(file: Annotated[Path, typer.Argument(dir_okay=False, help="A new file.")]) -> None:
     """Save the database and its encryption key, while servers run."""
-    from moorage.server import settings, storage
+    from moorage.config import settings
+    from moorage.server import storage
 
     storage.back_up(settings.load(), file)
     say(f"Wrote {file}. It opens every cluster's keys, so keep it as safe as those")
@@ -29,7 +31,8 @@ def backup(file: Annotated[Path, typer.Argument(dir_okay=False, help="A new file
 @app.command()
 def restore(file: Annotated[Path, typer.Argument(exists=True, dir_okay=False, help="A backup.")]) -> None:
     """Fill an empty database from a backup, and put its key in place."""
-    from moorage.server import settings, storage
+    from moorage.config import settings
+    from moorage.server import storage
 
     say(f"Restored {storage.restore(settings.load(), file)}; unfinished operations go on when a server starts")
 
@@ -37,6 +40,7 @@ def restore(file: Annotated[Path, typer.Argument(exists=True, dir_okay=False, he
 @app.command()
 def move(url: Annotated[str, typer.Argument(help="An empty database; PGPASSWORD can give its password.")]) -> None:
     """Copy everything to another database, such as from SQLite to PostgreSQL."""
-    from moorage.server import settings, storage
+    from moorage.config import settings
+    from moorage.server import storage
 
     say(f"Copied everything to {storage.move(settings.load(), url)}; set database_url to it, and start the server")

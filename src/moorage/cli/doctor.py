@@ -8,13 +8,13 @@ from moorage.cli.options import Format, Output
 from moorage.cli.output import print_json, print_table
 
 if TYPE_CHECKING:
+    from moorage.config.settings import Settings
     from moorage.drivers.contract import Finding
-    from moorage.server.settings import Settings
 
 
 def doctor(output: Output = Format.TABLE) -> None:
     """Say what this host lacks, and how to get it."""
-    from moorage.server import settings as settings_file
+    from moorage.config import settings as settings_file
     from moorage.server.wiring import load_drivers
 
     settings = settings_file.load()

@@ -23,7 +23,7 @@ def env(
     Use it as: eval "$(moorage env)". It renews the cluster's kubeconfig, or a swarm's certificate, when that is due.
     """
     from moorage.cli import admin_token, connect, shell
-    from moorage.server import settings as settings_file
+    from moorage.config import settings as settings_file
     from moorage.server.home import CLOUD, Home
 
     settings = settings_file.load()

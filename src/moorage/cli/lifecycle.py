@@ -55,7 +55,7 @@ def serve(
     background: Annotated[bool, typer.Option("--background", hidden=True)] = False,
 ) -> None:
     """Run the server in the foreground."""
-    from moorage.server import settings
+    from moorage.config import settings
 
     loaded = settings.load()
     loaded = loaded.model_copy(update={"role": role.value}) if role else loaded

@@ -12,11 +12,11 @@ from moorage.cli.output import say
 from moorage.cli.progress import Progress
 from moorage.client import Client, Cluster
 from moorage.client.clusters import KUBECONFIG_LIFETIME
+from moorage.config.settings import Settings
 from moorage.model.errors import MoorageError
 from moorage.model.lookup import as_uuid
 from moorage.pki import certificates, kubeconfig
 from moorage.server.home import Home
-from moorage.server.settings import Settings
 from moorage.util.files import write_private
 
 _RENEW_WITHIN = timedelta(hours=1)
@@ -124,7 +124,7 @@ def _ensure_docker_certificates(client: Client, home: Home, cluster: Cluster, re
     folder, authority = _docker_folder(home, _file_name(cluster, reference)), client.clusters.ca(cluster.uuid)
     certificate, key, _ = ((folder / name).read_text() if (folder / name).exists() else "" for name in _DOCKER_FILES)
     if not certificates.is_trusted(certificate, key, authority, _RENEW_WITHIN):
-        request, key = certificates.new_request("admin", certificates.ADMIN_GROUP)
+        request, key = certificates.new_admin_request()
         certificate = client.clusters.sign(cluster.uuid, request, lifetime=KUBECONFIG_LIFETIME)
     texts = (certificate, key, authority, cluster.api_address or "")
     for name, text in zip((*_DOCKER_FILES, _DOCKER_HOST_FILE), texts, strict=True):

@@ -18,7 +18,7 @@ def ui(
 
     from moorage.cli import connect
     from moorage.client.connection import Connection
-    from moorage.server import settings as settings_file
+    from moorage.config import settings as settings_file
 
     url, token = connect.endpoint(settings_file.load())
     with closing(Connection(url, token, timeout=60)) as connection:

@@ -11,12 +11,12 @@ from moorage.cli.options import DEFAULT_CLUSTER, DEFAULT_TEMPLATE
 from moorage.cli.output import confirm, say
 from moorage.cli.progress import Progress
 from moorage.client import ApiError, Client, Cluster, OperationFailedError
+from moorage.config import settings as settings_file
+from moorage.config.settings import Settings
 from moorage.model.errors import MoorageError
 from moorage.model.lifecycle import WITHOUT_STATUS
 from moorage.server import background
-from moorage.server import settings as settings_file
 from moorage.server.home import Home
-from moorage.server.settings import Settings
 
 _NOTICE_SECONDS = 15
 

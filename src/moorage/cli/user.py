@@ -112,7 +112,7 @@ def login(name: UserName, output: Output = Format.TABLE) -> None:
     """Print a token for MOORAGE_TOKEN. The password is asked for, or read from standard input."""
     from moorage.cli.connect import server_url
     from moorage.client import log_in
-    from moorage.server import settings
+    from moorage.config import settings
 
     url = server_url(settings.load())
     password = typer.prompt("Password", hide_input=True, err=True) if sys.stdin.isatty() else sys.stdin.readline()

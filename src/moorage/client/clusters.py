@@ -197,7 +197,7 @@ class Clusters:
             raise MoorageError(f"The cluster {found.name} has no API: it is {found.status} ({found.status_reason})")
         if not found.api_address.startswith("https://"):
             raise MoorageError(f"{found.name} does not run Kubernetes, so it has no kubeconfig; see: moorage env")
-        request, key = certificates.new_request("admin", certificates.ADMIN_GROUP)
+        request, key = certificates.new_admin_request()
         certificate = self.sign(found.uuid, request, lifetime=lifetime)
         return kubeconfig.render(found.name, found.api_address, self.ca(found.uuid), certificate, key)
 

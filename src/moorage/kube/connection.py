@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 
 from moorage.kube.kubeconfig import Login
 from moorage.kube.memory_file import in_memory
+from moorage.model.credentials import Authority, ClusterKeys
+from moorage.pki import certificates
 
 
 @dataclass(frozen=True)
@@ -15,6 +17,11 @@ class Access:
     key: str = field(repr=False)
     server_name: str | None = None
     proxy: str | None = None
+
+    @classmethod
+    def as_admin(cls, server: str, keys: ClusterKeys) -> "Access":
+        own = certificates.issue_admin(keys)
+        return cls(server, keys.trusted[Authority.KUBERNETES], own.certificate, own.key)
 
     def log_in(self) -> Login:
         tls = ssl.create_default_context(cadata=self.authority)

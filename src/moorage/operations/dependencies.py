@@ -11,12 +11,11 @@ from moorage.drivers.contract import Target
 from moorage.drivers.registry import Registry
 from moorage.kube.connection import Access
 from moorage.model.cluster import Cluster
-from moorage.model.credentials import Authority, Keyring
+from moorage.model.credentials import Keyring
 from moorage.model.errors import InvalidError, NotFoundError
 from moorage.model.observation import Observation
 from moorage.operations.queue import Queue
 from moorage.operations.replica import Replica
-from moorage.pki import certificates
 from moorage.pki.sealing import Sealer
 from moorage.reconcile import health
 from moorage.store.database import Database, Transaction
@@ -76,6 +75,4 @@ def access(target: Target, address: str | None = None) -> Access:
     cluster, keys = target.cluster, target.keys
     if not (address := address or cluster.api_address):
         raise InvalidError(f"The cluster {cluster.name} has no API: it is {cluster.status}")
-    authority = keys.authorities[Authority.KUBERNETES]
-    own = certificates.issue(authority, "moorage", group=certificates.ADMIN_GROUP, lifetime=timedelta(days=7))
-    return Access(address, keys.trusted[Authority.KUBERNETES], own.certificate, own.key)
+    return Access.as_admin(address, keys)

@@ -9,7 +9,7 @@ from moorage.drivers.contract import Target
 from moorage.model.errors import MoorageError, StorageError
 from moorage.model.operation import Action, Operation, State
 from moorage.model.status import Status
-from moorage.operations import applying
+from moorage.operations import applying, metrics
 from moorage.operations.dependencies import Dependencies
 from moorage.operations.federal_run import FederalRun
 from moorage.operations.journal import Journal
@@ -35,8 +35,6 @@ class Runner:
         self._running: dict[str, _Running] = {}
         self._in_hand: set[str] = set()
         self._stopping = threading.Event()
-        self.ended: dict[tuple[str, str], tuple[int, float]] = {}
-        """By action and state: how many this process has ended, and their seconds from acceptance."""
 
     @property
     def is_idle(self) -> bool:
@@ -126,8 +124,9 @@ class Runner:
         return (State.SUCCEEDED, closing_words) if closing_words else None
 
     def _count(self, operation: Operation, state: State) -> None:
-        count, seconds = self.ended.get((operation.action, state), (0, 0.0))
-        self.ended[operation.action, state] = count + 1, seconds + time.time() - operation.created_at.timestamp()
+        metrics.OPERATION_SECONDS.labels(operation.action, state).observe(
+            time.time() - operation.created_at.timestamp()
+        )
 
     def _tidy_up(self, operation: Operation) -> None:
         if running := self._running.pop(operation.uuid, None):

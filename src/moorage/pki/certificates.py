@@ -11,11 +11,12 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.asymmetric.types import CertificatePublicKeyTypes
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
-from moorage.model.credentials import Authority, KeyPair, Keyring
+from moorage.model.credentials import Authority, ClusterKeys, KeyPair, Keyring
 from moorage.model.errors import InvalidError
 
 AUTHORITY_LIFETIME = timedelta(days=3650)
 LEAF_LIFETIME = timedelta(days=5 * 365)
+ADMIN_LIFETIME = timedelta(days=7)
 ADMIN_GROUP = "system:masters"
 _CLOCK_SKEW = timedelta(minutes=5)
 # What a request may ask for. Anything else, the right to sign above all, is left out.
@@ -52,6 +53,16 @@ def issue(
     if hosts:
         extensions.append(x509.SubjectAlternativeName(hosts))
     return KeyPair(_sign(authority, _name(name, group), key.public_key(), extensions, lifetime), _key_pem(key))
+
+
+def issue_admin(keys: ClusterKeys, name: str = "moorage", *, lifetime: timedelta = ADMIN_LIFETIME) -> KeyPair:
+    """The one way in which Moorage makes itself, or a program that it runs, an admin of a cluster."""
+    return issue(keys.authorities[Authority.KUBERNETES], name, group=ADMIN_GROUP, lifetime=lifetime)
+
+
+def new_admin_request() -> tuple[str, str]:
+    """For a user, whose key must never reach the server: a signing request, and its new key."""
+    return new_request("admin", ADMIN_GROUP)
 
 
 def new_request(name: str, group: str) -> tuple[str, str]:

@@ -7,10 +7,10 @@ import sys
 import time
 from contextlib import suppress
 
+from moorage.config.settings import Settings
 from moorage.model.errors import MoorageError
 from moorage.server import listener
 from moorage.server.home import Home, RunningServer
-from moorage.server.settings import Settings
 from moorage.util.files import last_lines, locked
 
 _START_SECONDS = 300

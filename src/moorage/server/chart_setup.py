@@ -6,7 +6,7 @@ from moorage.binaries.catalog import DEFAULT_KUBERNETES
 from moorage.binaries.resolver import Progress
 from moorage.charts.sources.reach import Reach
 from moorage.charts.workspace import Setup
-from moorage.server.settings import Settings
+from moorage.config.settings import Settings
 
 
 def chart_setup(settings: Settings, progress: Progress, *, for_others: bool) -> Setup:

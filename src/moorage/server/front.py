@@ -6,12 +6,11 @@ from typing import Any
 from moorage.api.app import create_app
 from moorage.api.monitoring import Monitor
 from moorage.api.outer_door import Exposure, OuterDoor
-from moorage.operations.runner import Runner
-from moorage.server.settings import Settings
+from moorage.config.settings import Settings
 from moorage.services.context import Context
 
 
-def create_front(context: Context, runner: Runner, settings: Settings) -> OuterDoor:
+def create_front(context: Context, settings: Settings) -> OuterDoor:
     @cache
     def dashboard() -> Any:
         """Built on its first request, to keep an idle server small."""
@@ -20,5 +19,5 @@ def create_front(context: Context, runner: Runner, settings: Settings) -> OuterD
         return app.create_app(context)
 
     exposure = Exposure(serves_api=settings.role != "worker", public_url=settings.public_url)
-    monitor = Monitor(context, runner.ended, settings.metrics_token)
+    monitor = Monitor(context, settings.metrics_token)
     return OuterDoor(create_app(context, dashboard), context, monitor, exposure)

@@ -15,6 +15,7 @@ from datetime import timedelta
 import anyio.to_thread
 import uvicorn
 
+from moorage.config.settings import Settings
 from moorage.model.errors import MoorageError
 from moorage.operations.janitor import Janitor
 from moorage.operations.runner import Runner
@@ -22,7 +23,6 @@ from moorage.operations.watcher import Watcher
 from moorage.server import listener, logs, memory, storage, wiring
 from moorage.server.front import create_front
 from moorage.server.home import Home, RunningServer
-from moorage.server.settings import Settings
 from moorage.services import templates, users
 from moorage.services.context import Context
 from moorage.util import tracing
@@ -58,9 +58,9 @@ def serve(settings: Settings, *, background: bool) -> None:
         if context.keystone is None and password:
             home.write_clouds(url, admin, password)
         templates.ensure_builtin_templates(context, admin.as_caller())
-        runner = _start_operations(context, settings, stack)
+        _start_operations(context, settings, stack)
 
-        http = uvicorn.Server(_http_config(context, runner, settings))
+        http = uvicorn.Server(_http_config(context, settings))
         # uvicorn raises the signal again once it has stopped, which would skip our own stopping.
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, http.handle_exit)
@@ -81,9 +81,9 @@ async def _serve(http: uvicorn.Server, listening: socket.socket) -> None:
     await http.serve(sockets=[listening])
 
 
-def _http_config(context: Context, runner: Runner, settings: Settings) -> uvicorn.Config:
+def _http_config(context: Context, settings: Settings) -> uvicorn.Config:
     return uvicorn.Config(
-        create_front(context, runner, settings),
+        create_front(context, settings),
         log_config=None,
         access_log=False,
         server_header=False,
@@ -125,7 +125,7 @@ def _claim(home: Home, stack: ExitStack) -> None:
     raise MoorageError(f"Another server is starting in {home.path}")
 
 
-def _start_operations(context: Context, settings: Settings, stack: ExitStack) -> Runner:
+def _start_operations(context: Context, settings: Settings, stack: ExitStack) -> None:
     runner = Runner(context)
     runner.sweep_uploads()
 
@@ -154,7 +154,6 @@ def _start_operations(context: Context, settings: Settings, stack: ExitStack) ->
         for helper in (watcher, Janitor(context, keep_operations=kept[0], keep_audit=kept[1])):
             helper.start()
             stack.callback(helper.stop)
-    return runner
 
 
 def _start_afresh() -> None:

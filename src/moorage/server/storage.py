@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
+from moorage.config.settings import Settings
 from moorage.model.errors import MoorageError
 from moorage.pki.sealing import Sealer
 from moorage.server.home import Home
-from moorage.server.settings import Settings
 from moorage.store import migrations, transfer
 from moorage.store.database import Database
 from moorage.util.files import locked, write_private

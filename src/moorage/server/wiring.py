@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING
 
 from moorage.auth import policy
 from moorage.auth.keystone import Keystone
+from moorage.config.settings import Settings
 from moorage.drivers.contract import DriverContext
 from moorage.drivers.registry import Registry
 from moorage.server.home import Home
-from moorage.server.settings import Settings
 
 if TYPE_CHECKING:
     from moorage.operations.chart_work import ChartWork

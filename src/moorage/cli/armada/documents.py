@@ -16,8 +16,8 @@ from moorage.charts.sources.reach import Reach
 from moorage.charts.sources.reach import public as public
 from moorage.cli.armada.options import Target
 from moorage.cli.output import say
+from moorage.config import settings as settings_file
 from moorage.model.errors import InvalidError
-from moorage.server import settings as settings_file
 
 settings = cache(settings_file.load)
 

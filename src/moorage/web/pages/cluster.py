@@ -62,7 +62,7 @@ def download_kubeconfig(visit: Visit) -> Response:
     changing.require_kubernetes(context, cluster, "Kubeconfigs")
     if not cluster.api_address:
         raise InvalidError(f"The cluster {cluster.name} has no API: it is {cluster.status}")
-    request, key = pki.new_request("admin", pki.ADMIN_GROUP)
+    request, key = pki.new_admin_request()
     _, certificate = certificates.sign(context, caller, cluster.uuid, kind, request, _KUBECONFIG_LIFETIME)
     _, authority = certificates.get_authority(context, caller, cluster.uuid, kind)
     return Response(

@@ -5,7 +5,7 @@ import re
 import sys
 from pathlib import Path
 
-from moorage.server.settings import Settings
+from moorage.config.settings import Settings
 
 _HEAD = "| Key | Default | Meaning |\n|---|---|---|\n"
 
