@@ -1,5 +1,6 @@
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from typing import Any
 
 from moorage.model.errors import ConflictError, InvalidError, NotFoundError
 from moorage.model.identity import Caller
@@ -7,6 +8,7 @@ from moorage.model.lookup import Page, as_uuid
 from moorage.model.operation import Action, Event, Operation
 from moorage.operations import intake
 from moorage.reconcile import agenda
+from moorage.reconcile.steps import Retarget
 from moorage.services.context import Context
 
 
@@ -44,6 +46,20 @@ def steer(context: Context, caller: Caller, reference: str, verb: intake.Verb) -
         if verb != "cancel" and not (agenda.is_rollout(operation) or operation.action.is_federal):
             raise InvalidError(f"Only a rollout can be paused or resumed; this {operation.action} can be cancelled")
         intake.steer(tx, context.queue, operation, verb)
+
+
+def is_rollout(operation: Operation) -> bool:
+    return agenda.is_rollout(operation)
+
+
+def upgrade_moves(operation: Operation) -> Sequence[Retarget]:
+    """For an upgrade or its rollback, what each node group moves to."""
+    return agenda.stored_moves(operation.parameters)
+
+
+def members(operation: Operation) -> Sequence[Mapping[str, Any]]:
+    """For a federation's operation, how far each member is."""
+    return list(operation.parameters.get("members", ()))
 
 
 @contextmanager
