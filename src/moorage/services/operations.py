@@ -2,11 +2,12 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from moorage.model.errors import ConflictError, InvalidError, NotFoundError
+from moorage.model.cluster import Cluster
+from moorage.model.errors import ConflictError, InvalidError, MoorageError, NotFoundError
 from moorage.model.identity import Caller
 from moorage.model.lookup import Page, as_uuid
-from moorage.model.operation import Action, Event, Operation
-from moorage.operations import intake
+from moorage.model.operation import Action, Event, Operation, State
+from moorage.operations import applying, intake
 from moorage.reconcile import agenda
 from moorage.reconcile.steps import Retarget
 from moorage.services.context import Context
@@ -46,6 +47,22 @@ def steer(context: Context, caller: Caller, reference: str, verb: intake.Verb) -
         if verb != "cancel" and not (agenda.is_rollout(operation) or operation.action.is_federal):
             raise InvalidError(f"Only a rollout can be paused or resumed; this {operation.action} can be cancelled")
         intake.steer(tx, context.queue, operation, verb)
+
+
+def submit_apply(context: Context, caller: Caller, cluster: Cluster, name: str, packed: str) -> Operation:
+    with context.database.write() as tx:
+        return applying.submit(context, tx, context.find_again(tx, cluster), caller.user_id, name, packed)
+
+
+def apply_result(context: Context, operation_id: str) -> dict[str, Any] | None:
+    """Armada's message, or None until the apply has ended. It raises what made the apply fail."""
+    with context.database.read() as tx:
+        operation = tx.operations.get(operation_id)
+    if operation is None or not operation.state.finished:
+        return None
+    if operation.state is not State.SUCCEEDED:
+        raise applying.REFUSALS.get(operation.parameters.get("refusal", ""), MoorageError)(operation.reason)
+    return dict(operation.parameters["message"])
 
 
 def is_rollout(operation: Operation) -> bool:
