@@ -115,6 +115,9 @@ class Settings(BaseSettings, HeatSettings, ClusterApiSettings, CloudSettings):
     helm_processes: int = Field(8, ge=1, le=1000, description="How many run at once")
     lock_acquire_timeout: int = Field(60, ge=0, description="Seconds to wait for another apply to end")
     chart_ca_file: FullPath | None = Field(None, description="Authorities to trust for documents and charts")
+    chart_cache_megabytes: int = Field(
+        2048, ge=1, description="The size of each chart cache. The charts used longest ago are removed first"
+    )
     ssh_key_path: FullPath | None = Field(None, description="The key for git sources with `auth_method: ssh`")
     armada_kubeconfig: FullPath | None = Field(None, description="The cluster behind [`/api/v1.0`](armada-api.md)")
     armada_allowed_hosts: CommaList[str] = Field(
