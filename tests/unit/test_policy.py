@@ -36,7 +36,7 @@ def test_a_rule_means_what_it_means_to_oslo_policy(text, roles, project, flag):
     credentials = {"user_id": "u", "project_id": "a", "is_admin": flag, "roles": roles}
     theirs = oslo.Enforcer(cfg.ConfigOpts(), rules=oslo.Rules.from_dict(texts), use_conf=False)
     rules = {name: rule_language.parse(item) for name, item in texts.items()}
-    assert rules["rule"].check(rule_language.Question(credentials, target, rules)) == bool(
+    assert rules["rule"].check(rule_language.Inputs(credentials, target, rules)) == bool(
         theirs.enforce("rule", target, credentials | {"roles": list(roles)})
     )
 
@@ -47,8 +47,8 @@ def test_any_words_make_a_rule_or_a_value_error(words):
         rule = rule_language.parse(" ".join(words))
     except ValueError:
         return
-    question = rule_language.Question(vars(MEMBER), {}, {"inner": rule_language.parse("@")})
-    assert rule.check(question) in (True, False)
+    inputs = rule_language.Inputs(vars(MEMBER), {}, {"inner": rule_language.parse("@")})
+    assert rule.check(inputs) in (True, False)
 
 
 @pytest.mark.parametrize(

@@ -84,7 +84,7 @@ def test_pages_hold_every_row_once_in_order(database, rows, key, descending, lim
     assert seen == (ascending[::-1] if descending else ascending)
 
 
-def test_a_page_costs_three_queries_whatever_its_size(database):
+def test_a_page_costs_one_query_whatever_its_size(database):
     template, statements = a_template(), []
     with database.write() as tx:
         tx.templates.add(template)
@@ -94,7 +94,7 @@ def test_a_page_costs_three_queries_whatever_its_size(database):
         for limit in (1, 30):
             statements.clear()
             assert [item.node_count for item in tx.clusters.page(None, Page(limit))] == limit * [2]
-            assert len(statements) == 3
+            assert len(statements) == 1
 
 
 def test_a_cluster_comes_back_as_it_was_stored(database):

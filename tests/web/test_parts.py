@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from moorage.model.operation import Action, Event, Operation, State
-from moorage.web import wording
+from moorage.web import formatting
 from moorage.web.forms import Form
 
 START = datetime(2030, 1, 1, tzinfo=UTC)
@@ -27,7 +27,7 @@ def test_steps_add_up_and_their_bars_fit(moments):
     whose = {"uuid": "o", "cluster_id": "c", "cluster_name": "c", "project_id": "p", "user_id": None}
     when = {"timeout_seconds": 1, "created_at": START, "finished_at": events[-1].time}
     operation = Operation(action=Action.RESIZE, state=State.SUCCEEDED, **whose, **when)
-    *steps, closing = wording.steps(events, operation)
+    *steps, closing = formatting.steps(events, operation)
     assert closing.lasted is None
     assert sum((step.lasted for step in steps), timedelta()) == events[-1].time - events[0].time
     assert all(0 <= step.start < step.start + step.width <= 100.11 for step in steps)

@@ -11,12 +11,8 @@ from pydantic import BaseModel
 from starlette.exceptions import HTTPException
 
 from moorage.api.magnum import microversion
-from moorage.api.problems import explain
-from moorage.model.errors import (
-    MoorageError,
-    ThrottledError,
-    http_status,
-)
+from moorage.api.validation import explain
+from moorage.model.errors import MoorageError, ThrottledError, http_status
 
 
 class Error(BaseModel):
@@ -59,6 +55,10 @@ def refusal(request: Request, error: MoorageError) -> JSONResponse:
     return error_reply(request, http_status(error), str(error), headers)
 
 
+def fault(request: Request, error: Exception) -> JSONResponse:
+    return error_reply(request, 500, f"The server met a fault ({type(error).__name__}); its log has the details")
+
+
 def _keystone_reply(request: Request, status: int, message: str, headers: Mapping[str, str] | None) -> JSONResponse:
     if status == 401:
         keystone = request.state.context.keystone
@@ -91,5 +91,5 @@ def install_handlers(app: FastAPI) -> None:
         return error_reply(request, error.status_code, message.get(error.status_code, error.detail), error.headers)
 
     @app.exception_handler(Exception)
-    async def fault(request: Request, error: Exception) -> JSONResponse:
-        return error_reply(request, 500, f"The server met a fault ({type(error).__name__}); its log has the details")
+    async def failed(request: Request, error: Exception) -> JSONResponse:
+        return fault(request, error)

@@ -4,6 +4,8 @@ import hashlib
 import hmac
 import secrets
 
+from moorage.util.blocking import forbid_on_event_loop
+
 # A password holds 160 random bits, so a higher cost would slow only those who know it.
 _COST = 14
 
@@ -21,4 +23,5 @@ def matches(password: str, stored: str | None) -> bool:
 
 
 def _derive(password: str, salt: str, cost: int) -> str:
+    forbid_on_event_loop("Password hashing")
     return hashlib.scrypt(password.encode(errors="replace"), salt=salt.encode(), n=2**cost, r=8, p=1).hex()

@@ -9,7 +9,7 @@ import yaml
 
 from moorage.auth import rule_language
 from moorage.auth.default_rules import DEFAULT_RULES
-from moorage.auth.rule_language import Question
+from moorage.auth.rule_language import Inputs
 from moorage.model.errors import ForbiddenError, MoorageError
 from moorage.model.identity import Caller
 from moorage.util import origin
@@ -40,12 +40,12 @@ class Policy:
             log.warning("These rules of the policy file have no effect: %s", ", ".join(unused))
 
     def is_admin(self, caller: Caller) -> bool:
-        return self._ask("context_is_admin", vars(caller), vars(caller))
+        return self._check("context_is_admin", vars(caller), vars(caller))
 
     def allows(self, caller: Caller, rule: str, target: object = None) -> bool:
         """`target` is the record acted on. Without one, it is the caller's own project."""
         credentials = {**vars(caller), "is_admin": self.is_admin(caller)}
-        return self._ask(rule, credentials, vars(target or caller))
+        return self._check(rule, credentials, vars(target or caller))
 
     def require(self, caller: Caller, rule: str, target: object = None) -> None:
         if request := origin.current.get():
@@ -54,9 +54,11 @@ class Policy:
             roles = ", ".join(sorted(caller.roles)) or "none"
             raise ForbiddenError(f"The policy rule {rule} does not allow you this; your roles are: {roles}")
 
-    def reach(self, caller: Caller, rule: str | None = None) -> str | None:
+    def project_scope(self, caller: Caller, rule: str | None = None) -> str | None:
         """The project that the caller is held to; None for an admin whom `rule` lets into all of them."""
         return None if self.is_admin(caller) and (rule is None or self.allows(caller, rule)) else caller.project_id
+
+    reach = project_scope
 
     def require_driver_access(self, caller: Caller, driver: str, *, admins_only: bool) -> None:
         if admins_only and not self.is_admin(caller):
@@ -65,8 +67,8 @@ class Policy:
                 f"the operator can allow others with the setting {driver}_allow_non_admins"
             )
 
-    def _ask(self, rule: str, credentials: Mapping[str, object], target: Mapping[str, object]) -> bool:
-        return self._rules[rule].check(Question(credentials, target, self._rules))
+    def _check(self, rule: str, credentials: Mapping[str, object], target: Mapping[str, object]) -> bool:
+        return self._rules[rule].check(Inputs(credentials, target, self._rules))
 
 
 def load(path: Path | None) -> Policy:

@@ -8,14 +8,16 @@ import re
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
+_PLACEHOLDER = re.compile(r"%\(([^)]*)\)s")
 
-class Question(NamedTuple):
+
+class Inputs(NamedTuple):
     credentials: Mapping[str, Any]
     target: Mapping[str, Any]
     rules: Mapping[str, "Rule"]
 
 
-Check = Callable[[Question], bool]
+Check = Callable[[Inputs], bool]
 
 
 class Rule(NamedTuple):
@@ -25,62 +27,62 @@ class Rule(NamedTuple):
 
 def parse(text: str) -> Rule:
     """Raises ValueError. `not` binds tightest, then `and`, then `or`."""
-    words: list[str] = []
-    for word in text.split():
-        core = word.lstrip("(")
+    tokens: list[str] = []
+    for token in text.split():
+        core = token.lstrip("(")
         bare = core.rstrip(")")
-        words += ["("] * (len(word) - len(core)) + [bare] * bool(bare) + [")"] * (len(core) - len(bare))
-    names = frozenset(word.removeprefix("rule:") for word in words if word.startswith("rule:"))
+        tokens += ["("] * (len(token) - len(core)) + [bare] * bool(bare) + [")"] * (len(core) - len(bare))
+    names = frozenset(token.removeprefix("rule:") for token in tokens if token.startswith("rule:"))
     if not text:
         return Rule(lambda _: True, names)
     try:
-        check = _either(words)
+        check = _or_expression(tokens)
     except RecursionError:
         raise ValueError("it is nested too deeply") from None
-    if words:
-        raise ValueError(f"{words[0]!r} is out of place")
+    if tokens:
+        raise ValueError(f"{tokens[0]!r} is out of place")
     return Rule(check, names)
 
 
-def _either(words: list[str]) -> Check:
-    checks = _joined(words, "or", _both)
-    return lambda question: any(check(question) for check in checks)
+def _or_expression(tokens: list[str]) -> Check:
+    checks = _joined(tokens, "or", _and_expression)
+    return checks[0] if len(checks) == 1 else lambda inputs: any(check(inputs) for check in checks)
 
 
-def _both(words: list[str]) -> Check:
-    checks = _joined(words, "and", _single)
-    return lambda question: all(check(question) for check in checks)
+def _and_expression(tokens: list[str]) -> Check:
+    checks = _joined(tokens, "and", _operand)
+    return checks[0] if len(checks) == 1 else lambda inputs: all(check(inputs) for check in checks)
 
 
-def _joined(words: list[str], joint: str, read: Callable[[list[str]], Check]) -> list[Check]:
-    checks = [read(words)]
-    while words and words[0].lower() == joint:
-        words.pop(0)
-        checks.append(read(words))
+def _joined(tokens: list[str], operator: str, read: Callable[[list[str]], Check]) -> list[Check]:
+    checks = [read(tokens)]
+    while tokens and tokens[0].lower() == operator:
+        tokens.pop(0)
+        checks.append(read(tokens))
     return checks
 
 
-def _single(words: list[str]) -> Check:
-    if not words:
+def _operand(tokens: list[str]) -> Check:
+    if not tokens:
         raise ValueError("it ends too early")
-    word = words.pop(0)
-    if word.lower() == "not":
-        inner = _single(words)
-        return lambda question: not inner(question)
-    if word == "(":
-        inner = _either(words)
-        if not words or words.pop(0) != ")":
+    token = tokens.pop(0)
+    if token.lower() == "not":
+        inner = _operand(tokens)
+        return lambda inputs: not inner(inputs)
+    if token == "(":
+        inner = _or_expression(tokens)
+        if not tokens or tokens.pop(0) != ")":
             raise ValueError("a bracket is not closed")
         return inner
-    if word in ("@", "!"):
-        return lambda _: word == "@"
-    kind, colon, wanted = word.partition(":")
+    if token in ("@", "!"):
+        return lambda _: token == "@"
+    kind, colon, wanted = token.partition(":")
     if not (kind and colon):
-        raise ValueError(f"{word!r} is not of the form KIND:VALUE")
+        raise ValueError(f"{token!r} is not of the form KIND:VALUE")
     if kind in ("http", "https"):
         raise ValueError("checks that call a URL are not supported")
     if kind == "rule":
-        return lambda question: question.rules[wanted].check(question)
+        return lambda inputs: inputs.rules[wanted].check(inputs)
     return _comparison(kind, wanted)
 
 
@@ -90,12 +92,12 @@ def _comparison(kind: str, pattern: str) -> Check:
     except (ValueError, SyntaxError):
         constant = None
 
-    def check(question: Question) -> bool:
+    def check(inputs: Inputs) -> bool:
         try:
-            wanted = re.sub(r"%\(([^)]*)\)s", lambda match: str(question.target[match[1]]), pattern)
+            wanted = _PLACEHOLDER.sub(lambda match: str(inputs.target[match[1]]), pattern)
             if kind == "role":
-                return wanted.lower() in question.credentials["roles"]
-            actual = question.credentials[kind] if constant is None else constant
+                return wanted.lower() in inputs.credentials["roles"]
+            actual = inputs.credentials[kind] if constant is None else constant
         except KeyError:
             return False
         return wanted in actual if isinstance(actual, frozenset) else wanted == str(actual)

@@ -13,6 +13,8 @@ from moorage.charts.waits import Waiter
 from moorage.charts.workspace import Workspace
 from moorage.model.errors import InvalidError, NotFoundError
 
+DEFAULT_ROLLBACK_TIMEOUT = 300
+
 
 class Tests(NamedTuple):
     passed: list[ReleaseId]
@@ -23,11 +25,15 @@ class Tests(NamedTuple):
 class Rollback(NamedTuple):
     revision: int
     """0 for the last one that worked before the latest."""
-    seconds: int
+    timeout: int | None
     wait: bool
     force: bool
     recreate_pods: bool
     dry_run: bool
+
+    @property
+    def seconds(self) -> int:
+        return self.timeout or DEFAULT_ROLLBACK_TIMEOUT
 
 
 async def find(work: Workspace, name: str, namespace: str | None = None) -> Revision:

@@ -1,8 +1,10 @@
 """Armada's metrics, under its names and labels."""
 
+import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections import OrderedDict
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, generate_latest
 
@@ -15,11 +17,14 @@ _LABELS = {
     "chart_deploy": (*_CHART, "action"),
 }
 _SECONDS = (0.1, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300, 600, 900, 1800, 3600)
+_LONGEST_LABEL = 253
+LabelSet = tuple["PrometheusMeter", str, tuple[str, ...]]
+"""The series that one meter has for one action and one set of label values."""
 
 
 class PrometheusMeter(Meter):
-    def __init__(self) -> None:
-        self._registry = CollectorRegistry()
+    def __init__(self, on_use: Callable[[LabelSet], None] = lambda _: None) -> None:
+        self._registry, self._on_use = CollectorRegistry(), on_use
         self._handling = 0
         self._counters = {
             (action, end): Counter(f"armada_{action}_{end}", f"{text} of {action}", labels, registry=self._registry)
@@ -46,6 +51,7 @@ class PrometheusMeter(Meter):
         def observe(name: str, value: float) -> None:
             self._histograms[action, name].labels(*labels).observe(value)
 
+        labels = tuple(label[:_LONGEST_LABEL] for label in labels)
         started, is_chart = time.monotonic(), action == "chart_handle"
         self._counters[action, "attempt"].labels(*labels).inc()
         failures = self._counters[action, "failure"].labels(*labels)
@@ -61,6 +67,13 @@ class PrometheusMeter(Meter):
             if timeout:
                 observe("timeout_duration_seconds", timeout)
                 observe("timeout_usage_ratio", taken / timeout)
+            self._on_use((self, action, labels))
+
+    def remove(self, action: str, labels: tuple[str, ...]) -> None:
+        others = [metric for key, metric in (*self._counters.items(), *self._histograms.items()) if key[0] == action]
+        for metric in (self._running[action], *others):
+            with suppress(KeyError):  # It has not been observed with these.
+                metric.remove(*labels)
 
     def _add(self, action: str, name: str, text: str, buckets: tuple[float, ...]) -> None:
         self._histograms[action, name] = Histogram(
@@ -70,3 +83,37 @@ class PrometheusMeter(Meter):
             registry=self._registry,
             buckets=buckets,
         )
+
+
+class ClusterMeters:
+    """A meter for each cluster, since the labels name a project's manifests. None is the operator's kubeconfig.
+
+    Callers choose those names, so only the meters and the series used last are kept. To Prometheus, a series that
+    comes back is a counter that was reset.
+    """
+
+    def __init__(self, most_meters: int = 200, most_label_sets: int = 4000) -> None:
+        self._most_meters, self._most_label_sets, self._lock = most_meters, most_label_sets, threading.Lock()
+        self._meters: OrderedDict[str | None, PrometheusMeter] = OrderedDict()
+        self._label_sets: OrderedDict[LabelSet, None] = OrderedDict()
+
+    def of(self, cluster_id: str | None) -> PrometheusMeter:
+        with self._lock:
+            meter = self._meters[cluster_id] = self._meters.get(cluster_id) or PrometheusMeter(self._note_use)
+            self._meters.move_to_end(cluster_id)
+            if len(self._meters) > self._most_meters:
+                _, oldest = self._meters.popitem(last=False)
+                self._label_sets = OrderedDict.fromkeys(item for item in self._label_sets if item[0] is not oldest)
+            return meter
+
+    def text(self, cluster_id: str | None) -> bytes:
+        """A scrape pushes no meter out."""
+        return (self._meters.get(cluster_id) or PrometheusMeter()).text()
+
+    def _note_use(self, label_set: LabelSet) -> None:
+        with self._lock:
+            self._label_sets[label_set] = None
+            self._label_sets.move_to_end(label_set)
+            if len(self._label_sets) > self._most_label_sets:
+                (meter, action, labels), _ = self._label_sets.popitem(last=False)
+                meter.remove(action, labels)

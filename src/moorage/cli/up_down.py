@@ -14,11 +14,12 @@ from moorage.client import ApiError, Client, Cluster, OperationFailedError
 from moorage.config import settings as settings_file
 from moorage.config.settings import Settings
 from moorage.model.errors import MoorageError
-from moorage.model.lifecycle import WITHOUT_STATUS
 from moorage.server import background
 from moorage.server.home import Home
 
 _NOTICE_SECONDS = 15
+# These operations leave a cluster's status as it is.
+_WITHOUT_STATUS = ("load-image", "apply")
 
 
 class Shape(NamedTuple):
@@ -144,7 +145,7 @@ def _wait_until_usable(client: Client, cluster: Cluster, progress: Progress) -> 
     deadline = time.monotonic() + _NOTICE_SECONDS
     while True:
         if cluster.status.endswith("_IN_PROGRESS"):
-            changes = (item for item in client.operations.list(cluster.uuid) if item.action not in WITHOUT_STATUS)
+            changes = (item for item in client.operations.list(cluster.uuid) if item.action not in _WITHOUT_STATUS)
             client.operations.wait(next(changes).id, on_progress=progress.follow)
         elif cluster.status.endswith("_COMPLETE") and _api_may_answer(cluster):
             return cluster

@@ -1,4 +1,4 @@
-"""Work on charts that the server does for its callers. It is imported on first use, to keep an idle server small."""
+"""Work on charts that the server does for its callers."""
 
 import asyncio
 import logging
@@ -13,12 +13,13 @@ from moorage.charts.deploy import Options
 from moorage.charts.documents import load
 from moorage.charts.documents.document import Text
 from moorage.charts.package import Package
-from moorage.charts.prometheus import PrometheusMeter
+from moorage.charts.prometheus import ClusterMeters
 from moorage.charts.workspace import Note, Setup, Workspace
 from moorage.drivers.contract import Target
+from moorage.kube.connection import Access
 from moorage.kube.kubeconfig import Kubeconfig
 from moorage.kube.memory_file import in_memory
-from moorage.operations import dependencies
+from moorage.model.errors import InvalidError
 from moorage.pki import kubeconfig
 
 log = logging.getLogger(__name__)
@@ -29,11 +30,10 @@ _CHECK_SECONDS = 0.5
 class ChartWork:
     def __init__(self, setup: Setup, operators_kubeconfig: Path | None) -> None:
         self.setup, self.operators_kubeconfig = setup, operators_kubeconfig
-        self._meters: dict[str | None, PrometheusMeter] = {}
+        self.meters = ClusterMeters()
 
-    def meter(self, cluster_id: str | None) -> PrometheusMeter:
-        """One for each cluster, since the labels name a project's manifests."""
-        return self._meters.get(cluster_id) or self._meters.setdefault(cluster_id, PrometheusMeter())
+    def __call__(self) -> "ChartWork":
+        return self
 
     def run(
         self,
@@ -46,7 +46,7 @@ class ChartWork:
         """On a cluster, or else through the operator's kubeconfig. `check` is called often, and raises to stop it."""
 
         async def supervise(config: Kubeconfig) -> Result:
-            meter = self.meter(target.cluster.uuid if target else None)
+            meter = self.meters.of(target.cluster.uuid if target else None)
             async with workspace.opened(config, setup or self.setup, on_note, meter) as work:
                 working = asyncio.ensure_future(task(work))
                 try:
@@ -63,7 +63,7 @@ class ChartWork:
     def apply_packed(
         self, target: Target, packed: str, on_note: Callable[[Note], None], check: Callable[[], None]
     ) -> tuple[str, dict[str, Any]]:
-        """The closing words, and Armada's message."""
+        """The summary, and Armada's message."""
         package = Package.unpack(packed)
         manifest = package.manifest()
         outcome = self.run(target, lambda work: apply.apply(work, manifest, package.options), on_note, check)
@@ -95,6 +95,9 @@ class ChartWork:
             assert self.operators_kubeconfig
             yield Kubeconfig([self.operators_kubeconfig])
             return
-        own = dependencies.access(target)
-        with in_memory(kubeconfig.render("own", own.server, own.authority, own.certificate, own.key)) as path:
+        cluster = target.cluster
+        if not cluster.api_address:
+            raise InvalidError(f"The cluster {cluster.name} has no API: it is {cluster.status}")
+        admin = Access.as_admin(cluster.api_address, target.keys)
+        with in_memory(kubeconfig.render("admin", admin.server, admin.authority, admin.certificate, admin.key)) as path:
             yield Kubeconfig([Path(path)])

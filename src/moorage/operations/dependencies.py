@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from datetime import timedelta
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from moorage.drivers.contract import Target
 from moorage.drivers.registry import Registry
@@ -14,16 +13,12 @@ from moorage.model.cluster import Cluster
 from moorage.model.credentials import Keyring
 from moorage.model.errors import InvalidError, NotFoundError
 from moorage.model.observation import Observation
+from moorage.operations.chart_work import ChartWork
 from moorage.operations.queue import Queue
 from moorage.operations.replica import Replica
 from moorage.pki.sealing import Sealer
 from moorage.reconcile import health
 from moorage.store.database import Database, Transaction
-
-if TYPE_CHECKING:
-    from moorage.operations.chart_work import ChartWork
-
-GetChartWork = Callable[[], "ChartWork"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,7 +29,7 @@ class Dependencies:
     replica: Replica
     sealer: Sealer
     uploads: Path
-    charts: GetChartWork
+    charts: ChartWork
     certificate_lifetime: timedelta = timedelta(days=365)
 
     def target(self, tx: Transaction, cluster: Cluster) -> Target:

@@ -9,13 +9,12 @@ from contextlib import suppress
 
 from moorage.config.settings import Settings
 from moorage.model.errors import MoorageError
-from moorage.server import listener
+from moorage.server import listener, logs
 from moorage.server.home import Home, RunningServer
 from moorage.util.files import last_lines, locked
 
 _START_SECONDS = 300
 _STOP_SECONDS = 30
-_LOG_LIMIT = 10 * 1024 * 1024
 
 
 def start(settings: Settings) -> RunningServer:
@@ -51,9 +50,7 @@ def stop(home: Home, server: RunningServer) -> None:
 
 def _spawn(home: Home) -> subprocess.Popen[bytes]:
     home.server_record.unlink(missing_ok=True)
-    if home.server_log.exists() and home.server_log.stat().st_size > _LOG_LIMIT:
-        home.server_log.replace(home.server_log.with_suffix(".log.1"))
-    with os.fdopen(os.open(home.server_log, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600), "w") as log:
+    with logs.open_file(home.server_log) as log:
         return subprocess.Popen(
             [sys.executable, "-P", "-m", "moorage", "serve", "--background"],
             stdin=subprocess.DEVNULL,

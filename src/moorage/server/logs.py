@@ -2,9 +2,16 @@
 
 import json
 import logging
+import os
+import sys
+from contextlib import suppress
 from datetime import UTC, datetime
+from pathlib import Path
+from typing import TextIO
 
 from moorage.util import origin
+
+MOST_BYTES = 10 * 1024 * 1024
 
 
 class _Formatter(logging.Formatter):
@@ -29,8 +36,32 @@ class _Formatter(logging.Formatter):
         return json.dumps({name: value for name, value in fields.items() if value})
 
 
-def set_up(level: str, form: str) -> None:
-    handler = logging.StreamHandler()
+class _RotatingHandler(logging.StreamHandler[TextIO]):
+    """For a process whose standard output and error are its log, so that a crash's last lines are in there too."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__()
+        self._path = path
+
+    def emit(self, record: logging.LogRecord) -> None:
+        with suppress(OSError):  # A full disk, say. The line still goes to the old file if it can.
+            if os.fstat(sys.stderr.fileno()).st_size > MOST_BYTES:
+                with open_file(self._path) as file:
+                    os.dup2(file.fileno(), sys.stdout.fileno())
+                    os.dup2(file.fileno(), sys.stderr.fileno())
+        super().emit(record)
+
+
+def open_file(path: Path) -> TextIO:
+    """For appending. A full log first takes the place of the one before it."""
+    if path.exists() and path.stat().st_size > MOST_BYTES:
+        path.replace(path.with_name(f"{path.name}.1"))
+    return os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600), "w")
+
+
+def set_up(level: str, form: str, file: Path | None = None) -> None:
+    """`file` is where standard error already leads, if that is ours to rotate."""
+    handler = _RotatingHandler(file) if file else logging.StreamHandler()
     handler.setFormatter(_Formatter(as_json=form == "json"))
     logging.basicConfig(level=logging.WARNING, handlers=[handler])
     logging.getLogger("moorage").setLevel(level.upper())

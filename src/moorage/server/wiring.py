@@ -3,7 +3,6 @@
 import socket
 from collections.abc import Callable
 from datetime import timedelta
-from functools import cache
 from typing import TYPE_CHECKING
 
 from moorage.auth import policy
@@ -11,11 +10,11 @@ from moorage.auth.keystone import Keystone
 from moorage.config.settings import Settings
 from moorage.drivers.contract import DriverContext
 from moorage.drivers.registry import Registry
+from moorage.operations.chart_work import ChartWork
+from moorage.server.chart_setup import chart_setup
 from moorage.server.home import Home
 
 if TYPE_CHECKING:
-    from moorage.operations.chart_work import ChartWork
-    from moorage.operations.dependencies import GetChartWork
     from moorage.pki.sealing import Sealer
     from moorage.services.context import Context
     from moorage.store.database import Database
@@ -48,7 +47,7 @@ def context_maker(settings: Settings, database: "Database") -> "Callable[[Sealer
         throttle=Throttle(settings.requests_per_second),
         keystone=keystone,
         token_lifetime=timedelta(seconds=settings.token_seconds),
-        charts=lazy_chart_work(settings),
+        charts=ChartWork(chart_setup(settings, lambda *_: None, for_others=True), settings.armada_kubeconfig),
         certificate_lifetime=timedelta(seconds=settings.node_certificate_seconds),
         default_quota=settings.max_clusters_per_project,
     )
@@ -74,14 +73,3 @@ def load_keystone(settings: Settings) -> Keystone | None:
     if settings.keystone_url is None:
         return None
     return Keystone(settings.keystone_url, settings.keystone_ca_file, settings.keystone_cache_seconds)
-
-
-def lazy_chart_work(settings: Settings) -> "GetChartWork":
-    @cache
-    def chart_work() -> "ChartWork":
-        from moorage.operations.chart_work import ChartWork
-        from moorage.server.chart_setup import chart_setup
-
-        return ChartWork(chart_setup(settings, lambda *_: None, for_others=True), settings.armada_kubeconfig)
-
-    return chart_work

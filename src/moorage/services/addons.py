@@ -1,4 +1,4 @@
-"""The Armada manifest that a template carries. Like all work on charts, it is imported on first use."""
+"""The Armada manifest that a template carries."""
 
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -35,7 +35,7 @@ def get_addons(context: Context, caller: Caller, reference: str) -> Addons:
     if packed is None:
         raise NotFoundError(f"The cluster template {template.name} has no add-ons")
     package = Package.unpack(packed)
-    is_own = context.policy.reach(caller) in (None, template.project_id)
+    is_own = context.policy.project_scope(caller) in (None, template.project_id)
     may_read = is_own and context.policy.allows(caller, "clustertemplate:update", template)
     return Addons(package.manifest(), package.given.documents[0].content.decode() if may_read else None)
 

@@ -14,12 +14,11 @@ from moorage.charts.package import Package
 from moorage.charts.sources import hrefs
 from moorage.charts.workspace import Workspace
 from moorage.model.cluster import Cluster
-from moorage.model.errors import ForbiddenError, InvalidError, MoorageError, NotFoundError
+from moorage.model.errors import ForbiddenError, InvalidError, NotFoundError
 from moorage.model.identity import Caller
 from moorage.model.lookup import as_uuid
-from moorage.model.operation import Operation, State
-from moorage.operations import applying
-from moorage.services import changing
+from moorage.model.operation import Operation
+from moorage.services import changing, operations
 from moorage.services.context import Context
 
 Result = TypeVar("Result")
@@ -31,7 +30,7 @@ class Armada:
     """Making one checks the caller's right to it, so nothing is read or fetched for someone who has none."""
 
     def __init__(self, context: Context, caller: Caller, cluster: str | None, rule: str) -> None:
-        self._context, self._caller, self._work = context, caller, context.charts()
+        self._context, self._caller, self._work = context, caller, context.charts
         self._cluster: Cluster | None = None
         if cluster is None:
             context.policy.require(caller, rule)
@@ -68,19 +67,7 @@ class Armada:
         if self._cluster is None:
             return results.message(self._run(lambda work: apply.apply(work, manifest, options)))
         packed = Package(given, options).pack()
-        with self._context.database.write() as tx:
-            cluster = self._context.find_again(tx, self._cluster)
-            return applying.submit(self._context, tx, cluster, self._caller.user_id, manifest.name, packed)
-
-    def message_of(self, operation_id: str) -> dict[str, Any] | None:
-        """None until the apply has ended."""
-        with self._context.database.read() as tx:
-            operation = tx.operations.get(operation_id)
-        if operation is None or not operation.state.finished:
-            return None
-        if operation.state is not State.SUCCEEDED:
-            raise applying.REFUSALS.get(operation.parameters.get("refusal", ""), MoorageError)(operation.reason)
-        return dict(operation.parameters["message"])
+        return operations.submit_apply(self._context, self._caller, self._cluster, manifest.name, packed)
 
     def releases(self) -> list[ReleaseId]:
         found = self._run(lambda work: releases.find(work.api))
@@ -123,4 +110,4 @@ def metrics(context: Context, caller: Caller | None, cluster: str | None) -> byt
         if found is None:
             raise ForbiddenError("Without a token, a cluster's metrics need its UUID in the path")
         cluster = found.uuid
-    return context.charts().meter(cluster).text()
+    return context.charts.meters.text(cluster)

@@ -18,7 +18,7 @@ from moorage.pki import certificates
 from moorage.services import changing, templates
 from moorage.services.context import Context
 from moorage.store import search
-from moorage.store.search import Condition, Found, Totals, Usage
+from moorage.store.search import ClusterRow, Condition, Totals, Usage
 
 __all__ = ["Condition"]
 
@@ -33,13 +33,13 @@ _RULES = {
     "releases": "cluster:get_releases",
     "delete": "cluster:delete",
 }
-_AUTHORITIES = {Authority.KUBERNETES: "Cluster", Authority.ETCD: "etcd", Authority.FRONT_PROXY: "Front proxy"}
-_ABROAD = {"upgrade": "cluster:upgrade", "steer": "cluster:upgrade", "delete": "cluster:delete"}
+_CA_NAMES = {Authority.KUBERNETES: "Cluster", Authority.ETCD: "etcd", Authority.FRONT_PROXY: "Front proxy"}
+_CROSS_PROJECT_RULES = {"upgrade": "cluster:upgrade", "steer": "cluster:upgrade", "delete": "cluster:delete"}
 
 
 @dataclass(frozen=True)
 class Results:
-    clusters: list[Found]
+    clusters: list[ClusterRow]
     matches: int
     page: int
     pages: int
@@ -48,7 +48,7 @@ class Results:
     spans_projects: bool
 
 
-class Story(NamedTuple):
+class OperationLog(NamedTuple):
     operation: Operation
     events: list[Event]
     left_out: int
@@ -57,8 +57,8 @@ class Story(NamedTuple):
 
 
 class History(NamedTuple):
-    unfinished: list[Story]
-    finished: list[Story]
+    unfinished: list[OperationLog]
+    finished: list[OperationLog]
     older: str | None
     """The marker of the next page."""
 
@@ -77,24 +77,26 @@ class Expiry(NamedTuple):
     time: datetime
 
 
-def search_clusters(context: Context, caller: Caller, words: str, condition: Condition | None, page: int) -> Results:
+def search_clusters(context: Context, caller: Caller, terms: str, condition: Condition | None, page: int) -> Results:
     """A page past the last gives the last."""
     context.policy.require(caller, "cluster:detail")
-    reach = context.policy.reach(caller, "cluster:detail_all_projects")
+    project_id = context.policy.project_scope(caller, "cluster:detail_all_projects")
     with context.database.read() as tx:
-        matches = search.count(tx.connection, reach, words, condition)
+        matches = search.count(tx.connection, project_id, terms, condition)
         pages = max(1, -(-matches // PAGE_SIZE))
         page = min(max(page, 1), pages)
-        found = search.find(tx.connection, reach, words, condition, (page - 1) * PAGE_SIZE, PAGE_SIZE)
-        totals, nodes = search.totals(tx.connection, reach), tx.clusters.count(reach)[1]
-    return Results(found, matches, page, pages, totals, nodes, spans_projects=reach is None)
+        found = search.find(tx.connection, project_id, terms, condition, (page - 1) * PAGE_SIZE, PAGE_SIZE)
+        totals, nodes = search.totals(tx.connection, project_id), tx.clusters.count(project_id)[1]
+    return Results(found, matches, page, pages, totals, nodes, spans_projects=project_id is None)
 
 
 def quota_use(context: Context, caller: Caller) -> list[Usage]:
     """The caller's project first; then, for an admin, the others, from the fullest."""
     context.policy.require(caller, "quota:get")
     with context.database.read() as tx:
-        found = search.usage(tx.connection, context.policy.reach(caller, "quota:get_all"), context.default_quota)
+        found = search.usage(
+            tx.connection, context.policy.project_scope(caller, "quota:get_all"), context.default_quota
+        )
     by_id = {item.project_id: item for item in found}
     own = by_id.pop(caller.project_id, Usage(caller.project_id, "", 0, context.default_quota))
     others = sorted(by_id.values(), key=lambda item: (-item.used / max(item.limit, 1), item.project))
@@ -104,16 +106,16 @@ def quota_use(context: Context, caller: Caller) -> list[Usage]:
 def template_use(context: Context, caller: Caller, page: Page) -> list[tuple[Template, int]]:
     """Each with the number of its clusters that the caller may see."""
     found = templates.list_templates(context, caller, page, whole=True)
-    reach = context.policy.reach(caller, "cluster:get_all_all_projects")
+    project_id = context.policy.project_scope(caller, "cluster:get_all_all_projects")
     with context.database.read() as tx:
-        counts = search.clusters_by_template(tx.connection, reach, [template.uuid for template in found])
+        counts = search.clusters_by_template(tx.connection, project_id, [template.uuid for template in found])
     return [(template, counts.get(template.uuid, 0)) for template in found]
 
 
 def usable_templates(context: Context, caller: Caller) -> list[Template]:
     found = templates.list_templates(context, caller, Page(sort_key="name"), whole=True)
     is_admin = context.policy.is_admin(caller)
-    return [item for item in found if (is_admin or not item.hidden) and _may_drive(context, caller, item.driver)]
+    return [item for item in found if (is_admin or not item.hidden) and _may_use_driver(context, caller, item.driver)]
 
 
 def get_cluster(
@@ -127,13 +129,13 @@ def get_cluster(
         return cluster, context.target(tx, cluster).template
 
 
-def offers(context: Context, caller: Caller, cluster: Cluster, template: Template) -> set[str]:
+def allowed_actions(context: Context, caller: Caller, cluster: Cluster, template: Template) -> set[str]:
     """What is worth a button. The use cases behind the buttons still decide for themselves."""
     allows = context.policy.allows
     names = {name for name, rule in _RULES.items() if allows(caller, rule, cluster)}
     if cluster.project_id != caller.project_id:
-        names &= {name for name, rule in _ABROAD.items() if allows(caller, f"{rule}_all_projects")}
-    if not _may_drive(context, caller, cluster.driver):
+        names &= {name for name, rule in _CROSS_PROJECT_RULES.items() if allows(caller, f"{rule}_all_projects")}
+    if not _may_use_driver(context, caller, cluster.driver):
         names &= {"releases", "delete"}
     if template.coe != "kubernetes" or not cluster.api_address or cluster.status is Status.CREATE_IN_PROGRESS:
         names -= {"kubeconfig", "apply", "releases"}
@@ -145,15 +147,15 @@ def offers(context: Context, caller: Caller, cluster: Cluster, template: Templat
 def history(context: Context, caller: Caller, cluster_id: str, marker: str | None) -> History:
     """It outlives the cluster. The newest of the finished come first."""
     context.policy.require(caller, "operation:get")
-    reach = context.policy.reach(caller, "cluster:get_one_all_projects")
+    project_id = context.policy.project_scope(caller, "cluster:get_one_all_projects")
     if not (uuid := as_uuid(cluster_id)):
         raise NotFoundError(f"There is no cluster {cluster_id!r}")
     with context.database.read() as tx:
-        unfinished = [item for item in tx.operations.unfinished(uuid) if reach in (None, item.project_id)]
+        unfinished = [item for item in tx.operations.unfinished(uuid) if project_id in (None, item.project_id)]
         page = Page(limit=_HISTORY_SIZE + len(unfinished) + 1, marker=marker, descending=True)
-        finished = [item for item in tx.operations.page(reach, uuid, page) if item.state.finished]
+        finished = [item for item in tx.operations.page(project_id, uuid, page) if item.state.finished]
         now, past = (
-            [Story(item, *search.last_events(tx.connection, item.uuid, _MOST_STEPS)) for item in items]
+            [OperationLog(item, *search.last_events(tx.connection, item.uuid, _MOST_STEPS)) for item in items]
             for items in (unfinished, finished[:_HISTORY_SIZE])
         )
     return History(now, past, past[-1].operation.uuid if len(finished) > _HISTORY_SIZE else None)
@@ -164,10 +166,13 @@ def list_releases(context: Context, caller: Caller, reference: str) -> list[Rele
     changing.require_kubernetes(context, cluster, "Releases")
     with context.database.read() as tx:
         target = context.target(tx, cluster)
-    found = context.charts().run(target, lambda work: releases.find(work.api))
+    found = context.charts.run(target, lambda work: releases.find(work.api))
     return [
         Release(
-            *(*release, latest.number, latest.status),
+            namespace=release.namespace,
+            name=release.name,
+            revision=latest.number,
+            status=latest.status,
             chart=" ".join(dig(latest.record, "chart", "metadata", key, default="") for key in ("name", "version")),
             manifest=latest.labels.get(releases.MANIFEST_LABEL),
         )
@@ -182,20 +187,20 @@ def expiries(context: Context, caller: Caller, reference: str) -> tuple[list[Exp
     with context.database.read() as tx:
         target = context.target(tx, cluster)
         found = [
-            Expiry(f"{_AUTHORITIES[kind]} CA{', outgoing' if age else ''}", certificates.expiry(certificate))
+            Expiry(f"{_CA_NAMES[kind]} CA{', outgoing' if age else ''}", certificates.expiry(certificate))
             for kind in Authority
             for age, certificate in enumerate(tx.keys.certificates(cluster.uuid, kind).values())
         ]
     try:
-        machines, trouble = context.drivers.get(cluster.driver).observe(target).machines, None
-    except MoorageError as error:
-        machines, trouble = (), str(error)
+        machines, error = context.drivers.get(cluster.driver).observe(target).machines, None
+    except MoorageError as cause:
+        machines, error = (), str(cause)
     if times := [machine.certified_at for machine in machines if machine.certified_at]:
         found.append(Expiry("Oldest node", min(times) + context.certificate_lifetime))
-    return sorted(found, key=lambda item: item.time), trouble
+    return sorted(found, key=lambda item: item.time), error
 
 
-def _may_drive(context: Context, caller: Caller, driver: str) -> bool:
+def _may_use_driver(context: Context, caller: Caller, driver: str) -> bool:
     if driver not in context.drivers.enabled:
         return False
     try:

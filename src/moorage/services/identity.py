@@ -15,7 +15,7 @@ MOST_FAILED_LOGINS = 5
 LOCKOUT = timedelta(minutes=5)
 TICKET_LIFETIME = timedelta(minutes=2)
 # Logins take turns, or guesses sent at once would all pass the limit.
-_LOGIN_TURN = threading.Lock()
+_LOGIN_LOCK = threading.Lock()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,22 +27,13 @@ class Login:
     project: str | None
 
 
-def recognise(context: Context, token: str | None) -> Caller | None:
-    """Never waits for the network. None means that only `authenticate` can tell."""
+def authenticate(context: Context, token: str | None) -> Caller:
     if not token:
         raise UnauthenticatedError("This call needs a token in the header X-Auth-Token")
     if context.keystone:
-        return context.keystone.remembered(token)
+        return context.keystone.validate(token)
     with context.database.read() as tx:
         return tokens.check(tx, token).user.as_caller()
-
-
-def authenticate(context: Context, token: str | None) -> Caller:
-    caller = recognise(context, token)
-    if caller is None:
-        assert context.keystone
-        caller = context.keystone.validate(token or "")
-    return caller
 
 
 def require_built_in(context: Context) -> None:
@@ -52,7 +43,7 @@ def require_built_in(context: Context) -> None:
 
 def log_in(context: Context, login: Login) -> Token:
     require_built_in(context)
-    with _LOGIN_TURN:
+    with _LOGIN_LOCK:
         now = datetime.now(UTC)
         with context.database.read() as tx:
             user = tx.identity.user(login.user)

@@ -3,7 +3,7 @@
 from moorage.model.errors import ConflictError, ForbiddenError, NotFoundError
 from moorage.model.identity import Caller
 from moorage.model.lookup import Page
-from moorage.model.site import Quota
+from moorage.model.quota import Quota
 from moorage.services.context import Context
 from moorage.store.database import Transaction
 
@@ -26,7 +26,7 @@ def get_quota(context: Context, caller: Caller, project: str) -> Quota:
 def list_quotas(context: Context, caller: Caller, page: Page, *, all_projects: bool) -> list[Quota]:
     context.policy.require(caller, "quota:get_all")
     with context.database.read() as tx:
-        return tx.quotas.page(context.policy.reach(caller) if all_projects else caller.project_id, page)
+        return tx.quotas.page(context.policy.project_scope(caller) if all_projects else caller.project_id, page)
 
 
 def create_quota(context: Context, caller: Caller, project: str, hard_limit: int) -> Quota:
@@ -56,7 +56,7 @@ def delete_quota(context: Context, caller: Caller, project: str) -> None:
 def own_or_admin(context: Context, tx: Transaction, caller: Caller, project: str) -> str:
     """The project's id, if the caller may see its figures."""
     project_id = _project_id(context, tx, project)
-    if context.policy.reach(caller) not in (None, project_id):
+    if context.policy.project_scope(caller) not in (None, project_id):
         raise ForbiddenError("Only an admin may see the figures of another project")
     return project_id
 

@@ -31,7 +31,7 @@ def ensure_admin(context: Context, known_password: str | None, given: str | None
         password, hashed = passwords.new(given)
         if admin is None:
             return tx.identity.add_user(ADMIN, tx.identity.ensure_project(ADMIN), Role.ADMIN, hashed), password
-        return _shut_out(tx, admin, password_hash=hashed), password
+        return _update_and_revoke(tx, admin, password_hash=hashed), password
 
 
 def add_user(context: Context, caller: Caller, name: str, project: str, role: Role) -> tuple[Token, str]:
@@ -61,7 +61,9 @@ def get_user(context: Context, caller: Caller, reference: str) -> User:
 def update_user(context: Context, caller: Caller, reference: str, project: str | None, role: Role | None) -> User:
     with _changing(context, caller, "user:update", reference, "changed") as (tx, user):
         _check_not_first_admin(user)
-        return _shut_out(tx, user, project_id=_project_id(tx, project or user.project_id), role=role or user.role)
+        return _update_and_revoke(
+            tx, user, project_id=_project_id(tx, project or user.project_id), role=role or user.role
+        )
 
 
 def delete_user(context: Context, caller: Caller, reference: str) -> None:
@@ -72,10 +74,11 @@ def delete_user(context: Context, caller: Caller, reference: str) -> None:
 
 
 def reset_password(context: Context, caller: Caller, reference: str) -> str:
+    _require(context, caller, "user:update")
+    password, hashed = passwords.new()  # Before the write, which other writers wait for.
     with _changing(context, caller, "user:update", reference, "reset the password of") as (tx, user):
         _check_not_first_admin(user)
-        password, hashed = passwords.new()
-        _shut_out(tx, user, password_hash=hashed)
+        _update_and_revoke(tx, user, password_hash=hashed)
         return password
 
 
@@ -91,16 +94,16 @@ def revoke_tokens(context: Context, caller: Caller, reference: str) -> None:
 
 @contextmanager
 def _changing(
-    context: Context, caller: Caller, rule: str, reference: str, deed: str
+    context: Context, caller: Caller, rule: str, reference: str, verb: str
 ) -> Iterator[tuple[Transaction, User]]:
     _require(context, caller, rule)
     with context.database.write() as tx:
         user = _find(tx, reference)
         yield tx, user
-    log.info("User %s %s the user %s", caller.user_id, deed, user.id)
+    log.info("User %s %s the user %s", caller.user_id, verb, user.id)
 
 
-def _shut_out(tx: Transaction, user: User, **changes: str) -> User:
+def _update_and_revoke(tx: Transaction, user: User, **changes: str) -> User:
     """No token outlives the terms that it was given on."""
     tx.identity.revoke_tokens(user.id)
     tx.identity.forget_failed_logins(user.id)

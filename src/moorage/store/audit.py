@@ -3,8 +3,8 @@ from datetime import UTC, datetime
 
 import sqlalchemy as sa
 
+from moorage.model.audit import AuditEntry
 from moorage.model.lookup import Page
-from moorage.model.site import AuditEntry
 from moorage.store import queries
 from moorage.store.tables import audit
 from moorage.util.origin import Origin
@@ -18,8 +18,8 @@ class Audit:
         assert request.caller
         who = {name: getattr(request.caller, name) for name in ("user_id", "user_name", "project_id")}
         what = {name: getattr(request, name) for name in ("request_id", "action", "call", "subject", "detail")}
-        own = {"uuid": str(uuid.uuid4()), "created_at": datetime.now(UTC), "outcome": outcome}
-        self._connection.execute(audit.insert(), who | what | own)
+        entry = {"uuid": str(uuid.uuid4()), "created_at": datetime.now(UTC), "outcome": outcome}
+        self._connection.execute(audit.insert(), who | what | entry)
 
     def page(self, project_id: str | None, page: Page) -> list[AuditEntry]:
         where = queries.in_project(audit, project_id)

@@ -1,28 +1,41 @@
 from collections import defaultdict
 from collections.abc import Collection
+from dataclasses import replace
 from datetime import UTC, datetime
+from functools import cache, lru_cache
 from typing import Any
 
+import msgspec
 import sqlalchemy as sa
 
 from moorage.model.cluster import MASTER_ROLE, Cluster, ClusterOverview, NodeGroup
 from moorage.model.lookup import Page, as_uuid
 from moorage.model.status import check_change
 from moorage.store import queries
-from moorage.store.tables import clusters, nodegroups
-from moorage.store.templates import Templates
+from moorage.store.column_types import Json
+from moorage.store.tables import clusters, nodegroups, templates
 
 # Built once: to build a query takes longer than to run it.
 _IN_PROJECT = clusters.c.project_id == sa.func.coalesce(sa.bindparam("project"), clusters.c.project_id)
-_BY_UUID = sa.select(clusters).where(clusters.c.uuid == sa.bindparam("key"), _IN_PROJECT)
-_BY_NAME = sa.select(clusters).where(clusters.c.name == sa.bindparam("key"), _IN_PROJECT)
 _GROUPS = (
     sa.select(nodegroups)
     .where(nodegroups.c.cluster_id.in_(sa.bindparam("uuids", expanding=True)))
     .order_by(nodegroups.c.id)
 )
 _UPDATE, _UPDATE_GROUP = (table.update().where(table.c.uuid == sa.bindparam("key")) for table in (clusters, nodegroups))
-_SIZES = _GROUPS.with_only_columns(*nodegroups.c["cluster_id", "role", "node_count", "node_addresses"])
+# An overview is one row. Its groups come as a JSON list of [id, is_master, node_count, node_addresses].
+_GROUP_JSON = sa.literal("[").concat(sa.cast(nodegroups.c.id, sa.Text)) + sa.case(
+    (nodegroups.c.role == MASTER_ROLE, ",true,"), else_=",false,"
+)
+_GROUP_JSON += (
+    sa.cast(nodegroups.c.node_count, sa.Text) + "," + sa.type_coerce(nodegroups.c.node_addresses, sa.Text) + "]"
+)
+_GROUPS_JSON = sa.type_coerce("[" + sa.func.aggregate_strings(_GROUP_JSON, ",") + "]", Json())
+_CLUSTERS = sa.select(clusters)
+_OVERVIEWS = _CLUSTERS.add_columns(
+    sa.select(templates.c.labels).where(templates.c.uuid == clusters.c.cluster_template_id).label("template_labels"),
+    sa.select(_GROUPS_JSON).where(nodegroups.c.cluster_id == clusters.c.uuid).label("groups"),
+)
 
 
 class Clusters:
@@ -39,14 +52,14 @@ class Clusters:
         return next(iter(self.find(uuid, None)), None)
 
     def find(self, reference: str, project_id: str | None) -> list[Cluster]:
-        return self._with_groups(self._named(reference, project_id))
+        return self._with_groups(self._named(_CLUSTERS, reference, project_id))
 
     def overviews(self, reference: str, project_id: str | None) -> list[ClusterOverview]:
-        return self._with_totals(self._named(reference, project_id))
+        return _overviews(self._named(_OVERVIEWS, reference, project_id))
 
     def page(self, project_id: str | None, page: Page) -> list[ClusterOverview]:
-        where = queries.in_project(clusters, project_id)
-        return self._with_totals(queries.select_page(self._connection, clusters, where, page))
+        query = _first_page(project_id, replace(page, marker=None))
+        return _overviews(self._connection.execute(queries.after_marker(self._connection, query, clusters, page)))
 
     def faults(self, uuid: str) -> dict[str, str]:
         """The reason of each group that has failed, by its name."""
@@ -98,9 +111,9 @@ class Clusters:
         for uuid in old_groups:
             self._connection.execute(nodegroups.delete().where(nodegroups.c.uuid == uuid))
 
-    def move_all_to(self, site: str) -> None:
+    def move_all_to(self, host: str) -> None:
         """For a database that has one server, whose machine may have been renamed."""
-        self._connection.execute(clusters.update().where(clusters.c.host != site).values(host=site))
+        self._connection.execute(clusters.update().where(clusters.c.host != host).values(host=host))
 
     def host_of(self, uuid: str) -> str | None:
         host: str | None = self._connection.scalar(sa.select(clusters.c.host).filter_by(uuid=uuid))
@@ -111,32 +124,37 @@ class Clusters:
         self._connection.execute(clusters.delete().where(clusters.c.uuid == uuid))
 
     def _with_groups(self, result: sa.Result[Any]) -> list[Cluster]:
-        found, groups = queries.records_of(Cluster, result), defaultdict(list)
+        found, groups = queries.fields_of(Cluster, result), defaultdict(list)
         if found:
-            result = self._connection.execute(_GROUPS, {"uuids": [cluster.uuid for cluster in found]})
+            result = self._connection.execute(_GROUPS, {"uuids": [fields["uuid"] for fields in found]})
             for group in queries.records_of(NodeGroup, result):
                 groups[group.cluster_id].append(group)
-        for cluster in found:
-            vars(cluster)["nodegroups"] = tuple(groups[cluster.uuid])
-        return found
+        return [Cluster(**fields, nodegroups=tuple(groups[fields["uuid"]])) for fields in found]
 
-    def _with_totals(self, result: sa.Result[Any]) -> list[ClusterOverview]:
-        found = queries.records_of(ClusterOverview, result)
-        if not found:
-            return []
-        labels = Templates(self._connection).labels({cluster.cluster_template_id for cluster in found})
-        nothing = {"master_count": 0, "node_count": 0, "master_addresses": (), "node_addresses": ()}
-        fields = {cluster.uuid: vars(cluster) for cluster in found}
-        for own in fields.values():
-            own.update(nothing, template_labels=labels[own["cluster_template_id"]])
-        for uuid, role, count, addresses in self._connection.execute(_SIZES, {"uuids": list(fields)}).all():
-            own, is_master = fields[uuid], role == MASTER_ROLE
-            own["master_count" if is_master else "node_count"] += count
-            own["master_addresses" if is_master else "node_addresses"] += addresses
-        return found
-
-    def _named(self, reference: str, project_id: str | None) -> sa.Result[Any]:
+    def _named(self, query: queries.Select, reference: str, project_id: str | None) -> sa.Result[Any]:
         uuid = as_uuid(reference)
-        return self._connection.execute(
-            _BY_UUID if uuid else _BY_NAME, {"key": uuid or reference, "project": project_id}
-        )
+        parameters = {"key": uuid or reference, "project": project_id}
+        return self._connection.execute(_by_key(query, "uuid" if uuid else "name"), parameters)
+
+
+@cache
+def _by_key(query: queries.Select, column: str) -> queries.Select:
+    return query.where(clusters.c[column] == sa.bindparam("key"), _IN_PROJECT)
+
+
+@lru_cache(128)
+def _first_page(project_id: str | None, page: Page) -> queries.Select:
+    return queries.first_page(_OVERVIEWS.where(queries.in_project(clusters, project_id)), clusters, page)
+
+
+def _overviews(result: sa.Result[Any]) -> list[ClusterOverview]:
+    names, found = queries.column_names(result), []
+    for row in result.all():
+        fields: dict[str, Any] = dict(zip(names, row, strict=True), master_count=0, node_count=0)
+        fields["master_addresses"], fields["node_addresses"] = [], []
+        for _, is_master, count, addresses in sorted(fields["groups"]):
+            fields["master_count" if is_master else "node_count"] += count
+            fields["master_addresses" if is_master else "node_addresses"] += addresses
+        found.append(fields)
+    # In a fraction of the time that a frozen dataclass's own constructor takes, which a page of them notices.
+    return msgspec.convert(found, list[ClusterOverview])

@@ -1,5 +1,7 @@
 """What the tables' queries share: paging, and the passage between rows and frozen records."""
 
+import sys
+from itertools import compress
 from typing import Any, TypeVar
 
 import sqlalchemy as sa
@@ -10,6 +12,7 @@ from moorage.store.column_types import Json
 
 Record = TypeVar("Record")
 Condition = sa.ColumnElement[bool]
+Select = sa.Select[*tuple[Any, ...]]
 
 
 def row_of(table: sa.Table, record: object) -> dict[str, Any]:
@@ -22,12 +25,19 @@ def changed(table: sa.Table, before: object, after: object) -> dict[str, Any]:
 
 
 def records_of(kind: type[Record], result: sa.Result[Any]) -> list[Record]:
-    """Each column becomes the attribute of its name. A frozen dataclass's constructor would take ten times as long."""
-    names, records = tuple(result.keys()), []
-    for row in result.all():
-        records.append(record := object.__new__(kind))
-        vars(record).update(zip(names, row, strict=True))
-    return records
+    """`kind` is a dataclass. Each of its fields takes the column of its name."""
+    return [kind(**values) for values in fields_of(kind, result)]
+
+
+def fields_of(kind: type[Any], result: sa.Result[Any]) -> list[dict[str, Any]]:
+    names = column_names(result)
+    is_field = [name in kind.__dataclass_fields__ for name in names]
+    return [dict(compress(zip(names, row, strict=True), is_field)) for row in result.all()]
+
+
+def column_names(result: sa.Result[Any]) -> tuple[str, ...]:
+    """As plain, interned strings, which Python matches to keywords far faster than SQLAlchemy's own."""
+    return tuple(map(sys.intern, map(str, result.keys())))
 
 
 def named(table: sa.Table, reference: str) -> Condition:
@@ -41,23 +51,30 @@ def in_project(table: sa.Table, project_id: str | None) -> Condition:
 
 
 def select_page(connection: sa.Connection, table: sa.Table, where: Condition, page: Page) -> sa.Result[Any]:
-    """The rows after the marker, by key and not by offset, so that a late page costs what the first does."""
+    query = first_page(sa.select(table).where(where), table, page)
+    return connection.execute(after_marker(connection, query, table, page))
+
+
+def first_page(query: Select, table: sa.Table, page: Page) -> Select:
     sortable = [column.name for column in table.columns if not isinstance(column.type, Json)]
     if page.sort_key not in sortable:
         raise InvalidError(f"Cannot sort by {page.sort_key!r}; the keys are {', '.join(sorted(sortable))}")
     column = table.c[page.sort_key]
-    query = sa.select(table).where(where)
-    if page.marker is not None:
-        is_marker = table.c.id == page.marker if isinstance(page.marker, int) else table.c.uuid == page.marker
-        marker = connection.execute(sa.select(column, table.c.id).where(where, is_marker)).first()
-        if marker is None:
-            raise NotFoundError(f"The marker {page.marker} names nothing in this list")
-        query = query.where(_after(column, marker[0], table.c.id, marker[1], descending=page.descending))
     if page.descending:
-        query = query.order_by(column.desc().nulls_last(), table.c.id.desc())
-    else:
-        query = query.order_by(column.asc().nulls_first(), table.c.id)
-    return connection.execute(query.limit(page.limit))
+        return query.order_by(column.desc().nulls_last(), table.c.id.desc()).limit(page.limit)
+    return query.order_by(column.asc().nulls_first(), table.c.id).limit(page.limit)
+
+
+def after_marker(connection: sa.Connection, query: Select, table: sa.Table, page: Page) -> Select:
+    """By key and not by offset, so that a late page costs what the first does."""
+    if page.marker is None:
+        return query
+    column = table.c[page.sort_key]
+    is_marker = table.c.id == page.marker if isinstance(page.marker, int) else table.c.uuid == page.marker
+    marker = connection.execute(query.with_only_columns(column, table.c.id).where(is_marker)).first()
+    if marker is None:
+        raise NotFoundError(f"The marker {page.marker} names nothing in this list")
+    return query.where(_after(column, marker[0], table.c.id, marker[1], descending=page.descending))
 
 
 def _after(column: sa.Column[Any], value: Any, ids: sa.Column[int], last_id: int, *, descending: bool) -> Condition:

@@ -30,7 +30,7 @@ _SEARCHED = (*clusters.c["name", "coe_version", "driver"], templates.c.name, _PR
 
 
 @dataclass(frozen=True)
-class Found:
+class ClusterRow:
     uuid: str
     name: str
     status: Status
@@ -58,23 +58,26 @@ class Usage(NamedTuple):
     limit: int
 
 
-def count(connection: sa.Connection, project_id: str | None, words: str, condition: Condition | None) -> int:
-    query = sa.select(sa.func.count()).select_from(_JOINED).where(_matching(project_id, words, condition))
+def count(connection: sa.Connection, project_id: str | None, terms: str, condition: Condition | None) -> int:
+    query = sa.select(sa.func.count()).select_from(_JOINED).where(_matching(project_id, terms, condition))
     return connection.execute(query).scalar_one()
 
 
 def find(
-    connection: sa.Connection, project_id: str | None, words: str, condition: Condition | None, skip: int, limit: int
-) -> list[Found]:
+    connection: sa.Connection, project_id: str | None, terms: str, condition: Condition | None, skip: int, limit: int
+) -> list[ClusterRow]:
     """The newest first."""
     is_master = nodegroups.c.role == MASTER_ROLE
     query = sa.select(
-        *(*_SHOWN, templates.c.name.label("template"), _PROJECT.label("project")),
-        *(_size(is_master).label("master_count"), _size(~is_master).label("node_count")),
+        *_SHOWN,
+        templates.c.name.label("template"),
+        _PROJECT.label("project"),
+        _size(is_master).label("master_count"),
+        _size(~is_master).label("node_count"),
     )
-    query = query.select_from(_JOINED).where(_matching(project_id, words, condition))
+    query = query.select_from(_JOINED).where(_matching(project_id, terms, condition))
     rows = connection.execute(query.order_by(clusters.c.id.desc()).offset(skip).limit(limit))
-    return queries.records_of(Found, rows)
+    return queries.records_of(ClusterRow, rows)
 
 
 def totals(connection: sa.Connection, project_id: str | None) -> Totals:
@@ -102,13 +105,13 @@ def clusters_by_template(connection: sa.Connection, project_id: str | None, uuid
 
 
 def last_events(connection: sa.Connection, operation_id: str, limit: int) -> tuple[list[Event], int, str]:
-    """With the number of those before them, and the words of the very first."""
-    own = events.c.operation_id == operation_id
-    query = sa.select(events.c.time, events.c.message).where(own)
+    """With the number of those before them, and the message of the very first."""
+    of_operation = events.c.operation_id == operation_id
+    query = sa.select(events.c.time, events.c.message).where(of_operation)
     found = [Event(*row) for row in connection.execute(query.order_by(events.c.id.desc()).limit(limit))][::-1]
     if len(found) < limit:
         return found, 0, found[0].message if found else ""
-    total = connection.execute(sa.select(sa.func.count()).where(own)).scalar_one()
+    total = connection.execute(sa.select(sa.func.count()).where(of_operation)).scalar_one()
     return found, total - limit, connection.execute(query.order_by(events.c.id).limit(1)).one().message
 
 
@@ -117,13 +120,13 @@ def _size(which: queries.Condition) -> sa.ScalarSelect[int]:
     return sa.select(total).where(nodegroups.c.cluster_id == clusters.c.uuid, which).scalar_subquery()
 
 
-def _matching(project_id: str | None, words: str, condition: Condition | None) -> queries.Condition:
+def _matching(project_id: str | None, terms: str, condition: Condition | None) -> queries.Condition:
     """Every word must be found. A short one would match UUIDs by chance, so those need eight characters."""
     each = [
         sa.or_(
             *(column.icontains(word, autoescape=True) for column in _SEARCHED),
             clusters.c.uuid.istartswith(word, autoescape=True) if len(word) >= 8 else sa.false(),
         )
-        for word in words.split()
+        for word in terms.split()
     ]
     return sa.and_(queries.in_project(clusters, project_id), _CONDITIONS[condition] if condition else sa.true(), *each)

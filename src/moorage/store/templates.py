@@ -9,7 +9,6 @@ from moorage.store import queries
 from moorage.store.tables import template_addons, templates
 
 _BY_UUID = sa.select(templates).where(templates.c.uuid.in_(sa.bindparam("uuids", expanding=True)))
-_LABELS = _BY_UUID.with_only_columns(templates.c.uuid, templates.c.labels)
 
 
 class Templates:
@@ -31,9 +30,6 @@ class Templates:
 
     def page(self, seen_by: str | None, page: Page) -> list[Template]:
         return queries.records_of(Template, queries.select_page(self._connection, templates, _visible(seen_by), page))
-
-    def labels(self, uuids: Collection[str]) -> dict[str, dict[str, str]]:
-        return dict(self._connection.execute(_LABELS, {"uuids": list(uuids)}).all())
 
     def by_uuid(self, uuids: Collection[str]) -> dict[str, Template]:
         result = self._connection.execute(_BY_UUID, {"uuids": list(uuids)})

@@ -17,7 +17,7 @@ class Totals:
     unfinished: Mapping[tuple[str, str], int]
     """By action and state."""
     oldest_queued: datetime | None
-    first_authority_expiry: datetime | None
+    first_ca_expiry: datetime | None
     oldest_node_certificate: datetime | None
 
 
@@ -31,6 +31,6 @@ def totals(connection: sa.Connection) -> Totals:
         clusters={(row[0], str(row[1]), row[2] or "NONE"): row[3] for row in by_kind},
         unfinished={(str(row[0]), str(row[1])): row[2] for row in by_work},
         oldest_queued=connection.scalar(queued),
-        first_authority_expiry=connection.scalar(sa.select(sa.func.min(cluster_keys.c.expires_at))),
+        first_ca_expiry=connection.scalar(sa.select(sa.func.min(cluster_keys.c.expires_at))),
         oldest_node_certificate=connection.scalar(sa.select(sa.func.min(nodegroups.c.certified_at))),
     )

@@ -12,7 +12,7 @@ from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from moorage.services.context import Context
-from moorage.web import visit
+from moorage.web import page_request
 from moorage.web.pages import changes, cluster, overview, plans, sign_in
 
 _HEADERS = {
@@ -46,13 +46,13 @@ def create_app(context: Context) -> ASGIApp:
     return confined
 
 
-async def _refused(request: Request, error: Exception) -> Response:
+def _refused(request: Request, error: Exception) -> Response:
     assert isinstance(error, HTTPException)
-    words = {404: "There is no page at this address", 405: f"This address does not take {request.method}"}
-    response = visit.error_page(error.status_code, words.get(error.status_code, error.detail))
+    messages = {404: "There is no page at this address", 405: f"This address does not take {request.method}"}
+    response = page_request.error_page(error.status_code, messages.get(error.status_code, error.detail))
     response.headers.update(error.headers or {})
     return response
 
 
-async def _fault(request: Request, error: Exception) -> Response:
-    return visit.error_page(500, f"The server met a fault ({type(error).__name__}); its log has the details")
+def _fault(request: Request, error: Exception) -> Response:
+    return page_request.error_page(500, f"The server met a fault ({type(error).__name__}); its log has the details")

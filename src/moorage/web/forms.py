@@ -58,14 +58,14 @@ class Form:
         return hashlib.sha256(json.dumps([self.raw(name) for name in names]).encode()).hexdigest()
 
     @contextmanager
-    def blaming(self, **clues: str) -> Iterator[None]:
-        """Puts a refusal beside the first field whose pattern is found in its words."""
+    def catching(self, **patterns: str) -> Iterator[None]:
+        """Puts a refusal beside the first field whose pattern is found in its message."""
         try:
             yield
         except UnauthenticatedError:
             raise
         except MoorageError as error:
-            name = next((name for name, clue in clues.items() if re.search(clue, str(error))), WHOLE)
+            name = next((name for name, pattern in patterns.items() if re.search(pattern, str(error))), WHOLE)
             self.errors[name], self.refusal = str(error), error
 
 

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 
 from moorage.model.cluster import Node, NodeGroup
 from moorage.model.operation import Operation
-from moorage.reconcile import agenda
+from moorage.services import operations
 
 
 def drawn(group: NodeGroup, running: Operation | None) -> list[tuple[Node, str]]:
     """The record calls a node ready both before an upgrade reaches its group and once it has been replaced."""
     ready = "new" if any(node.state == "old" for node in group.nodes) else "ready"
-    for move in agenda.stored_moves(running.parameters) if running else ():
+    for move in operations.upgrade_moves(running) if running else ():
         if move.group == group.uuid:
             ready = "new" if move.fields["shape"] == group.shape else "old"
 
@@ -24,7 +24,7 @@ def drawn(group: NodeGroup, running: Operation | None) -> list[tuple[Node, str]]
 
 def progress(groups: Sequence[NodeGroup], running: Operation) -> tuple[int, int]:
     """Of an upgrade: the nodes that are new, and those that will be."""
-    moved = {move.group for move in agenda.stored_moves(running.parameters)}
+    moved = {move.group for move in operations.upgrade_moves(running)}
     chosen = [group for group in groups if group.uuid in moved]
     new = (min(group.node_count, sum(state == "new" for _, state in drawn(group, running))) for group in chosen)
     return sum(new), sum(group.node_count for group in chosen)

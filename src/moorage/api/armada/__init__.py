@@ -1,1 +1,1 @@
-"""Armada's REST API. It is an application of its own, built on its first request."""
+"""Armada's REST API. It is an application of its own."""

@@ -8,7 +8,7 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from starlette.exceptions import HTTPException
 
-from moorage.api.problems import explain
+from moorage.api.validation import explain
 from moorage.charts.documents.problems import Problem
 from moorage.model.errors import MoorageError, http_status
 

@@ -1,7 +1,5 @@
-import asyncio
 from collections import defaultdict
 from collections.abc import Callable
-from contextlib import suppress
 from functools import partial
 from typing import Annotated, Any, TypeVar
 
@@ -9,7 +7,9 @@ from anyio import CapacityLimiter, to_thread
 from fastapi import APIRouter, Depends, HTTPException, Query, Request, Response
 from fastapi.responses import JSONResponse
 from pydantic import BaseModel, Field, ValidationError
+from starlette.concurrency import run_in_threadpool
 
+from moorage.api import long_poll
 from moorage.api.armada import replies
 from moorage.api.magnum.common import OPERATION_HEADER
 from moorage.charts.deploy import Options
@@ -22,6 +22,7 @@ from moorage.model.errors import InvalidError, MoorageError
 from moorage.model.operation import Operation
 from moorage.services import armada, operations
 from moorage.services.armada import Armada
+from moorage.services.context import Context
 
 Result = TypeVar("Result")
 Model = TypeVar("Model", bound=BaseModel)
@@ -29,7 +30,6 @@ router = APIRouter(prefix="/api/v1.0")
 _YAML = ("application/x-yaml", "application/yaml", "text/yaml")
 # These calls may take an hour, so they do not share the threads of Magnum's.
 _THREADS = CapacityLimiter(32)
-_LOOK_SECONDS = 2
 Seconds = Annotated[int | None, Field(ge=0, le=10**8)]
 
 
@@ -79,8 +79,11 @@ async def apply(
 ) -> Response:
     body, settings = await _body(request), query.set
     if _media(request) == "application/json":
-        references = _parse(References, body, '{"hrefs": [...], "overrides": [...]}')
-        documents, settings = await _slowly(service.read, references.hrefs), [*settings, *(references.overrides or ())]
+        references = await _in_thread(_parse, References, body, '{"hrefs": [...], "overrides": [...]}')
+        documents, settings = (
+            await _in_thread(service.read, references.hrefs),
+            [*settings, *(references.overrides or ())],
+        )
     elif _media(request) in _YAML:
         documents = [Text("body", body)]
     else:
@@ -92,11 +95,11 @@ async def apply(
         skip_pre_actions=query.disable_update_pre,
         skip_post_actions=query.disable_update_post,
     )
-    answer = await _slowly(partial(service.apply, given, options, dry_run=query.dry_run))
+    answer = await _in_thread(partial(service.apply, given, options, dry_run=query.dry_run))
     if not isinstance(answer, Operation):
         return JSONResponse({"message": answer})
     try:
-        reply = JSONResponse({"message": await _ending(request, service, answer.uuid)})
+        reply = JSONResponse({"message": await _wait_for_result(request.state.context, answer.uuid)})
     except MoorageError as error:
         reply = replies.refusal(error)
     reply.headers[OPERATION_HEADER] = answer.uuid
@@ -107,9 +110,10 @@ async def apply(
 async def validate(request: Request, service: Annotated[Armada, _allowed("armada:validate_manifest")]) -> Response:
     documents = [Text("body", body := await _body(request))]
     if _media(request) == "application/json":
-        documents = await _slowly(service.read, [_parse(Reference, body, '{"href": ...}').href])
+        reference = await _in_thread(_parse, Reference, body, '{"href": ...}')
+        documents = await _in_thread(service.read, [reference.href])
     try:
-        return replies.validation(await _slowly(service.validate, Input(documents=documents)))
+        return replies.validation(await _in_thread(service.validate, Input(documents=documents)))
     except ManifestError as error:
         if any(problem.kind == "syntax" for problem in error.problems):
             raise
@@ -119,14 +123,14 @@ async def validate(request: Request, service: Annotated[Armada, _allowed("armada
 @router.get("/releases")
 async def list_releases(service: Annotated[Armada, _allowed("armada:get_release")]) -> dict[str, Any]:
     names = defaultdict(list)
-    for release in await _slowly(service.releases):
+    for release in await _in_thread(service.releases):
         names[release.namespace].append(release.name)
     return {"releases": names}
 
 
 @router.get("/status")
 async def show_status(service: Annotated[Armada, _allowed("tiller:get_status")]) -> dict[str, Any]:
-    return {"tiller": {"state": True, "version": await _slowly(service.helm_version)}}
+    return {"tiller": {"state": True, "version": await _in_thread(service.helm_version)}}
 
 
 @router.get("/test/{release}")
@@ -134,7 +138,9 @@ async def show_status(service: Annotated[Armada, _allowed("tiller:get_status")])
 async def run_release_tests(
     request: Request, service: Annotated[Armada, _allowed("armada:test_release")], release: str, cleanup: bool = False
 ) -> dict[str, str]:
-    tests = await _slowly(partial(service.test_release, release, request.path_params.get("namespace"), cleanup=cleanup))
+    tests = await _in_thread(
+        partial(service.test_release, release, request.path_params.get("namespace"), cleanup=cleanup)
+    )
     if tests.failed:
         return {
             "result": f"FAILED: {release}",
@@ -153,7 +159,7 @@ async def run_manifest_tests(
     cleanup: bool = False,
 ) -> dict[str, Any]:
     given = Input(documents=[Text("body", await _body(request))], target_manifest=target_manifest)
-    tests = await _slowly(partial(service.test_manifest, given, enable_all=enable_all, cleanup=cleanup))
+    tests = await _in_thread(partial(service.test_manifest, given, enable_all=enable_all, cleanup=cleanup))
     return {"tests": {name: [release.name for release in found] for name, found in tests._asdict().items()}}
 
 
@@ -163,8 +169,8 @@ async def roll_back(
     release: str,
     query: Annotated[RollbackQuery, Query()],
 ) -> dict[str, str]:
-    how = Rollback(query.version, query.timeout or 300, query.wait, query.force, query.recreate_pods, query.dry_run)
-    await _slowly(service.roll_back, release, query.namespace, how)
+    how = Rollback(query.version, query.timeout, query.wait, query.force, query.recreate_pods, query.dry_run)
+    await _in_thread(service.roll_back, release, query.namespace, how)
     return {"message": f"{'(dry run) ' * query.dry_run}Rollback of {release} complete."}
 
 
@@ -179,18 +185,14 @@ def show_metrics(request: Request) -> Response:
     return Response(text, media_type="text/plain; version=0.0.4")
 
 
-async def _slowly(function: Callable[..., Result], *arguments: object) -> Result:
+async def _in_thread(function: Callable[..., Result], *arguments: object) -> Result:
     return await to_thread.run_sync(function, *arguments, limiter=_THREADS)
 
 
-async def _ending(request: Request, service: Armada, operation_id: str) -> dict[str, Any]:
-    changed = asyncio.Event()
-    ring = partial(asyncio.get_running_loop().call_soon_threadsafe, changed.set)
-    with operations.listening(request.state.context, operation_id, ring):
-        while (message := service.message_of(operation_id)) is None:
-            with suppress(TimeoutError):
-                await asyncio.wait_for(changed.wait(), _LOOK_SECONDS)
-            changed.clear()
+async def _wait_for_result(context: Context, operation_id: str) -> dict[str, Any]:
+    with long_poll.watching(context, operation_id) as next_change:
+        while (message := await run_in_threadpool(operations.apply_result, context, operation_id)) is None:
+            await next_change()
     return message
 
 

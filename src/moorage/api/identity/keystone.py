@@ -18,12 +18,12 @@ _DOMAIN = {"id": DEFAULT_DOMAIN, "name": "Default"}
 # Logins take turns anyway. Waiting here, a flood of them holds no thread that other requests need.
 _ONE_AT_A_TIME = CapacityLimiter(1)
 Subject = Annotated[str, Header(alias="X-Subject-Token")]
-Word = Annotated[str, Field(max_length=255)]
+ShortText = Annotated[str, Field(max_length=255)]
 
 
 class Named(BaseModel):
-    id: Word | None = None
-    name: Word | None = None
+    id: ShortText | None = None
+    name: ShortText | None = None
 
 
 class InDomain(Named):
@@ -39,11 +39,11 @@ class Password(BaseModel):
 
 
 class EarlierToken(BaseModel):
-    id: Word
+    id: ShortText
 
 
 class Identity(BaseModel):
-    methods: list[Word]
+    methods: list[ShortText]
     password: Password | None = None
     token: EarlierToken | None = None
 
@@ -76,13 +76,13 @@ async def show_identity_version(request: Request) -> dict[str, Any]:
 @router.post("/v3/auth/tokens", status_code=201)
 async def log_in(request: Request, body: LoginRequest, response: Response) -> dict[str, Any]:
     """The token is in the header X-Subject-Token. It is always for the user's own project."""
-    context, proof, project = request.state.context, body.auth.identity, _project(body.auth.scope)
-    if proof.methods == ["password"] and proof.password:
-        user = proof.password.user
+    context, sent, project = request.state.context, body.auth.identity, _project(body.auth.scope)
+    if sent.methods == ["password"] and sent.password:
+        user = sent.password.user
         login = identity.Login(user=_reference(user, "user"), password=user.password, project=project)
         token = await to_thread.run_sync(identity.log_in, context, login, limiter=_ONE_AT_A_TIME)
-    elif proof.methods == ["token"] and proof.token:
-        token = identity.log_in_again(context, proof.token.id, project)
+    elif sent.methods == ["token"] and sent.token:
+        token = await to_thread.run_sync(identity.log_in_again, context, sent.token.id, project)
     else:
         raise UnauthenticatedError("A login needs the one method password or token, with an object of that name")
     response.headers["X-Subject-Token"] = token.text

@@ -1,4 +1,4 @@
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from fastapi import APIRouter, Body
 from pydantic import BaseModel, Field
@@ -6,9 +6,7 @@ from pydantic import BaseModel, Field
 from moorage.api.magnum import common
 from moorage.api.magnum.common import NO_QUERY, Call
 from moorage.model.errors import InvalidError
-
-if TYPE_CHECKING:
-    from moorage.services.addons import Addons
+from moorage.services import addons
 
 router = APIRouter(prefix="/clustertemplates/{template}/addons", tags=["cluster templates"], dependencies=NO_QUERY)
 
@@ -30,8 +28,6 @@ class TemplateAddons(BaseModel):
 @router.put("", response_model=TemplateAddons)
 def set_addons(call: Call, template: str, body: Annotated[SentManifest | bytes, Body()]) -> dict[str, Any]:
     """The body may also be the manifest itself, as application/x-yaml."""
-    from moorage.services import addons
-
     if isinstance(body, bytes):
         try:
             body = SentManifest(manifest=body.decode("utf-8-sig"))
@@ -42,19 +38,15 @@ def set_addons(call: Call, template: str, body: Annotated[SentManifest | bytes, 
 
 @router.get("", response_model=TemplateAddons)
 def show_addons(call: Call, template: str) -> dict[str, Any]:
-    from moorage.services import addons
-
     return _record(addons.get_addons(call.context, call.caller, template))
 
 
 @router.delete("", status_code=204)
 def remove_addons(call: Call, template: str) -> None:
-    from moorage.services import addons
-
     addons.remove_addons(call.context, call.caller, template)
 
 
-def _record(found: "Addons") -> dict[str, Any]:
+def _record(found: addons.Addons) -> dict[str, Any]:
     return {
         "name": found.manifest.name,
         "releases": [str(chart.release) for chart in found.manifest.charts],

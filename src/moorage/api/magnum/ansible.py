@@ -17,7 +17,7 @@ def strip_prefix(path: str) -> tuple[str, bool]:
     return path, False
 
 
-def reworded(cluster: ClusterFacts) -> dict[str, Any]:
+def overrides(cluster: ClusterFacts) -> dict[str, Any]:
     return {
         "status": "active" if cluster.status.settled else "error" if cluster.status.failed else cluster.status,
         # openstacksdk looks for status_reason under this name.

@@ -4,7 +4,7 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Query, Response
 from pydantic import BaseModel, Field
 
-from moorage.api.magnum.common import NO_QUERY, OPERATION_HEADER, Accepted, Body, Call, Link, Options, Text
+from moorage.api.magnum.common import NO_QUERY, Accepted, Body, Call, Link, Options, Text, accepted
 from moorage.model.credentials import Authority
 from moorage.model.errors import InvalidError, NotFoundError
 from moorage.services import certificates
@@ -59,8 +59,7 @@ def sign_certificate(call: Call, body: SigningRequest) -> dict[str, Any]:
 def rotate_authorities(call: Call, cluster: str, response: Response) -> Accepted:
     """The header Moorage-Operation-Id names the operation to wait for."""
     operation = certificates.rotate_authorities(call.context, call.caller, cluster)
-    response.headers[OPERATION_HEADER] = operation.uuid
-    return Accepted(uuid=operation.cluster_id)
+    return accepted(operation, response)
 
 
 def _kind(name: str | None) -> Authority:

@@ -16,6 +16,7 @@ from moorage.api.magnum.common import (
     Options,
     Size,
     Text,
+    accepted,
 )
 from moorage.api.magnum.patch import Patch, Patchable
 from moorage.model.cluster import Cluster
@@ -78,8 +79,7 @@ def resize_cluster(call: Call, cluster: str, body: Resize, response: Response) -
     operation = cluster_changes.resize_cluster(
         call.context, call.caller, cluster, body.nodegroup, body.node_count, body.nodes_to_remove
     )
-    response.headers[OPERATION_HEADER] = operation.uuid
-    return Accepted(uuid=operation.cluster_id)
+    return accepted(operation, response)
 
 
 @router.patch("/credentials/{cluster}", status_code=202, dependencies=NO_QUERY)
@@ -87,5 +87,4 @@ def rotate_credential(call: Call, cluster: str, response: Response) -> Accepted:
     """The header Moorage-Operation-Id names the operation to wait for."""
     call.require(microversion.CREDENTIALS, "Credential rotation needs")
     operation = cluster_changes.rotate_credential(call.context, call.caller, cluster)
-    response.headers[OPERATION_HEADER] = operation.uuid
-    return Accepted(uuid=operation.cluster_id)
+    return accepted(operation, response)

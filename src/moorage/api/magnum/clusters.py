@@ -124,8 +124,7 @@ def create_cluster(call: Call, body: NewCluster, response: Response) -> Accepted
         if call.version < microversion.ZERO_NODES:
             raise InvalidError(str(error)) from error
         raise
-    response.headers[common.OPERATION_HEADER] = operation.uuid
-    return Accepted(uuid=operation.cluster_id)
+    return common.accepted(operation, response)
 
 
 @router.post("/actions/render", dependencies=NO_QUERY)
@@ -142,18 +141,18 @@ def list_nodes(call: Call, cluster: str) -> Nodes:
 
 
 @router.get("", response_model=ShortClusters)
-async def list_clusters(call: Call, query: Paging) -> Response:
-    return await common.read(call.context, lambda: _page(call, query, whole=False))
+def list_clusters(call: Call, query: Paging) -> Response:
+    return _page(call, query, whole=False)
 
 
 @router.get("/detail", response_model=Clusters)
-async def list_clusters_whole(call: Call, query: Paging) -> Response:
-    return await common.read(call.context, lambda: _page(call, query, whole=True))
+def list_clusters_whole(call: Call, query: Paging) -> Response:
+    return _page(call, query, whole=True)
 
 
 @router.get("/{cluster}", response_model=Cluster, dependencies=NO_QUERY)
-async def show_cluster(call: Call, cluster: str) -> Response:
-    found, faults = await common.read(call.context, lambda: clusters.get_cluster(call.context, call.caller, cluster))
+def show_cluster(call: Call, cluster: str) -> Response:
+    found, faults = clusters.get_cluster(call.context, call.caller, cluster)
     return _reply(_record(call, found, whole=True) | ({} if faults is None else {"faults": faults}))
 
 
@@ -219,4 +218,4 @@ def _record(call: Call, cluster: ClusterOverview, *, whole: bool) -> dict[str, A
             "created_at": cluster.created_at.isoformat(),
             "updated_at": cluster.updated_at and cluster.updated_at.isoformat(),
         }
-    return record | ansible.reworded(cluster) if call.for_ansible else record
+    return record | ansible.overrides(cluster) if call.for_ansible else record

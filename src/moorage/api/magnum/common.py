@@ -1,12 +1,12 @@
-"""What the routes share: the call's facts, field types, links and paging."""
+"""What the routes share: the request's context, field types, links and paging."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Annotated, Any, Literal, Protocol, TypeVar
+from typing import Annotated, Any, Literal, Protocol, Self
 from urllib.parse import quote, urlencode
 
-from fastapi import Depends, HTTPException, Query, Request
+from fastapi import Depends, HTTPException, Query, Request, Response
 from pydantic import (
     AfterValidator,
     BaseModel,
@@ -17,7 +17,6 @@ from pydantic import (
     WithJsonSchema,
     model_validator,
 )
-from starlette.concurrency import run_in_threadpool
 
 from moorage.api.magnum import ansible
 from moorage.api.magnum.microversion import Version
@@ -25,9 +24,9 @@ from moorage.model import labels, limits
 from moorage.model.errors import InvalidError
 from moorage.model.identity import Caller
 from moorage.model.lookup import MAX_PAGE_SIZE, Page, as_uuid
+from moorage.model.operation import Operation
 from moorage.services.context import Context
 
-Result = TypeVar("Result")
 OPERATION_HEADER = "Moorage-Operation-Id"
 
 
@@ -109,13 +108,18 @@ class _Identified(Protocol):
 
 
 @dataclass(frozen=True)
-class CallFacts:
+class RequestContext:
     request: Request
     context: Context
     caller: Caller
     version: Version
     base_url: str
     for_ansible: bool
+
+    @classmethod
+    def of(cls, request: Request) -> Self:
+        state = request.state
+        return cls(request, state.context, state.caller, state.version, base_url(request), state.for_ansible)
 
     def allows(self, since: Version) -> bool:
         """For what changes no reply. openstacksdk names no microversion, and loses nothing by being let in."""
@@ -136,9 +140,9 @@ class CallFacts:
         return {"next": f"{self.base_url}{quote(self.request.scope['path'][1:])}?{query}"}
 
 
-async def read(context: Context, query: Callable[[], Result]) -> Result:
-    """SQLite never makes a reader wait, and there a hop to a thread costs more than the read does."""
-    return await run_in_threadpool(query) if context.database.is_shared else query()
+def accepted(operation: Operation, response: Response) -> Accepted:
+    response.headers[OPERATION_HEADER] = operation.uuid
+    return Accepted(uuid=operation.cluster_id)
 
 
 def base_url(request: Request) -> str:
@@ -154,9 +158,8 @@ def label_changes(parent: labels.Labels, child: labels.Labels) -> dict[str, dict
     return {"labels_overridden": overridden, "labels_added": added, "labels_skipped": skipped}
 
 
-async def _call_facts(request: Request) -> CallFacts:
-    state = request.state
-    return CallFacts(request, state.context, state.caller, state.version, base_url(request), state.for_ansible)
+async def _request_context(request: Request) -> RequestContext:
+    return RequestContext.of(request)
 
 
 async def _no_query(request: Request) -> None:
@@ -164,6 +167,6 @@ async def _no_query(request: Request) -> None:
         raise InvalidError(f"The query parameter {name!r} is unknown")
 
 
-Call = Annotated[CallFacts, Depends(_call_facts)]
+Call = Annotated[RequestContext, Depends(_request_context)]
 Paging = Annotated[PageQuery, Query()]
 NO_QUERY = (Depends(_no_query),)

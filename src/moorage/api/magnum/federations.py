@@ -1,5 +1,5 @@
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Response
 from pydantic import BaseModel, Field
@@ -14,12 +14,9 @@ from moorage.api.magnum.upgrades import UpgradeOptions, UpgradePlan
 from moorage.model import limits
 from moorage.model.errors import InvalidError, NotFoundError
 from moorage.model.federation import FederationView
-from moorage.model.operation import Operation
 from moorage.reconcile.upgrade import UpgradeRequest
-from moorage.services import federations
-
-if TYPE_CHECKING:
-    from moorage.services import federal_rollouts
+from moorage.services import federal_rollouts, federations
+from moorage.services.federal_rollouts import Order, Shipment
 
 router = APIRouter(prefix="/federations", tags=["federations"])
 
@@ -110,7 +107,7 @@ def create_federation(call: Call, body: NewFederation, response: Response) -> Ac
         )
     except NotFoundError as error:  # The cluster is named in the body, so Magnum answers 400.
         raise InvalidError(str(error)) from error
-    return _accepted(operation, response)
+    return common.accepted(operation, response)
 
 
 @router.get("", response_model=Federations, response_model_exclude_unset=True)
@@ -139,17 +136,19 @@ def update_federation(
         raise InvalidError("To join or leave, `add` or `remove` on /member_ids, with one cluster's id as the value")
     others = [step for step in patch if step.path != "/member_ids"]
     operation = federations.update_federation(
-        *(call.context, call.caller, federation),
+        call.context,
+        call.caller,
+        federation,
         edit=lambda record: _PATCHABLE.apply(others, vars(record)),
         joining=[step.value for step in moves if step.op == "add"],
         leaving=[step.value for step in moves if step.op == "remove"],
     )
-    return _accepted(operation, response)
+    return common.accepted(operation, response)
 
 
 @router.delete("/{federation}", status_code=204, dependencies=NO_QUERY)
 def delete_federation(call: Call, federation: str, response: Response) -> None:
-    _accepted(federations.delete_federation(call.context, call.caller, federation), response)
+    common.accepted(federations.delete_federation(call.context, call.caller, federation), response)
 
 
 @router.get("/{federation}/operations", response_model=operations.Operations, response_model_exclude_unset=True)
@@ -162,61 +161,42 @@ def list_federation_operations(
 
 @router.post("/{federation}/actions/apply", status_code=202, dependencies=NO_QUERY)
 def apply_to_federation(call: Call, federation: str, body: FederalApply, response: Response) -> Accepted:
-    from moorage.services import federal_rollouts
-
-    return _accepted(federal_rollouts.apply(call.context, call.caller, federation, *_shipment(body)), response)
+    return common.accepted(federal_rollouts.apply(call.context, call.caller, federation, *_shipment(body)), response)
 
 
 @router.post("/{federation}/actions/plan", dependencies=NO_QUERY)
 def plan_federation_apply(call: Call, federation: str, body: FederalApply) -> FederalPlan:
-    from moorage.services import federal_rollouts
-
     return _plan(federal_rollouts.plan_apply(call.context, call.caller, federation, *_shipment(body)))
 
 
 @router.post("/{federation}/actions/upgrade", status_code=202, dependencies=NO_QUERY)
 def upgrade_federation(call: Call, federation: str, body: FederalUpgrade, response: Response) -> Accepted:
-    from moorage.services import federal_rollouts
-
     operation = federal_rollouts.upgrade(call.context, call.caller, federation, *_upgrade(body), body.soak_seconds)
-    return _accepted(operation, response)
+    return common.accepted(operation, response)
 
 
 @router.post("/{federation}/actions/plan-upgrade", dependencies=NO_QUERY)
 def plan_federation_upgrade(call: Call, federation: str, body: FederalUpgrade) -> FederalPlan:
-    from moorage.services import federal_rollouts
-
     return _plan(federal_rollouts.plan_upgrade(call.context, call.caller, federation, *_upgrade(body)))
 
 
 @router.post("/{federation}/actions/resume", status_code=202, dependencies=NO_QUERY)
 def resume_federation(call: Call, federation: str, response: Response) -> Accepted:
     """Carries on the last rollout, which has failed or been cancelled."""
-    from moorage.services import federal_rollouts
-
-    return _accepted(federal_rollouts.resume(call.context, call.caller, federation), response)
+    return common.accepted(federal_rollouts.resume(call.context, call.caller, federation), response)
 
 
-def _accepted(operation: Operation, response: Response) -> Accepted:
-    response.headers[common.OPERATION_HEADER] = operation.uuid
-    return Accepted(uuid=operation.cluster_id)
-
-
-def _shipment(body: FederalApply) -> "tuple[federal_rollouts.Shipment, federal_rollouts.Order]":
-    from moorage.services.federal_rollouts import Order, Shipment
-
+def _shipment(body: FederalApply) -> tuple[Shipment, Order]:
     shipment = Shipment(manifest=body.manifest, charts=body.charts, settings=body.set, overrides=body.overrides)
     return shipment, Order(canary=body.canary, members_at_once=body.members_at_once)
 
 
-def _upgrade(body: FederalUpgrade) -> "tuple[UpgradeRequest, federal_rollouts.Order]":
-    from moorage.services.federal_rollouts import Order
-
+def _upgrade(body: FederalUpgrade) -> tuple[UpgradeRequest, Order]:
     request = UpgradeRequest(**body.model_dump(include=set(UpgradeOptions.model_fields)))
     return request, Order(canary=body.canary, members_at_once=body.members_at_once)
 
 
-def _plan(members: "list[federal_rollouts.MemberPlan]") -> FederalPlan:
+def _plan(members: list[federal_rollouts.MemberPlan]) -> FederalPlan:
     return FederalPlan(
         members=[
             MemberPlan(

@@ -1,9 +1,7 @@
 """Moorage's additions to Magnum's API: operations, and loading images."""
 
-import asyncio
 import io
 from collections.abc import AsyncIterator
-from contextlib import suppress
 from functools import partial
 from typing import Annotated, Any, Literal
 
@@ -13,22 +11,12 @@ from pydantic import BaseModel, Field
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import ClientDisconnect
 
-from moorage.api.magnum.common import (
-    NO_QUERY,
-    OPERATION_HEADER,
-    Accepted,
-    Call,
-    Listing,
-    Options,
-    PageQuery,
-    Text,
-    Time,
-)
+from moorage.api import long_poll
+from moorage.api.magnum.common import NO_QUERY, Accepted, Call, Listing, Options, PageQuery, Text, Time, accepted
 from moorage.model.errors import InvalidError
 from moorage.services import images, operations
 
 router = APIRouter(tags=["operations"])
-_HOLD_SECONDS = 2
 _TAR_BODY = {
     "requestBody": {"content": {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}}
 }
@@ -102,15 +90,12 @@ def list_cluster_operations(call: Call, cluster: str, query: Annotated[NewestFir
 @router.get("/operations/{operation}", response_model=Operation)
 async def show_operation(call: Call, operation: str, query: Annotated[OperationQuery, Query()]) -> dict[str, Any]:
     read = partial(operations.get_operation, call.context, call.caller, operation)
-    changed = asyncio.Event()
-    ring = partial(asyncio.get_running_loop().call_soon_threadsafe, changed.set)
-    with operations.listening(call.context, operation, ring):
+    with long_poll.watching(call.context, operation) as next_change:
         found, events = await run_in_threadpool(read)
         if query.events_seen == len(events) and not found.state.finished:
-            with suppress(TimeoutError):
-                await asyncio.wait_for(changed.wait(), _HOLD_SECONDS)
+            await next_change()
             found, events = await run_in_threadpool(read)
-    return {**vars(found), "members": found.parameters.get("members", []), "events": [vars(event) for event in events]}
+    return {**vars(found), "members": operations.members(found), "events": [vars(event) for event in events]}
 
 
 @router.post("/operations/{operation}/actions/{verb}", status_code=202, dependencies=NO_QUERY)
@@ -125,8 +110,7 @@ def load_image(call: Call, cluster: str, query: Annotated[ImageQuery, Query()], 
     """The body is an OCI or Docker archive. The header Moorage-Operation-Id names the operation to wait for."""
     archive = io.BufferedReader(_BodyReader(call.request.stream()), 1024 * 1024)
     operation = images.load_image(call.context, call.caller, cluster, archive, query.name)
-    response.headers[OPERATION_HEADER] = operation.uuid
-    return Accepted(uuid=operation.cluster_id)
+    return accepted(operation, response)
 
 
 def _listing(call: Call, cluster: str | None, query: NewestFirst) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from fastapi import Body
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from moorage.api.magnum import patch_text
-from moorage.api.problems import explain
+from moorage.api.validation import explain
 from moorage.model.errors import InvalidError
 
 _MAPS = ("labels", "node_labels", "health_status_reason", "properties")

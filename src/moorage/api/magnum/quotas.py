@@ -4,7 +4,7 @@ from fastapi import APIRouter, Query
 from pydantic import BaseModel
 
 from moorage.api.magnum.common import NO_QUERY, Body, Call, Count, Listing, PageQuery, Text, Time
-from moorage.model import site
+from moorage.model import quota as model
 from moorage.model.errors import InvalidError
 from moorage.services import quotas
 
@@ -71,6 +71,6 @@ def delete_quota(call: Call, project: str, resource: Resource) -> None:
     quotas.delete_quota(call.context, call.caller, project)
 
 
-def _record(quota: site.Quota) -> dict[str, Any]:
+def _record(quota: model.Quota) -> dict[str, Any]:
     fields = vars(quota) if quota.id else {"project_id": quota.project_id, "hard_limit": quota.hard_limit}
     return {**fields, "resource": "Cluster"}

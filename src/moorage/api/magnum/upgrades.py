@@ -2,7 +2,7 @@ from fastapi import APIRouter, Response
 from pydantic import BaseModel, Field
 
 from moorage.api.magnum import microversion
-from moorage.api.magnum.common import NO_QUERY, OPERATION_HEADER, Accepted, Body, Call, Size, Text
+from moorage.api.magnum.common import NO_QUERY, Accepted, Body, Call, Size, Text, accepted
 from moorage.model.errors import InvalidError
 from moorage.reconcile.upgrade import UpgradeRequest
 from moorage.services import upgrades
@@ -35,8 +35,7 @@ def upgrade_cluster(call: Call, cluster: str, body: Upgrade, response: Response)
         call.require(microversion.RESIZE, "Actions need")
         raise InvalidError(f"An upgrade needs microversion {microversion.UPGRADE} or later")
     operation = upgrades.upgrade_cluster(call.context, call.caller, cluster, UpgradeRequest(**body.model_dump()))
-    response.headers[OPERATION_HEADER] = operation.uuid
-    return Accepted(uuid=operation.cluster_id)
+    return accepted(operation, response)
 
 
 @router.post("/plan-upgrade")

@@ -5,21 +5,21 @@ from starlette.responses import Response
 from moorage.model.cluster import ClusterRequest
 from moorage.model.lookup import cluster_name
 from moorage.services import cluster_changes, clusters, dashboard
-from moorage.web.visit import Visit, route
+from moorage.web.page_request import PageRequest, route
 
 _SIZE = r"node_count|at most [\d,]+ nodes|Too little memory|room for|autoscaler"
 
 
-def create(visit: Visit) -> Response:
-    context, caller, form = visit.context, visit.caller, visit.form
+def create(request: PageRequest) -> Response:
+    context, caller, form = request.context, request.caller, request.form
     context.policy.require(caller, "cluster:create")
-    if visit.is_post:
+    if request.is_post:
         try:
             cluster_name(name := form.text("name"))
         except ValueError as error:
             form.errors["name"] = f"This cannot be a name: {error}" if name else "Enter a name"
         masters = form.number("master_count", 1)
-        request = ClusterRequest(
+        spec = ClusterRequest(
             name=name,
             cluster_template_id=form.text("template", "Choose a template"),
             master_count=masters,
@@ -31,7 +31,7 @@ def create(visit: Visit) -> Response:
             merge_labels=True,
         )
         if not form.errors:
-            with form.blaming(
+            with form.catching(
                 name="already a cluster",
                 master_count="master_count|one master",
                 labels=r"\bThe labels? |at most \d+ labels",
@@ -40,41 +40,41 @@ def create(visit: Visit) -> Response:
                 node_count=_SIZE,
                 template=r"\btemplate\b|\bimage\b|\bdriver\b",
             ):
-                operation = clusters.create_cluster(context, caller, request, sole_name=True)
-                return visit.go(f"/clusters/{operation.cluster_id}")
+                operation = clusters.create_cluster(context, caller, spec, sole_name=True)
+                return request.redirect(f"/clusters/{operation.cluster_id}")
     else:
         form.values = {"master_count": "1", "node_count": "1", **form.values}
-    return visit.show("create.html", templates=dashboard.usable_templates(context, caller))
+    return request.render("create.html", templates=dashboard.usable_templates(context, caller))
 
 
-def resize(visit: Visit) -> Response:
-    context, caller, form = visit.context, visit.caller, visit.form
-    cluster, _ = dashboard.get_cluster(context, caller, visit.subject, "cluster:resize")
+def resize(request: PageRequest) -> Response:
+    context, caller, form = request.context, request.caller, request.form
+    cluster, _ = dashboard.get_cluster(context, caller, request.subject, "cluster:resize")
     group = cluster.group(form.raw("group")) if form.raw("group") else cluster.default_workers
-    if visit.is_post:
+    if request.is_post:
         count = form.number("node_count", 0)
         remove = [name.removeprefix("remove-") for name in form.values if name.startswith("remove-")]
         if not form.errors:
-            with form.blaming(remove="has no node ", node_count=f"{_SIZE}|master|flavor"):
+            with form.catching(remove="has no node ", node_count=f"{_SIZE}|master|flavor"):
                 cluster_changes.resize_cluster(context, caller, cluster.uuid, group.uuid, count, remove)
-                return visit.go(f"/clusters/{cluster.uuid}")
+                return request.redirect(f"/clusters/{cluster.uuid}")
     else:
         form.values = {"node_count": str(group.node_count)}
-    return visit.show("resize.html", cluster=cluster, group=group)
+    return request.render("resize.html", cluster=cluster, group=group)
 
 
-def delete(visit: Visit) -> Response:
-    context, caller, form = visit.context, visit.caller, visit.form
-    cluster, _ = dashboard.get_cluster(context, caller, visit.subject, "cluster:delete")
-    if not visit.is_post:
+def delete(request: PageRequest) -> Response:
+    context, caller, form = request.context, request.caller, request.form
+    cluster, _ = dashboard.get_cluster(context, caller, request.subject, "cluster:delete")
+    if not request.is_post:
         form.values = {}  # A link must not be able to fill in the confirmation.
     elif form.text("name") != cluster.name:
         form.errors["name"] = f"That is not the cluster's name, {cluster.name}; nothing was deleted"
     else:
-        with form.blaming():
+        with form.catching():
             clusters.delete_cluster(context, caller, cluster.uuid)
-            return visit.go(f"/clusters/{cluster.uuid}")
-    return visit.show("delete.html", cluster=cluster)
+            return request.redirect(f"/clusters/{cluster.uuid}")
+    return request.render("delete.html", cluster=cluster)
 
 
 ROUTES = [

@@ -8,76 +8,79 @@ from starlette.responses import Response
 from moorage.model.credentials import Authority
 from moorage.model.errors import InvalidError, MoorageError, NotFoundError
 from moorage.model.lookup import as_uuid
-from moorage.model.operation import Action
 from moorage.pki import certificates as pki
 from moorage.pki import kubeconfig
 from moorage.services import certificates, changing, dashboard, operations
-from moorage.web.visit import Visit, route
+from moorage.web.page_request import PageRequest, route
 
 _KUBECONFIG_LIFETIME = timedelta(hours=12)
 _VERBS: dict[str, Literal["pause", "resume", "cancel"]] = {"pause": "pause", "resume": "resume", "cancel": "cancel"}
 
 
-def show(visit: Visit) -> Response:
-    context, caller, marker = visit.context, visit.caller, as_uuid(visit.form.raw("before"))
+def show(request: PageRequest) -> Response:
+    context, caller, marker = request.context, request.caller, as_uuid(request.form.raw("before"))
     try:
-        cluster, template = dashboard.get_cluster(context, caller, visit.subject)
+        cluster, template = dashboard.get_cluster(context, caller, request.subject)
     except NotFoundError:
-        ended = (story.operation for story in dashboard.history(context, caller, visit.subject, None).finished)
-        if not (last := next((item for item in ended if item.action is Action.DELETE), None)):
+        ended = (entry.operation for entry in dashboard.history(context, caller, request.subject, None).finished)
+        if not (last := next((item for item in ended if item.action == "delete"), None)):
             raise
-        return visit.show("deleted.html", last=last, history=dashboard.history(context, caller, visit.subject, marker))
-    if visit.subject != cluster.uuid:  # Only a UUID still finds it once it is renamed or deleted.
-        return visit.go(f"/clusters/{cluster.uuid}")
-    return visit.show(
+        return request.render(
+            "deleted.html", last=last, history=dashboard.history(context, caller, request.subject, marker)
+        )
+    if request.subject != cluster.uuid:  # Only a UUID still finds it once it is renamed or deleted.
+        return request.redirect(f"/clusters/{cluster.uuid}")
+    return request.render(
         "cluster.html",
         cluster=cluster,
         template=template,
-        groups=(cluster.masters, *cluster.workers) if visit.may("nodegroup:get_all") else (),
-        offers=dashboard.offers(context, caller, cluster, template),
-        history=dashboard.history(context, caller, cluster.uuid, marker) if visit.may("operation:get") else None,
+        groups=(cluster.masters, *cluster.workers) if request.may("nodegroup:get_all") else (),
+        allowed_actions=dashboard.allowed_actions(context, caller, cluster, template),
+        history=dashboard.history(context, caller, cluster.uuid, marker) if request.may("operation:get") else None,
     )
 
 
-def show_releases(visit: Visit) -> Response:
-    cluster, template = dashboard.get_cluster(visit.context, visit.caller, visit.subject)
+def show_releases(request: PageRequest) -> Response:
+    cluster, template = dashboard.get_cluster(request.context, request.caller, request.subject)
     try:
-        releases, trouble = dashboard.list_releases(visit.context, visit.caller, cluster.uuid), None
-    except MoorageError as error:
-        releases, trouble = [], str(error)
-    offers = dashboard.offers(visit.context, visit.caller, cluster, template)
-    return visit.show("releases.html", cluster=cluster, releases=releases, trouble=trouble, offers=offers)
+        releases, error = dashboard.list_releases(request.context, request.caller, cluster.uuid), None
+    except MoorageError as cause:
+        releases, error = [], str(cause)
+    allowed_actions = dashboard.allowed_actions(request.context, request.caller, cluster, template)
+    return request.render(
+        "releases.html", cluster=cluster, releases=releases, error=error, allowed_actions=allowed_actions
+    )
 
 
-def show_certificates(visit: Visit) -> Response:
-    cluster, _ = dashboard.get_cluster(visit.context, visit.caller, visit.subject)
-    expiries, trouble = dashboard.expiries(visit.context, visit.caller, cluster.uuid)
-    return visit.show("certificates.html", cluster=cluster, expiries=expiries, trouble=trouble)
+def show_certificates(request: PageRequest) -> Response:
+    cluster, _ = dashboard.get_cluster(request.context, request.caller, request.subject)
+    expiries, error = dashboard.expiries(request.context, request.caller, cluster.uuid)
+    return request.render("certificates.html", cluster=cluster, expiries=expiries, error=error)
 
 
-def download_kubeconfig(visit: Visit) -> Response:
+def download_kubeconfig(request: PageRequest) -> Response:
     """Its key is made for this reply, and kept nowhere."""
-    context, caller, kind = visit.context, visit.caller, Authority.KUBERNETES
-    cluster, _ = dashboard.get_cluster(context, caller, visit.subject, "certificate:create")
+    context, caller, kind = request.context, request.caller, Authority.KUBERNETES
+    cluster, _ = dashboard.get_cluster(context, caller, request.subject, "certificate:create")
     changing.require_kubernetes(context, cluster, "Kubeconfigs")
     if not cluster.api_address:
         raise InvalidError(f"The cluster {cluster.name} has no API: it is {cluster.status}")
-    request, key = pki.new_admin_request()
-    _, certificate = certificates.sign(context, caller, cluster.uuid, kind, request, _KUBECONFIG_LIFETIME)
-    _, authority = certificates.get_authority(context, caller, cluster.uuid, kind)
+    csr, key = pki.new_admin_request()
+    _, certificate = certificates.sign(context, caller, cluster.uuid, kind, csr, _KUBECONFIG_LIFETIME)
+    _, ca = certificates.get_authority(context, caller, cluster.uuid, kind)
     return Response(
-        kubeconfig.render(cluster.name, cluster.api_address, authority, certificate, key),
+        kubeconfig.render(cluster.name, cluster.api_address, ca, certificate, key),
         media_type="application/yaml",
         headers={"Content-Disposition": f'attachment; filename="{cluster.name}.kubeconfig"'},
     )
 
 
-def steer(visit: Visit) -> Response:
-    if not (verb := _VERBS.get(visit.form.raw("verb"))):
+def steer(request: PageRequest) -> Response:
+    if not (verb := _VERBS.get(request.form.raw("verb"))):
         raise InvalidError("An operation can be told to pause, resume or cancel")
-    operations.steer(visit.context, visit.caller, visit.subject, verb)
-    operation, _ = operations.get_operation(visit.context, visit.caller, visit.subject)
-    return visit.go(f"/clusters/{operation.cluster_id}")
+    operations.steer(request.context, request.caller, request.subject, verb)
+    operation, _ = operations.get_operation(request.context, request.caller, request.subject)
+    return request.redirect(f"/clusters/{operation.cluster_id}")
 
 
 ROUTES = [

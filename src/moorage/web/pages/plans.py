@@ -11,48 +11,50 @@ from moorage.model.operation import Operation
 from moorage.reconcile.upgrade import UpgradeRequest
 from moorage.services import dashboard, upgrades
 from moorage.services.armada import Armada
-from moorage.web.visit import Visit, route
+from moorage.web.page_request import PageRequest, route
 
 
-def upgrade(visit: Visit) -> Response:
-    context, caller, form = visit.context, visit.caller, visit.form
-    cluster, template = dashboard.get_cluster(context, caller, visit.subject, "cluster:upgrade")
+def upgrade(request: PageRequest) -> Response:
+    context, caller, form = request.context, request.caller, request.form
+    cluster, template = dashboard.get_cluster(context, caller, request.subject, "cluster:upgrade")
     choices = [
         item
         for item in dashboard.usable_templates(context, caller)
         if (item.driver, item.coe) == (template.driver, template.coe)
     ]
     report, digest = None, form.digest("template", "group", "batch")
-    if visit.is_post:
-        request = UpgradeRequest(
+    if request.is_post:
+        spec = UpgradeRequest(
             cluster_template=form.text("template", "Choose a template"),
             nodegroup=form.text("group") or None,
             max_batch_size=form.number("batch", 1),
             rollback=form.flag("rollback"),
             force=form.flag("force"),
         )
-        clues = {"force": "force the upgrade", "group": "node group", "template": "^(?!The cluster .* (is|has) )"}
+        patterns = {"force": "force the upgrade", "group": "node group", "template": "^(?!The cluster .* (is|has) )"}
         if not form.errors and form.raw("planned") == digest:
-            with form.blaming(**clues):
-                upgrades.upgrade_cluster(context, caller, cluster.uuid, request)
-                return visit.go(f"/clusters/{cluster.uuid}")
+            with form.catching(**patterns):
+                upgrades.upgrade_cluster(context, caller, cluster.uuid, spec)
+                return request.redirect(f"/clusters/{cluster.uuid}")
         if form.errors.keys() <= {"force"}:
-            with form.blaming(**clues):
-                report = upgrades.plan_upgrade(context, caller, cluster.uuid, request)
+            with form.catching(**patterns):
+                report = upgrades.plan_upgrade(context, caller, cluster.uuid, spec)
     else:
         running = versions.parse(cluster.coe_version)
         newer = [(new, item.uuid) for item in choices if (new := versions.parse(item.coe_version))]
         nearest = min((pair for pair in newer if running and pair[0] > running), default=(None, ""))
         form.values = {"template": nearest[1], "batch": "1"}
-    return visit.show("upgrade.html", cluster=cluster, current=template, choices=choices, report=report, digest=digest)
+    return request.render(
+        "upgrade.html", cluster=cluster, current=template, choices=choices, report=report, digest=digest
+    )
 
 
-def manifest(visit: Visit) -> Response:
-    context, caller, form = visit.context, visit.caller, visit.form
-    cluster, _ = dashboard.get_cluster(context, caller, visit.subject, "cluster:change_releases")
+def manifest(request: PageRequest) -> Response:
+    context, caller, form = request.context, request.caller, request.form
+    cluster, _ = dashboard.get_cluster(context, caller, request.subject, "cluster:change_releases")
     service = Armada(context, caller, cluster.uuid, "armada:create_endpoints")
     plan, digest = None, form.digest("documents", "overrides", "target", "cleanup")
-    if visit.is_post:
+    if request.is_post:
         if not form.raw("documents").strip():
             form.errors["documents"] = "Paste a manifest, or choose its file"
         given = Input(
@@ -61,15 +63,15 @@ def manifest(visit: Visit) -> Response:
             target_manifest=form.text("target") or None,
         )
         if not form.errors:
-            with form.blaming(overrides="^--set", target="target.manifest", documents="^(?!The cluster )"):
+            with form.catching(overrides="^--set", target="target.manifest", documents="^(?!The cluster )"):
                 plan = service.apply(
                     given, Options(cleanup=form.flag("cleanup")), dry_run=form.raw("planned") != digest
                 )
                 if isinstance(plan, Operation):
-                    return visit.go(f"/clusters/{cluster.uuid}")
+                    return request.redirect(f"/clusters/{cluster.uuid}")
     else:
         form.values = {}
-    return visit.show("manifest.html", cluster=cluster, plan=plan, digest=digest)
+    return request.render("manifest.html", cluster=cluster, plan=plan, digest=digest)
 
 
 ROUTES = [

@@ -9,15 +9,15 @@ from moorage.model.errors import MoorageError, UnauthenticatedError, Unavailable
 from moorage.services import identity
 from moorage.services.identity import Login
 from moorage.web.forms import WHOLE
+from moorage.web.page_request import PageRequest, route, status_of
 from moorage.web.session import Session
-from moorage.web.visit import Visit, route, status_of
 
 _DOMAIN = "Default"
 
 
-def sign_in(visit: Visit) -> Response:
-    form = visit.form
-    if visit.is_post:
+def sign_in(request: PageRequest) -> Response:
+    form = request.form
+    if request.is_post:
         user, project = form.text("user", "Enter your user name"), form.text("project") or None
         domain = form.text("domain") or _DOMAIN
         project_domain = form.text("project_domain") or domain
@@ -26,7 +26,7 @@ def sign_in(visit: Visit) -> Response:
         if not form.errors:
             login = Login(user=user, password=password, project=project)
             try:
-                token = identity.sign_in(visit.context, login, domain, project_domain)
+                token = identity.sign_in(request.context, login, domain, project_domain)
             except MoorageError as error:
                 form.refusal = error
                 if "not scoped" in str(error):
@@ -36,32 +36,34 @@ def sign_in(visit: Visit) -> Response:
             else:
                 # It is put after /ui, so it cannot lead to another site.
                 onward = form.raw("next") if form.raw("next").startswith(("/", "?")) else ""
-                return visit.remember(Session(token), visit.go(onward))
-    return _form_page(visit)
+                return request.save_session(Session(token), request.redirect(onward))
+    return _form_page(request)
 
 
-def enter(visit: Visit) -> Response:
+def enter(request: PageRequest) -> Response:
     # Else any site could sign a visitor in to an account of its own, and watch what they put there.
-    if visit.request.headers.get("Sec-Fetch-Site", "none") != "none":
-        visit.form.errors[WHOLE] = "A link cannot sign you in; paste the address from `moorage ui` into the address bar"
-        return _form_page(visit)
+    if request.http.headers.get("Sec-Fetch-Site", "none") != "none":
+        request.form.errors[WHOLE] = (
+            "A link cannot sign you in; paste the address from `moorage ui` into the address bar"
+        )
+        return _form_page(request)
     try:
-        token = identity.redeem_ticket(visit.context, visit.form.raw("ticket"))
+        token = identity.redeem_ticket(request.context, request.form.raw("ticket"))
     except UnauthenticatedError as error:
-        visit.form.errors[WHOLE] = str(error)
-        return _form_page(visit)
-    return visit.remember(Session(token, borrowed=True), visit.go(""))
+        request.form.errors[WHOLE] = str(error)
+        return _form_page(request)
+    return request.save_session(Session(token, borrowed=True), request.redirect(""))
 
 
-def sign_out(visit: Visit) -> Response:
-    if visit.session.token and not visit.session.borrowed:
+def sign_out(request: PageRequest) -> Response:
+    if request.session.token and not request.session.borrowed:
         try:
-            identity.sign_out(visit.context, visit.session.token)
+            identity.sign_out(request.context, request.session.token)
         except UnavailableError as error:
-            visit.session, visit.form.refusal = Session(), error
-            visit.form.errors[WHOLE] = f"This browser is signed out, but its token could not be revoked. {error}"
-            return _form_page(visit)
-    return visit.remember(Session(), visit.go("/sign-in"))
+            request.session, request.form.refusal = Session(), error
+            request.form.errors[WHOLE] = f"This browser is signed out, but its token could not be revoked. {error}"
+            return _form_page(request)
+    return request.save_session(Session(), request.redirect("/sign-in"))
 
 
 async def issue_ticket(request: Request) -> Response:
@@ -76,10 +78,12 @@ async def issue_ticket(request: Request) -> Response:
         return JSONResponse({"error": {"message": str(error)}}, status)
 
 
-def _form_page(visit: Visit) -> Response:
-    visit.form.values.pop("password", None)
-    visit.form.values.setdefault("domain", _DOMAIN)
-    return visit.remember(visit.session, visit.show("sign_in.html", keystone=visit.context.keystone is not None))
+def _form_page(request: PageRequest) -> Response:
+    request.form.values.pop("password", None)
+    request.form.values.setdefault("domain", _DOMAIN)
+    return request.save_session(
+        request.session, request.render("sign_in.html", keystone=request.context.keystone is not None)
+    )
 
 
 ROUTES = [

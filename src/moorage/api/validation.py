@@ -1,4 +1,4 @@
-"""Words what pydantic found wrong with a request."""
+"""Explains what pydantic found wrong with a request."""
 
 from collections.abc import Iterable, Mapping
 from itertools import islice

@@ -20,7 +20,7 @@ class Step(NamedTuple):
 
 
 def status(value: str) -> tuple[str, str]:
-    """The words and the tone for one of Magnum's statuses."""
+    """The label and the tone for one of Magnum's statuses."""
     verb, _, stage = value.partition("_")
     if stage == "IN_PROGRESS":
         return _DOING[verb], "busy"
@@ -61,7 +61,7 @@ def elapsed(operation: Operation) -> timedelta:
 
 
 def steps(events: Sequence[Event], operation: Operation) -> Iterator[Step]:
-    """A step lasts until the next begins. The closing words of a finished operation take no time."""
+    """A step lasts until the next begins. The last event of a finished operation takes no time."""
     whole = max(elapsed(operation), timedelta(milliseconds=1))
     ends = [*(event.time for event in events[1:]), None if operation.state.finished else datetime.now(UTC)]
     for event, end in zip(events, ends, strict=False):

@@ -1,9 +1,9 @@
 """One request, as a page sees it. The session and the origin of a form are checked here, so no page can forget."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from urllib.parse import parse_qsl, urlencode
 
@@ -18,10 +18,9 @@ import moorage
 from moorage.model import errors
 from moorage.model.errors import MoorageError, UnauthenticatedError
 from moorage.model.identity import Caller
-from moorage.reconcile import agenda
-from moorage.services import identity
+from moorage.services import identity, operations
 from moorage.services.context import Context
-from moorage.web import nodes, session, wording
+from moorage.web import formatting, nodes, session
 from moorage.web.forms import Form
 from moorage.web.session import Session
 
@@ -38,18 +37,18 @@ _templates = jinja2.Environment(
     auto_reload=False,
 )
 _templates.globals |= {
-    "say": wording,
+    "fmt": formatting,
     "nodes": nodes,
     "version": moorage.__version__,
-    "is_rollout": agenda.is_rollout,
+    "is_rollout": operations.is_rollout,
     "now": lambda: datetime.now(UTC),
 }
 
 
 @dataclass
-class Visit:
+class PageRequest:
     context: Context
-    request: Request
+    http: Request
     session: Session
     form: Form
     """Of a POST; or else the query."""
@@ -60,31 +59,31 @@ class Visit:
 
     @property
     def is_post(self) -> bool:
-        return self.request.method == "POST"
+        return self.http.method == "POST"
 
     @property
     def subject(self) -> str:
         """The cluster or the operation that the path names."""
-        return str(self.request.path_params["subject"])
+        return str(self.http.path_params["subject"])
 
     def may(self, rule: str) -> bool:
         return self.context.policy.allows(self.caller, rule)
 
-    def show(self, template: str, code: int = 200, /, **facts: object) -> Response:
+    def render(self, template: str, code: int = 200, /, **values: object) -> Response:
         if self.form.errors:
             code = status_of(self.form.refusal) if self.form.refusal else 400
         shared = {"form": self.form, "proof": self.session.proof, "user": vars(self).get("caller"), "may": self.may}
-        return _page(template, code, **shared, path=self.request.url.path, **facts)
+        return _page(template, code, **shared, path=self.http.url.path, **values)
 
-    def go(self, path: str, **query: str) -> Response:
+    def redirect(self, path: str, **query: str) -> Response:
         return RedirectResponse(f"/ui{path}{'?' * bool(query)}{urlencode(query)}", 303)
 
-    def remember(self, new: Session, response: Response) -> Response:
-        session.write(self.request, response, self.context.sealer, new)
+    def save_session(self, new: Session, response: Response) -> Response:
+        session.write(self.http, response, self.context.sealer, new)
         return response
 
 
-Page = Callable[[Visit], Response]
+Page = Callable[[PageRequest], Response]
 
 
 def route(
@@ -92,25 +91,23 @@ def route(
 ) -> Route:
     """`most` is the size of the largest form, which is read only for someone who has signed in, or `is_open`."""
 
-    async def serve(request: Request) -> Response:
-        context: Context = request.app.state.context
-        visit = Visit(context, request, session.read(request, context.sealer), Form(request.query_params))
-
-        def call(work: Callable[[], object]) -> Awaitable[object]:
-            return to_thread.run_sync(work, limiter=_QUICK)
-
+    async def serve(http: Request) -> Response:
+        context: Context = http.app.state.context
+        request = PageRequest(context, http, session.read(http, context.sealer), Form(http.query_params))
+        in_thread = partial(to_thread.run_sync, limiter=_QUICK)
         try:
             if not is_open:
-                await call(lambda: visit.caller)
-            if visit.is_post:
-                visit.form = await _read_form(request, most)
-                session.check_origin(request, visit.session, visit.form.raw("proof"))
-            return await to_thread.run_sync(page, visit, limiter=_SLOW if slow else _QUICK)
+                await in_thread(lambda: request.caller)
+            if request.is_post:
+                request.form = await in_thread(_parse_form, await _read_body(http, most))
+                session.check_origin(http, request.session, request.form.raw("proof"))
+            return await to_thread.run_sync(page, request, limiter=_SLOW if slow else _QUICK)
         except UnauthenticatedError:
-            back = f"{request.url.path}?{request.url.query}".removeprefix("/ui").rstrip("?")
-            return visit.go("/sign-in", **({"next": back} if back and "GET" in methods else {}))
+            back = f"{http.url.path}?{http.url.query}".removeprefix("/ui").rstrip("?")
+            return request.redirect("/sign-in", **({"next": back} if back and "GET" in methods else {}))
         except MoorageError as error:
-            return visit.show("error.html", status_of(error), status=status_of(error), message=str(error))
+            status = status_of(error)
+            return await in_thread(partial(request.render, "error.html", status, status=status, message=str(error)))
 
     return Route(f"/ui{path}", serve, methods=methods.split())
 
@@ -124,17 +121,21 @@ def error_page(status: int, message: str) -> Response:
     return _page("error.html", status, user=None, status=status, message=message)
 
 
-def _page(template: str, code: int, /, **facts: object) -> Response:
+def _page(template: str, code: int, /, **values: object) -> Response:
     # What users have stored may not be valid text.
-    return HTMLResponse(_templates.get_template(template).render(facts).encode(errors="replace"), code)
+    return HTMLResponse(_templates.get_template(template).render(values).encode(errors="replace"), code)
 
 
-async def _read_form(request: Request, most: int) -> Form:
+async def _read_body(request: Request, most: int) -> bytearray:
     body = bytearray()
     async for chunk in request.stream():
         body += chunk
         if len(body) > most:
             raise HTTPException(413, f"The form is larger than the limit of {most >> 10:,} KiB")
+    return body
+
+
+def _parse_form(body: bytearray) -> Form:
     try:
         pairs = parse_qsl(body.decode(errors="replace"), max_num_fields=100)
     except ValueError:

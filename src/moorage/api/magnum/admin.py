@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field
 
 from moorage.api.magnum.common import NO_QUERY, Call, Listing, Options, Text, Time
 from moorage.api.magnum.operations import NewestFirst
-from moorage.services import site
+from moorage.services import audit, stats
 
 router = APIRouter(tags=["site"])
 
@@ -63,17 +63,17 @@ class AuditTrail(Listing):
 
 @router.get("/stats")
 def show_stats(call: Call, query: Annotated[StatsQuery, Query()]) -> Stats:
-    clusters, nodes = site.count_clusters(call.context, call.caller, query.project_id)
+    clusters, nodes = stats.count_clusters(call.context, call.caller, query.project_id)
     return Stats(clusters=clusters, nodes=nodes)
 
 
 @router.get("/mservices", dependencies=NO_QUERY)
 def list_services(call: Call) -> Services:
-    now, beats = datetime.now(UTC), site.list_heartbeats(call.context, call.caller)
+    now, beats = datetime.now(UTC), stats.list_heartbeats(call.context, call.caller)
     return Services(mservices=[Service(**vars(beat), state="up" if beat.is_up(now) else "down") for beat in beats])
 
 
 @router.get("/audit", response_model=AuditTrail, response_model_exclude_unset=True)
 def list_audit(call: Call, query: Annotated[AuditQuery, Query()]) -> dict[str, Any]:
-    found = site.list_audit(call.context, call.caller, query.project_id, query.page())
+    found = audit.list_entries(call.context, call.caller, query.project_id, query.page())
     return {"audit": [vars(entry) for entry in found], **call.next_page(found, query)}
