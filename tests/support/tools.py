@@ -12,20 +12,33 @@ FOLDER = Path(sys.prefix) / "counterparts"
 _UV = Path(sys.executable).with_name("uv")
 
 
-def environment(name, *, tuned=True):
-    """The folder of its programs. `tuned` ones seldom collect garbage, which is much of what they do as they start."""
-    pins, folder = Path(__file__).with_name("pins") / f"{name}.txt", FOLDER / name
-    stamp = folder / hashlib.sha256(pins.read_bytes()).hexdigest()
+def made_once(name, version, fill):
+    """The folder of an environment that `fill` has filled. Suites that run side by side wait for one another."""
+    folder = FOLDER / name
     FOLDER.mkdir(exist_ok=True)
     with locked(FOLDER / f"{name}.lock"):
-        if not stamp.exists():
+        if not (folder / version).exists():
             subprocess.run([_UV, "venv", "--quiet", "--clear", "--python", sys.executable, folder], check=True)
-            subprocess.run([_UV, "pip", "install", "--quiet", "--python", folder, "--requirement", pins], check=True)
-            if tuned:
-                (packages,) = folder.glob("lib/*/site-packages")
-                (packages / "lazy-collector.pth").write_text("import gc; gc.set_threshold(200_000)\n")
-            stamp.touch()
-    return folder / "bin"
+            fill(folder)
+            (folder / version).touch()
+    return folder
+
+
+def install(folder, *arguments):
+    subprocess.run([_UV, "pip", "install", "--quiet", "--python", folder, *arguments], check=True)
+
+
+def environment(name, *, tuned=True):
+    """The folder of its programs. `tuned` ones seldom collect garbage, which is much of what they do as they start."""
+    pins = Path(__file__).with_name("pins") / f"{name}.txt"
+
+    def fill(folder):
+        install(folder, "--requirement", pins)
+        if tuned:
+            (packages,) = folder.glob("lib/*/site-packages")
+            (packages / "lazy-collector.pth").write_text("import gc; gc.set_threshold(200_000)\n")
+
+    return made_once(name, hashlib.sha256(pins.read_bytes()).hexdigest(), fill) / "bin"
 
 
 def variables(home, **more):
