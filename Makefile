@@ -3,9 +3,15 @@ BIN := .venv/bin
 READY := .venv/.ready
 DEV_READY := .venv/.dev-ready
 
-.PHONY: up down test check format docs bench lock
-.PHONY: test-lifecycle test-upgrades test-swarm test-charts test-capi test-heat test-web test-faults test-postgres
-.PHONY: test-clients test-manual test-install test-cgroup2
+# With MAIN_PATH=1 a slower suite runs only its main path. pytest fails if that leaves no test.
+SUITE := $(BIN)/pytest $(if $(MAIN_PATH),-m main_path)
+# The longest first, so that the processors finish together.
+SUITES := test test-upgrades test-heat test-clients test-faults test-charts test-lifecycle test-capi test-compat
+SUITES += test-web test-manual test-postgres test-install test-swarm
+# Every suite starts the same programs many times.
+unexport PYTHONDONTWRITEBYTECODE
+
+.PHONY: up down check format docs bench lock test-all test-cgroup2 $(SUITES)
 
 up: $(READY) ## Set up, start the server, and make a cluster
 	@$(BIN)/moorage up $(ARGS)
@@ -13,8 +19,11 @@ up: $(READY) ## Set up, start the server, and make a cluster
 down: $(READY) ## Delete every local cluster, and stop the server
 	@$(BIN)/moorage down --all
 
-test: $(DEV_READY) ## Unit, API and contract tests, and real clusters
+test: $(DEV_READY) ## Unit, API and contract tests, the simulation, and a real cluster
 	$(BIN)/pytest $(ARGS)
+
+test-all: $(DEV_READY) ## check, and every suite that needs nothing but this machine, side by side
+	@TEST_PATIENCE_SECONDS=$${TEST_PATIENCE_SECONDS:-300} exec $(BIN)/python .ci/side_by_side.py $(SUITES) check
 
 check: $(DEV_READY) ## Lint, types and layers
 	$(BIN)/ruff check
@@ -39,43 +48,46 @@ bench: $(DEV_READY) ## The figures of docs/performance.md
 	$(BIN)/python -m bench.dashboard
 
 test-lifecycle: $(DEV_READY) ## Real clusters against kills, reboots and bad input; up and down; image pulls
-	$(BIN)/pytest tests/lifecycle $(ARGS)
+	$(SUITE) tests/lifecycle $(ARGS)
 
 test-upgrades: $(DEV_READY) ## Upgrades, CA rotation and healing of real clusters, under load
-	$(BIN)/pytest tests/upgrades $(ARGS)
+	$(SUITE) tests/upgrades $(ARGS)
 
 test-capi: $(DEV_READY) ## The Cluster API driver: a real API server with the real CRDs, and a stand-in controller
-	$(BIN)/pytest tests/capi $(ARGS)
+	$(SUITE) tests/capi $(ARGS)
 
 test-heat: $(DEV_READY) ## The Heat driver: real Keystone and Heat, with stand-ins for the rest of the cloud
-	$(BIN)/pytest tests/heat $(ARGS)
+	$(SUITE) tests/heat $(ARGS)
 
 test-swarm: $(DEV_READY) ## Real Docker Swarm clusters on the local driver
-	$(BIN)/pytest tests/swarm $(ARGS)
+	$(SUITE) tests/swarm $(ARGS)
 
 test-web: $(DEV_READY) ## The dashboard in Chromium, which must be on PATH
-	$(BIN)/pytest tests/web $(ARGS)
+	$(SUITE) tests/web $(ARGS)
 
 test-faults: $(DEV_READY) ## Replicas on PostgreSQL, killed and frozen at every step
-	$(BIN)/pytest tests/faults $(ARGS)
+	$(SUITE) tests/faults $(ARGS)
 
 test-postgres: $(DEV_READY) ## The API's and the store's tests again, on PostgreSQL
-	$(BIN)/pytest --postgres tests/api tests/unit/test_store.py tests/unit/test_runner.py $(ARGS)
+	$(SUITE) --postgres tests/api tests/unit/test_store.py tests/unit/test_runner.py $(ARGS)
 
 test-charts: $(DEV_READY) ## Armada manifests on a real cluster, with Helm 3 and 4
-	$(BIN)/pytest tests/charts $(ARGS)
+	$(SUITE) tests/charts $(ARGS)
 
 test-clients: $(DEV_READY) ## Magnum's real clients, Keystone, our Ansible collection and schemathesis
-	$(BIN)/pytest tests/clients $(ARGS)
+	$(SUITE) tests/clients $(ARGS)
 
 test-manual: $(DEV_READY) ## The manual's examples and links
-	$(BIN)/pytest tests/manual $(ARGS)
+	$(SUITE) tests/manual $(ARGS)
 
 test-install: $(DEV_READY) ## A cluster from a wheel and from a git URL, outside the checkout
-	$(BIN)/pytest tests/install $(ARGS)
+	$(SUITE) tests/install $(ARGS)
+
+test-compat: $(DEV_READY) ## What release 191dd51 offered and stored, with today's code
+	$(SUITE) tests/compat $(ARGS)
 
 test-cgroup2: $(DEV_READY) ## Clusters on cgroup v2 under QEMU, with and without root
-	$(BIN)/pytest tests/cgroup2 $(ARGS)
+	$(SUITE) tests/cgroup2 $(ARGS)
 
 lock: $(DEV_READY) ## Pin the dependencies of pyproject.toml; ARGS=--upgrade moves the pins
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate \
@@ -85,15 +97,20 @@ lock: $(DEV_READY) ## Pin the dependencies of pyproject.toml; ARGS=--upgrade mov
 			--group $$(basename $$pins .txt) --output-file $$pins $(ARGS) || exit; \
 	done
 
-$(READY): pyproject.toml requirements.txt
+$(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(0 if sys.version_info >= (3, 11) else "Moorage needs Python 3.11 or later: make PYTHON=/path/to/it")'
+	@$(PYTHON) -m venv .venv
+
+# Users get pip, which follows their pip.conf.
+$(READY): pyproject.toml requirements.txt | $(BIN)/pip
 	@echo "Installing Moorage into .venv"
-	@test -x $(BIN)/pip || $(PYTHON) -m venv .venv
 	@$(BIN)/pip install --quiet --constraint requirements.txt --editable .
 	@$(BIN)/python -m compileall -q src
 	@touch $@
 
-$(DEV_READY): $(READY)
-	@echo "Installing the development tools into .venv"
-	@$(BIN)/pip install --quiet --requirement requirements.txt
-	@touch $@
+$(DEV_READY): pyproject.toml requirements.txt | $(BIN)/pip
+	@echo "Installing Moorage and the development tools into .venv"
+	@$(BIN)/pip install --quiet --constraint requirements.txt uv
+	@$(BIN)/uv pip install --quiet --python .venv --requirement requirements.txt --editable .
+	@$(BIN)/python -m compileall -q src
+	@touch $(READY) $@

@@ -1,7 +1,9 @@
 import os
+from unittest import mock
 
 import pytest
 from hypothesis import HealthCheck, Phase, settings
+from hypothesis.internal.conjecture import providers
 
 pytest.register_assert_rewrite("tests.support", "tests.contract.suite")
 settings.register_profile(
@@ -15,6 +17,9 @@ settings.register_profile(
     print_blob=True,
 )
 settings.load_profile("seeded")
+# Hypothesis also draws the literals of whichever of our modules are imported, and has no setting against it. The
+# seeded examples would then shift with any change to the source, and with the choice of tests.
+mock.patch.object(providers, "is_local_module_file", return_value=False).start()
 
 
 def pytest_addoption(parser):

@@ -7,7 +7,7 @@ import pytest
 from moorage.api.magnum import clusters as wire
 from moorage.client import ApiError, OperationFailedError
 from tests.support.fake_driver import machines, release, stop_machine
-from tests.support.server import eventually
+from tests.support.server import eventually, wait_for_reason
 
 
 def statuses(client, cluster):
@@ -34,6 +34,7 @@ def test_a_resize_takes_the_named_nodes_and_then_the_dead(server, client, cluste
     assert (after.status, after.node_count, after.node_addresses) == ("UPDATE_COMPLETE", 0, [])
 
 
+@pytest.mark.main_path
 def test_changes_to_a_busy_cluster_wait_their_turn(server, client, project):
     name = f"stuck-{project}"
     cluster = client.clusters.create(name, template="plain", wait=False)
@@ -59,6 +60,7 @@ def test_a_poll_straight_after_a_change_shows_it(server, client, cluster, projec
     client.nodegroups.create("c", "old")
     assert client.nodegroups.create("c", blocker, wait=False).status == "CREATE_IN_PROGRESS"
     assert client.clusters.get("c").status == "UPDATE_IN_PROGRESS"
+    wait_for_reason(client, "c", "the release")
     assert client.nodegroups.update("c", "default-worker", max_node_count=2, wait=False).node_count == 2
     client.nodegroups.delete("c", "old", wait=False)
     assert list(statuses(client, "c").values()) == [
@@ -97,6 +99,7 @@ def test_a_failed_create_ends_what_was_queued_and_takes_no_more(server, client, 
         client.clusters.resize("failing", 2)
 
 
+@pytest.mark.main_path
 def test_rollback_undoes_a_failed_update(server, client):
     before = client.clusters.create("small", template="plain", node_count=2)
     with pytest.raises(OperationFailedError, match="told to fail"):
@@ -108,6 +111,7 @@ def test_rollback_undoes_a_failed_update(server, client):
     assert machines(server, before) == ["default-master.0", "default-worker.0", "default-worker.1"]
 
 
+@pytest.mark.main_path
 def test_name_and_labels_change_in_place_and_no_concurrent_change_is_lost(server, client, cluster):
     before = machines(server, cluster)
     keys = [f"example.org/key~{index}" for index in range(8)]
@@ -223,6 +227,7 @@ def test_hiding_a_template_hides_no_cluster(server, client, project):
     assert [cluster.node_count for cluster in client.clusters.list()] == [2]
 
 
+@pytest.mark.main_path
 def test_a_quota_holds_under_concurrent_creates(server, client, project):
     def create(index):
         try:

@@ -23,6 +23,7 @@ def start_with_template(server):
 
 
 @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGTERM])
+@pytest.mark.main_path
 def test_work_goes_on_after_the_server_is_stopped(own, how):
     client = start_with_template(own)
     client.clusters.create("stuck", template="plain", wait=False)
@@ -42,6 +43,7 @@ def test_work_goes_on_after_the_server_is_stopped(own, how):
     assert "Traceback" not in own.log.read_text()
 
 
+@pytest.mark.main_path
 def test_a_delete_waits_for_the_step_in_hand_and_holds_up_no_other_cluster(server, client):
     cluster = client.clusters.create("slow", template="plain", wait=False)
     wait_for_reason(client, "slow", "Starting the node group default-master")

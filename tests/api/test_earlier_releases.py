@@ -13,6 +13,7 @@ from tests.support.server import REPOSITORY, Server
 
 
 @pytest.mark.parametrize("revision", migrations.REVISIONS)
+@pytest.mark.main_path
 def test_a_database_of_each_revision_opens_whole(tmp_path, revision):
     stem, server = REPOSITORY / "tests/fixtures" / revision, Server(tmp_path, enabled_drivers="fake")
     facts = json.loads(stem.with_suffix(".json").read_text())

@@ -57,6 +57,7 @@ def test_joining_leaving_and_deleting(server, client, http, fleet, project):
     client.clusters.delete("a")
 
 
+@pytest.mark.main_path
 def test_an_upgrade_checks_all_first_and_stops_at_a_failed_canary(client, fleet):
     client.clusters.upgrade("d", "ok-1.34")
     with pytest.raises(ApiError, match=r"No member was touched. a: .* skip a minor version"):

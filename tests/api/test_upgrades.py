@@ -7,7 +7,7 @@ import pytest
 from moorage.client import ApiError, OperationFailedError
 from moorage.pki import certificates
 from tests.support import fake_driver
-from tests.support.server import REPOSITORY, Server, eventually
+from tests.support.server import REPOSITORY, Server, eventually, wait_for_reason
 
 SHOP = (REPOSITORY / "examples/shop/manifest.yaml").read_text()
 
@@ -48,6 +48,7 @@ def test_a_refused_upgrade_changes_nothing(client, old):
     assert (client.clusters.get("c").raw, client.operations.list("c")) == before
 
 
+@pytest.mark.main_path
 def test_group_by_group(client, old):
     client.nodegroups.create("c", "extra")
     client.clusters.upgrade("c", "ok-1.34", nodegroup="default-master")
@@ -136,6 +137,7 @@ def test_an_upgrade_waits_behind_a_create(server, client, old):
 def test_a_rotation_gives_both_authorities_meanwhile_and_only_the_new_one_afterwards(client, old):
     before = client.clusters.ca("c")
     blocker = client.clusters.upgrade("c", "stuck-1.34", wait=False)
+    wait_for_reason(client, "c", "the release")
     rotation = client.clusters.rotate_ca("c", wait=False)
     assert client.clusters.rotate_ca("c", wait=False).id == rotation.id
     assert client.clusters.ca("c").endswith(before)

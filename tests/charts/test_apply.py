@@ -22,6 +22,7 @@ def hook(when, name, script):
     return job(name, script, {"helm.sh/hook": when})
 
 
+@pytest.mark.main_path
 def test_the_example(site):
     example = REPOSITORY / "examples/shop/manifest.yaml"
     first = site.run("apply", example, "--cluster", "demo", "--tiller-host", "x", KUBECONFIG="")
@@ -91,6 +92,7 @@ def test_helms_releases_are_adopted_and_a_dependencys_change_is_seen(site):
     assert site.get("configmap", "settings")["data"] == {"v": "2"}
 
 
+@pytest.mark.main_path
 def test_a_plan_and_a_dry_run_change_nothing_and_drift_is_repaired(site):
     # The server writes this limit as 1, and drops the field that it does not know.
     pod = manifests.pod_spec(container={"resources": {"limits": {"cpu": "1000m"}, "requests": {"cpu": 0.01}}})
@@ -122,6 +124,7 @@ def test_a_plan_and_a_dry_run_change_nothing_and_drift_is_repaired(site):
 
 
 @pytest.mark.usefixtures("either_helm")
+@pytest.mark.main_path
 def test_only_a_release_that_never_worked_is_purged(site):
     later = site.chart("later", settings("later"))
     assert "Invalid value: -1" in site.failure(site.chart("a", settings(), BROKEN), later, sequenced=True)

@@ -53,6 +53,7 @@ def test_a_releases_life(site, http, root):
     )
 
 
+@pytest.mark.main_path
 def test_an_apply_is_an_operation_that_survives_a_kill(site, server, http):
     pod = pod_spec(container={"envFrom": [{"configMapRef": {"name": "gate"}}]})
     text = site.write(site.chart("a", controller("Deployment", "web", pod), settings(password="hunter2"))).read_text()

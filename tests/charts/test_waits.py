@@ -71,6 +71,7 @@ def test_what_cannot_recover_fails_at_once(site):
         assert cause in lines[name]
 
 
+@pytest.mark.main_path
 def test_what_must_not_hang(site):
     site.apply(site.chart("stranger", controller("Deployment", "stranger", pod_spec("exit 1")), wait={"resources": []}))
     # The pod cannot start until the hook has run, which Helm's own wait would hold back.

@@ -27,6 +27,7 @@ class OpenStack:
         ).stdout
 
 
+@pytest.mark.main_path
 def test_openstack_coe(client, cloud):
     openstack = OpenStack(cloud)
     make = "coe cluster template create cli --image k8s-1.34 --coe kubernetes --external-network public"

@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 import httpx2
+import pytest
 
 from moorage.client import ApiError, UnreachableError
 from tests.faults.conftest import ADMIN_PASSWORD
@@ -84,6 +85,7 @@ def test_replicas_are_upgraded_one_at_a_time_and_sigterm_finishes_the_step(site,
     assert first.client().clusters.wait("stuck").state == "succeeded"
 
 
+@pytest.mark.main_path
 def test_under_load_every_accepted_request_takes_effect_once_and_in_order(site, postgres):
     replicas = [site(name) for name in "abc"]
     with ThreadPoolExecutor() as pool:

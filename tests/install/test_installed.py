@@ -13,7 +13,7 @@ from tests.support.server import REPOSITORY, Server
 UV, PIP = (Path(sys.executable).with_name(name) for name in ("uv", "pip"))
 
 
-@pytest.mark.parametrize("source", ["wheel", "git"])
+@pytest.mark.parametrize("source", [pytest.param("wheel", marks=pytest.mark.main_path), "git"])
 def test_a_cluster_from_an_installed_copy(source, tmp_path):
     host.require_nodes()
     if source == "wheel":
@@ -28,7 +28,6 @@ def test_a_cluster_from_an_installed_copy(source, tmp_path):
 
     with Server(tmp_path) as server:
         del server.env["PYTHONPATH"]
-        server.env.pop("PYTHONDONTWRITEBYTECODE", None)
         server.program = tmp_path / "venv/bin/moorage"
         server.cli("up", "--nodes", "2")
         assert b"/venv/bin/python" in Path(f"/proc/{server.home.running_server().pid}/cmdline").read_bytes()

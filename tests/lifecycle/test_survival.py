@@ -20,6 +20,7 @@ def running_server(server):
         server.start()
 
 
+@pytest.mark.main_path
 def test_a_cluster_survives_a_killed_create_a_new_server_and_a_reboot(server, client):
     cluster = client.clusters.create("tough", template="k8s-1.34", wait=False)
     folder = host.cluster_folder(server, cluster)

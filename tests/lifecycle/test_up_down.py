@@ -29,6 +29,7 @@ def in_shell(server, script):
     return result.stdout
 
 
+@pytest.mark.main_path
 def test_up_env_down(fresh):
     host.require_nodes()
     before = host.shared_state()

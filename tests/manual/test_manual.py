@@ -18,7 +18,7 @@ from tests.support.server import REPOSITORY, Server
 PAGES = [REPOSITORY / "README.md", *sorted(REPOSITORY.glob("docs/*.md"))]
 # The others' examples need a cloud, a registry or a browser, or are run by their own suites.
 # "changes" leaves the shared cluster large, so it comes last.
-RUN = "getting-started from-armada api armada-api identity client upgrades federations production changes"
+RUN = "from-armada api armada-api identity client upgrades federations production changes"
 _BLOCK = re.compile(r"(<!-- not run.*-->\n)?^```(\w+)\n((?s:.*?))^```", re.MULTILINE)
 
 
@@ -33,6 +33,7 @@ def anchors(page):
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.main_path
 def test_links_commands_and_settings_exist(page):
     for target in re.findall(r"\]\((?!http)([^)]+)\)", page.read_text()):
         path, _, anchor = target.partition("#")
@@ -62,7 +63,7 @@ def server(tmp_path_factory):
         yield server
 
 
-@pytest.mark.parametrize("name", RUN.split())
+@pytest.mark.parametrize("name", [pytest.param("getting-started", marks=pytest.mark.main_path), *RUN.split()])
 def test_the_examples_run(server, name):
     page = REPOSITORY / f"docs/{name}.md"
     python = [f"python - <<'END'\n{text}END\n" for text in blocks(page, "python")]

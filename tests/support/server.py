@@ -88,7 +88,7 @@ class Server:
         self.env = {
             name: value
             for name, value in os.environ.items()
-            if name in KEPT_SETTINGS or not name.startswith(("MOORAGE_", "OS_", "KUBECONFIG"))
+            if name in KEPT_SETTINGS or not name.startswith(("MOORAGE_", "OS_", "KUBECONFIG", "PYTHONDONTWRITE"))
         }
         self.env["XDG_CONFIG_HOME"] = str(folder / "config")
         self.env.setdefault("XDG_RUNTIME_DIR", str(folder))  # As in a login, where it must not reach the nodes.

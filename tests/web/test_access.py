@@ -16,6 +16,7 @@ def post(page, path, headers=None, **fields):
     return page.request.post(f"/ui{path}", form={"proof": proof, **fields}, headers=headers, max_redirects=0)
 
 
+@pytest.mark.main_path
 def test_signing_in_and_out(visit, server, member):
     page = visit(server).page
     page.goto("/ui/templates")

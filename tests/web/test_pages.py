@@ -92,6 +92,7 @@ def test_resize_and_delete(client, page):
     assert re.search(r"Accepted the delete\s+\d[\d.]* s", page.locator(".steps").first.inner_text())
 
 
+@pytest.mark.main_path
 def test_an_upgrade_is_planned_watched_paused_and_resumed(server, client, page):
     client.templates.create("next", image_id="stuck-1.34", master_lb_enabled=True)
     client.templates.create("far", image_id="ok-1.35", master_lb_enabled=True)
@@ -139,6 +140,7 @@ def test_obstacles_need_force_and_a_cancel_needs_confirming(server, client, page
     assert "No node was touched" in errors(page)["force"]
     page.get_by_label("Go on despite the obstacles").check()
     submit(page, "Start the upgrade")
+    expect(page.locator(".running .reason")).to_contain_text("the release")
     page.get_by_role("button", name="Cancel…").click()
     with page.expect_response(page.url):  # The question outlasts a refresh.
         pass

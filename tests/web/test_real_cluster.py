@@ -2,6 +2,7 @@
 
 import subprocess
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.support import host
@@ -11,6 +12,7 @@ from tests.web.visitor import choose, errors, expect_status, field, follow, subm
 SHOP = REPOSITORY / "examples/shop"
 
 
+@pytest.mark.main_path
 def test_a_clusters_life(visit, tmp_path):
     host.require_nodes()
     with Server(tmp_path, armada_allowed_folders=SHOP) as server:
