@@ -27,6 +27,12 @@ def pytest_addoption(parser):
 
 
 @pytest.fixture(scope="session")
+def only_main_path(request):
+    """Whether this is CI's short run, in which a costly scenario may take a smaller cluster."""
+    return request.config.getoption("markexpr") == "main_path"
+
+
+@pytest.fixture(scope="session")
 def postgres():
     from tests.support import postgres
 

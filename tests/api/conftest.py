@@ -1,10 +1,12 @@
 """These tests talk to a real server process. Only its driver is a stand-in."""
 
 import uuid
+from contextlib import suppress
 
 import pytest
 
-from tests.support.server import Server
+from moorage.client import ApiError
+from tests.support.server import Server, cancel_unfinished
 
 
 @pytest.fixture(scope="session")
@@ -36,3 +38,5 @@ def client(server, token):
     with server.client(token) as client:
         client.templates.create("plain", image_id="ubuntu", labels={"a": "1", "b": "2"}, master_lb_enabled=True)
         yield client
+        with suppress(ApiError):  # The test has removed its user.
+            cancel_unfinished(client)

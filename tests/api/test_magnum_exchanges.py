@@ -2,11 +2,12 @@
 
 import json
 import re
+from functools import partial
 
 import httpx2
 
 from tests.support.host import skip_or_fail
-from tests.support.server import REPOSITORY, Server, plain_http
+from tests.support.server import REPOSITORY, Server, eventually, plain_http
 
 RECORDING = REPOSITORY.parent / "shared/data/magnum-exchanges.jsonl"
 # These read what a defect of Magnum's made, or what was seeded in its database, or race with a delete.
@@ -87,6 +88,6 @@ def test_recorded_exchanges(tmp_path):
             problems += [f"{exchanges[number]['case']}: {problem}" for problem in found]
             # The recording waited for its clusters to settle.
             if (operation := reply.headers.get("Moorage-Operation-Id")) and "stuck" not in text:
-                while not http.get(f"{server.url}/operations/{operation}", headers=headers).json()["finished_at"]:
-                    pass
+                read = partial(http.get, f"{server.url}/operations/{operation}", headers=headers)
+                eventually(lambda read=read: read().json()["finished_at"], exchanges[number]["case"])
     assert not problems, "\n".join(problems)

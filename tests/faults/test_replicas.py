@@ -4,7 +4,6 @@ import itertools
 import random
 import signal
 import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
@@ -114,14 +113,15 @@ def test_under_load_every_accepted_request_takes_effect_once_and_in_order(site, 
                 assert error.status in (403, 429, 503) or "2 clusters are named" in str(error), error  # noqa: PT017
 
     def revive():
+        """As a supervisor would. A replica that has lost its lease may end at any time."""
         for replica in replicas:
-            if replica.process is None or replica.process.poll() is not None:
+            if replica.process and replica.process.poll() is not None:
                 replica.start()
 
     def progress(count):
         """Waits for that many more requests to be accepted."""
         wanted = sum(map(len, accepted.values())) + count
-        eventually(lambda: sum(map(len, accepted.values())) >= wanted, "more requests")
+        eventually(lambda: revive() or sum(map(len, accepted.values())) >= wanted, "more requests")
 
     rng = random.Random(9)
     with ThreadPoolExecutor(len(accepted)) as pool:
@@ -138,14 +138,13 @@ def test_under_load_every_accepted_request_takes_effect_once_and_in_order(site, 
                 elif mishap == "kill":
                     victim.kill()
                     progress(5)
+                    victim.start()
                 else:
                     victim.process.send_signal(signal.SIGSTOP)
                     name = f"%:{victim.port}"
                     given_up = f"SELECT 1 FROM heartbeats WHERE host LIKE '{name}' AND replica IS NULL"
                     eventually(lambda: postgres.execute(site.url, given_up), "the takeover")  # noqa: B023
                     victim.process.send_signal(signal.SIGCONT)
-                    time.sleep(0.5)
-                revive()
         finally:
             enough.set()
         for future in load:

@@ -6,7 +6,7 @@ import subprocess
 from moorage.drivers.kubernetes.control_plane import ETCD_SOCKET
 from tests.support import host
 from tests.support.kubectl import Kubectl, claim, fetch_script, pod, start_web
-from tests.support.server import eventually, wait_for_reason
+from tests.support.server import eventually, wait_for_event, wait_for_reason
 
 BUDGET = {
     "apiVersion": "policy/v1",
@@ -82,11 +82,13 @@ def test_a_shrink_drains_first_and_respects_a_budget(server, client):
     assert kubectl.ready_nodes() == ["herd-master-0", "herd-worker-2"]
     kubectl("delete", "pdb", "keep-web")
 
-    kubectl.apply(
-        pod("polite", "trap 'sleep 1; exit' TERM; while sleep 0.2; do :; done", terminationGracePeriodSeconds=30)
-    )
+    # It sits SIGTERM out until the drain has been seen to wait for it.
+    kubectl.apply(pod("polite", "trap '' TERM; sleep 3600", terminationGracePeriodSeconds=3600))
     kubectl.wait_ready("polite")
-    said = events(client.clusters.resize("herd", 0))
+    shrink = client.clusters.resize("herd", 0, wait=False)
+    wait_for_event(client, shrink, "Waiting for the pod default/polite")
+    kubectl("delete", "pod/polite", "--grace-period=1", "--wait=false")
+    said = events(client.operations.wait(shrink.id))
     assert said.index("Waiting for the pod default/polite to leave herd-worker-2") < said.index(
         "Removing herd-worker-2"
     )
@@ -105,8 +107,8 @@ def test_masters_grow_and_shrink_with_etcds_membership(server, client):
         listing = subprocess.check_output(command, cwd=folder.node_folder(folder.nodes()[0].name) / "disk")
         return sorted(member["name"] for member in json.loads(listing)["members"] if not member.get("isLearner"))
 
-    client.clusters.resize("senate", 3, nodegroup="default-master", wait=False)
-    wait_for_reason(client, "senate", "senate-master-2")
+    growth = client.clusters.resize("senate", 3, nodegroup="default-master", wait=False)
+    wait_for_event(client, growth, "senate-master-2")
     server.kill()
     server.start()
     client.clusters.wait("senate")

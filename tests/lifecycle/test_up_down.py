@@ -20,7 +20,7 @@ def fresh(tmp_path):
 
 def in_shell(server, script):
     result = subprocess.run(
-        [*server.prefix, "sh", "-ec", f'eval "$({MOORAGE} env)"; {script}'],
+        [*server.prefix, "sh", "-ec", f'variables=$({MOORAGE} env); eval "$variables"; {script}'],
         env=server.env | {"KUBECACHEDIR": str(server.log.with_name("kube-cache"))},
         capture_output=True,
         text=True,
@@ -79,11 +79,7 @@ def test_without_privilege_it_offers_a_control_plane_alone(tmp_path):
         assert "made" in in_shell(server, "kubectl create configmap made; kubectl get configmaps")
         with server.client() as client:
             folder = host.cluster_folder(server, client.clusters.get("demo"))
-        mine = [
-            int(path.parent.name)
-            for path in Path("/proc").glob("[0-9]*/cmdline")
-            if host.is_alive(path.parent.name) and str(folder.path).encode() in path.read_bytes()
-        ]
+        mine = host.pids_mentioning(folder.path)
         assert len(mine) == 12
         server.cli("down", "--all")
         assert not [pid for pid in mine if host.is_alive(pid)]

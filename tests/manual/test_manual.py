@@ -59,18 +59,21 @@ def server(tmp_path_factory):
     host.require_nodes()
     with Server(tmp_path_factory.mktemp("manual")) as server:
         server.env["PATH"] = f"{Path(sys.executable).parent}:{server.env['PATH']}"
-        server.cli("up")
         yield server
 
 
-@pytest.mark.parametrize("name", [pytest.param("getting-started", marks=pytest.mark.main_path), *RUN.split()])
-def test_the_examples_run(server, name):
+@pytest.fixture(scope="module")
+def demo(server):
+    server.cli("up")
+
+
+def run_examples(server, name, prelude=""):
     page = REPOSITORY / f"docs/{name}.md"
     python = [f"python - <<'END'\n{text}END\n" for text in blocks(page, "python")]
     script = "".join([*blocks(page, "sh", runnable=True), *python])
     assert script
     result = subprocess.run(
-        ["bash", "-exc", f'eval "$(moorage env demo)"\n{script}'],
+        ["bash", "-o", "pipefail", "-exc", prelude + script],
         cwd=REPOSITORY,
         env=server.env,
         stdin=subprocess.DEVNULL,
@@ -78,3 +81,14 @@ def test_the_examples_run(server, name):
         text=True,
     )
     assert result.returncode == 0, result.stdout + result.stderr
+
+
+@pytest.mark.main_path
+def test_getting_started_runs_from_nothing(server):
+    run_examples(server, "getting-started")
+
+
+@pytest.mark.usefixtures("demo")
+@pytest.mark.parametrize("name", RUN.split())
+def test_the_examples_run(server, name):
+    run_examples(server, name, 'variables=$(moorage env demo)\neval "$variables"\n')

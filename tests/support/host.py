@@ -53,9 +53,9 @@ def cgroup_of(server, cluster):
     return cgroup
 
 
-def power_off(cgroup):
+def power_off(*cgroups):
     def all_dead():
-        pids = cgroup.pids()
+        pids = [pid for cgroup in cgroups for pid in cgroup.pids()]
         for pid in pids:
             with suppress(ProcessLookupError):
                 os.kill(pid, signal.SIGKILL)
@@ -65,7 +65,19 @@ def power_off(cgroup):
 
 
 def pids_of(cgroup, name):
-    return [pid for pid in cgroup.pids() if is_alive(pid) and Path(f"/proc/{pid}/comm").read_text().strip() == name]
+    return [pid for pid in cgroup.pids() if is_alive(pid) and _read_process(pid, "comm").strip() == name]
+
+
+def pids_mentioning(path):
+    pids = (int(folder.name) for folder in Path("/proc").glob("[0-9]*"))
+    return [pid for pid in pids if str(path) in _read_process(pid, "cmdline")]
+
+
+def _read_process(pid, name):
+    """Empty for a process that has ended, as any may while we look."""
+    with suppress(FileNotFoundError, ProcessLookupError):
+        return Path(f"/proc/{pid}/{name}").read_text(errors="replace")
+    return ""
 
 
 def kill_program(cgroup, name):

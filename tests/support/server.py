@@ -9,13 +9,13 @@ import ssl
 import subprocess
 import sys
 import time
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
 import httpx2
 
 from moorage.cli import admin_token
-from moorage.client import Client
+from moorage.client import ApiError, Client
 from moorage.server.home import Home
 
 REPOSITORY = Path(__file__).parents[2]
@@ -41,7 +41,7 @@ def free_port():
 
 
 def plain_http(verify=None, **options):
-    """httpx's own limit of five seconds is too short for a busy machine, and its authorities are slow to read."""
+    """httpx's own limit of five seconds is too short for a busy machine, and its CAs are slow to read."""
     verify = verify or ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     return httpx2.Client(timeout=PATIENCE, trust_env=False, verify=verify, **options)
 
@@ -53,18 +53,38 @@ def fetch(url, method="GET", **options):
 
 def eventually(check, what, seconds=PATIENCE):
     """The first true result of `check`. The limit only ends a test that would otherwise hang."""
-    deadline = time.monotonic() + seconds
+    started = time.monotonic()
     while True:
         began = time.monotonic()
         if result := check():
             return result
-        assert time.monotonic() < deadline, f"gave up waiting for {what}"
-        # A costly check, such as a run of kubectl, must leave the processor to what it waits for.
-        time.sleep(min(max(0.1, 4 * (time.monotonic() - began)), 1))
+        now = time.monotonic()
+        assert now - started < seconds, f"gave up waiting for {what}"
+        # A long wait, and a costly check such as a run of kubectl, leave the processor to what is waited for.
+        time.sleep(max(0.02, min((now - started) / 10, 0.5), min(4 * (now - began), 2)))
 
 
 def wait_for_reason(client, name, words):
-    return eventually(lambda: words in (reason := client.clusters.get(name).status_reason) and reason, words)
+    """For a reason that stays until the test acts. One that passes by itself can be missed: see `wait_for_event`."""
+    return eventually(lambda: words in (reason := client.clusters.get(name).status_reason or "") and reason, words)
+
+
+def wait_for_event(client, operation, words):
+    def has_happened():
+        now = client.operations.get(operation.id)
+        found = any(words in event.message for event in now.events)
+        assert found or not now.finished_at, f"it ended without {words!r}: {now.reason}"
+        return found
+
+    eventually(has_happened, words, 5 * PATIENCE)
+
+
+def cancel_unfinished(client):
+    """An operation that a test left waiting would poll its driver, on a shared server, for the rest of the run."""
+    for operation in client.operations.list():
+        if not operation.finished_at:
+            with suppress(ApiError):  # It has just ended.
+                client.operations.cancel(operation.id)
 
 
 def stored_in(folder, postgres_url=None):
@@ -131,8 +151,11 @@ class Server:
     def stop(self, how=signal.SIGTERM):
         if self.process:
             self.process.send_signal(how)
-            self.process.wait(PATIENCE)
-            self.process = None
+            try:
+                self.process.wait(PATIENCE)
+            finally:
+                self.process.kill()
+                self.process = None
 
     def kill(self):
         self.stop(signal.SIGKILL)

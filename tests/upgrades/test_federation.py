@@ -33,17 +33,17 @@ def test_inventory_apply_and_upgrade(tmp_path):
         first, second = plan.split("== west (wave 2)")
         assert ("12 anchors" in first, "3 oars" in first, "3 oars" in second) == (True, False, True)
 
-        # The canary has no room for the pods.
-        west("cordon", "west-worker-0")
-        hurry = ("--set", "chart:stock:wait.timeout=15")
-        failed = server.cli("federation", "apply", "fleet", SHOP, "--canary", "west", *own, *hurry, status=1)
+        # The canary has no room for a Service. A short timeout would fail it too, but would also bind the resume.
+        west("create", "namespace", "shop")
+        west("-n", "shop", "create", "quota", "full", "--hard=services=0")
+        failed = server.cli("federation", "apply", "fleet", SHOP, "--canary", "west", *own, status=1)
         assert "Not touched: east" in failed.stderr
         assert [line.split()[:3] for line in failed.stdout.splitlines()[1:]] == [
             ["west", "1", "failed"],
             ["east", "2", "pending"],
         ]
         assert (page(east), [item.action for item in client.operations.list("east")]) == ("", ["create"])
-        west("uncordon", "west-worker-0")
+        west("-n", "shop", "delete", "quota", "full")
         resumed = server.cli("federation", "resume", "fleet", "--no-wait").stdout.strip()
         server.kill()
         server.start()

@@ -129,8 +129,7 @@ def test_health_and_healing(server, client, tmp_path):
     assert kubectl.output_of("later", "echo here", image="localhost/loaded:1", on="ward-worker-2") == "here\n"
 
     # Most nodes at once are started again, and none is replaced.
-    host.power_off(cgroup.child("ward-worker-1"))
-    host.power_off(cgroup.child("ward-worker-2"))
+    host.power_off(cgroup.child("ward-worker-1"), cgroup.child("ward-worker-2"))
     eventually(lambda: newest_is("restart"), "the restart")
     assert kubectl.ready_nodes() == ["ward-master-0", "ward-worker-1", "ward-worker-2"]
 

@@ -6,7 +6,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from tests.support.server import REPOSITORY, Server
+from tests.support.server import REPOSITORY, Server, cancel_unfinished
 from tests.web.visitor import Visitor, chromium
 
 
@@ -49,6 +49,7 @@ def client(server, member):
     with server.client(member.token) as client:
         client.templates.create("plain", image_id="ok-1.33", master_lb_enabled=True)
         yield client
+        cancel_unfinished(client)
 
 
 @pytest.fixture

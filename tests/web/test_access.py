@@ -48,6 +48,7 @@ def test_an_open_page_asks_for_a_password_once_its_user_is_removed(server, membe
 def test_moorage_ui_signs_in_once(visit, server, tmp_path):
     (opener := tmp_path / "browser").write_text(f'#!/bin/sh\necho "$1" > {tmp_path}/opened\n')
     opener.chmod(0o700)
+    (tmp_path / "opened").touch()
     token = server.admin_token()
     printed = server.cli("ui", env={"BROWSER": str(opener)})
     address = eventually((tmp_path / "opened").read_text, "the browser to be opened").strip()
