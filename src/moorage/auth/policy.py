@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 
+import msgspec
 import yaml
 
 from moorage.auth import rule_language
@@ -45,7 +46,8 @@ class Policy:
     def allows(self, caller: Caller, rule: str, target: object = None) -> bool:
         """`target` is the record acted on. Without one, it is the caller's own project."""
         credentials = {**vars(caller), "is_admin": self.is_admin(caller)}
-        return self._check(rule, credentials, vars(target or caller))
+        fields = msgspec.structs.asdict(target) if isinstance(target, msgspec.Struct) else vars(target or caller)
+        return self._check(rule, credentials, fields)
 
     def require(self, caller: Caller, rule: str, target: object = None) -> None:
         if request := origin.current.get():

@@ -155,17 +155,6 @@ class ClusterFacts:
 
 
 @dataclass(frozen=True, kw_only=True)
-class ClusterOverview(ClusterFacts):
-    """What the API shows. It costs half of a whole cluster to read, which a page of them notices."""
-
-    template_labels: Mapping[str, str]
-    master_count: int
-    node_count: int
-    master_addresses: tuple[str, ...]
-    node_addresses: tuple[str, ...]
-
-
-@dataclass(frozen=True, kw_only=True)
 class Cluster(ClusterFacts):
     nodegroups: tuple[NodeGroup, ...]
 

@@ -8,12 +8,13 @@ from datetime import UTC, datetime
 from typing import Any
 
 from moorage.drivers.contract import Capability, Driver, Target
-from moorage.model.cluster import ClusterOverview, ClusterRequest
+from moorage.model.cluster import ClusterRequest
 from moorage.model.errors import ConflictError, MoorageError, UnavailableError
 from moorage.model.identity import Caller
 from moorage.model.lookup import Page
 from moorage.model.new_cluster import new_cluster
 from moorage.model.operation import Action, Operation
+from moorage.model.overview import ClusterOverview
 from moorage.model.status import Status
 from moorage.operations import intake
 from moorage.pki import certificates

@@ -11,10 +11,11 @@ from moorage.auth.policy import Policy
 from moorage.auth.throttle import Throttle
 from moorage.drivers.contract import Driver, Target
 from moorage.model import limits
-from moorage.model.cluster import Cluster, ClusterOverview
+from moorage.model.cluster import Cluster
 from moorage.model.errors import ConflictError, ForbiddenError, NotFoundError
 from moorage.model.federation import Federation
 from moorage.model.identity import Caller
+from moorage.model.overview import ClusterOverview
 from moorage.model.template import Template
 from moorage.operations.dependencies import Dependencies
 from moorage.store.database import Transaction

@@ -5,11 +5,11 @@ from datetime import UTC, datetime
 from functools import cache, lru_cache
 from typing import Any
 
-import msgspec
 import sqlalchemy as sa
 
-from moorage.model.cluster import MASTER_ROLE, Cluster, ClusterOverview, NodeGroup
+from moorage.model.cluster import MASTER_ROLE, Cluster, NodeGroup
 from moorage.model.lookup import Page, as_uuid
+from moorage.model.overview import ClusterOverview
 from moorage.model.status import check_change
 from moorage.store import queries
 from moorage.store.column_types import Json
@@ -32,9 +32,10 @@ _GROUP_JSON += (
 )
 _GROUPS_JSON = sa.type_coerce("[" + sa.func.aggregate_strings(_GROUP_JSON, ",") + "]", Json())
 _CLUSTERS = sa.select(clusters)
-_OVERVIEWS = _CLUSTERS.add_columns(
-    sa.select(templates.c.labels).where(templates.c.uuid == clusters.c.cluster_template_id).label("template_labels"),
+_OVERVIEWS = sa.select(
     sa.select(_GROUPS_JSON).where(nodegroups.c.cluster_id == clusters.c.uuid).label("groups"),
+    sa.select(templates.c.labels).where(templates.c.uuid == clusters.c.cluster_template_id).label("template_labels"),
+    *(clusters.c[name] for name in ClusterOverview.__struct_fields__ if name in clusters.c),
 )
 
 
@@ -148,13 +149,15 @@ def _first_page(project_id: str | None, page: Page) -> queries.Select:
 
 
 def _overviews(result: sa.Result[Any]) -> list[ClusterOverview]:
-    names, found = queries.column_names(result), []
-    for row in result.all():
-        fields: dict[str, Any] = dict(zip(names, row, strict=True), master_count=0, node_count=0)
-        fields["master_addresses"], fields["node_addresses"] = [], []
-        for _, is_master, count, addresses in sorted(fields["groups"]):
-            fields["master_count" if is_master else "node_count"] += count
-            fields["master_addresses" if is_master else "node_addresses"] += addresses
-        found.append(fields)
-    # In a fraction of the time that a frozen dataclass's own constructor takes, which a page of them notices.
-    return msgspec.convert(found, list[ClusterOverview])
+    found: list[ClusterOverview] = []
+    columns: list[Any]
+    for groups, *columns in result.all():
+        master_count, master_addresses, node_count, node_addresses = 0, [], 0, []
+        for _, is_master, count, addresses in sorted(groups):
+            if is_master:
+                master_count, master_addresses = count, addresses
+            else:
+                node_count += count
+                node_addresses += addresses
+        found.append(ClusterOverview(master_count, master_addresses, node_count, node_addresses, *columns))
+    return found

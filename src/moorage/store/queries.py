@@ -30,14 +30,10 @@ def records_of(kind: type[Record], result: sa.Result[Any]) -> list[Record]:
 
 
 def fields_of(kind: type[Any], result: sa.Result[Any]) -> list[dict[str, Any]]:
-    names = column_names(result)
+    # Python matches interned strings to keywords far faster than it does SQLAlchemy's own.
+    names = [sys.intern(str(name)) for name in result.keys()]  # noqa: SIM118 (it is no mapping)
     is_field = [name in kind.__dataclass_fields__ for name in names]
     return [dict(compress(zip(names, row, strict=True), is_field)) for row in result.all()]
-
-
-def column_names(result: sa.Result[Any]) -> tuple[str, ...]:
-    """As plain, interned strings, which Python matches to keywords far faster than SQLAlchemy's own."""
-    return tuple(map(sys.intern, map(str, result.keys())))
 
 
 def named(table: sa.Table, reference: str) -> Condition:

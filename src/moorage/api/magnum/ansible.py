@@ -6,7 +6,7 @@ other callers. So it gets the same routes under a prefix of its own, with the cl
 
 from typing import Any
 
-from moorage.model.cluster import ClusterFacts
+from moorage.model.overview import ClusterOverview
 
 PREFIX = "ansible/"
 
@@ -17,7 +17,7 @@ def strip_prefix(path: str) -> tuple[str, bool]:
     return path, False
 
 
-def overrides(cluster: ClusterFacts) -> dict[str, Any]:
+def overrides(cluster: ClusterOverview) -> dict[str, Any]:
     return {
         "status": "active" if cluster.status.settled else "error" if cluster.status.failed else cluster.status,
         # openstacksdk looks for status_reason under this name.

@@ -19,9 +19,10 @@ from moorage.api.magnum.common import (
     Text,
     Time,
 )
-from moorage.model.cluster import DEFAULT_TIMEOUT_MINUTES, ClusterOverview, ClusterRequest
+from moorage.model.cluster import DEFAULT_TIMEOUT_MINUTES, ClusterRequest
 from moorage.model.errors import InvalidError, NotFoundError
 from moorage.model.lookup import cluster_name
+from moorage.model.overview import ClusterOverview
 from moorage.services import clusters, nodegroups
 
 router = APIRouter(prefix="/clusters", tags=["clusters"])
@@ -192,7 +193,7 @@ def _record(call: Call, cluster: ClusterOverview, *, whole: bool) -> dict[str, A
         "flavor_id": cluster.flavor_id,
         "master_flavor_id": cluster.master_flavor_id,
         "create_timeout": cluster.create_timeout,
-        "status": cluster.status.value,
+        "status": cluster.status,
         "health_status": cluster.health_status,
         "floating_ip_enabled": cluster.floating_ip_enabled,
         "cluster_id" if call.version >= microversion.CLUSTER_ID else "stack_id": cluster.stack_id,
@@ -200,8 +201,8 @@ def _record(call: Call, cluster: ClusterOverview, *, whole: bool) -> dict[str, A
         "links": call.links(f"clusters/{cluster.uuid}"),
     }
     if whole:
+        record |= common.label_changes(cluster.template_labels, cluster.labels)
         record |= {
-            **common.label_changes(cluster.template_labels, cluster.labels),
             "status_reason": cluster.status_reason,
             "health_status_reason": cluster.health_status_reason,
             "discovery_url": cluster.discovery_url,
