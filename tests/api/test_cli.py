@@ -107,7 +107,7 @@ def test_the_shell_completes_cluster_names(cli, client):
 
 
 def test_help_loads_no_heavy_library():
-    script = "import sys, moorage.cli.main; print(*sys.modules)"
+    script = "import sys, moorage.cli.main as m; m.app(['--help'], standalone_mode=False); print(*sys.modules)"
     loaded = set(subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout.split())
     assert "typer" in loaded
     assert not loaded & {"pydantic", "sqlalchemy", "fastapi", "httpx2", "cryptography", "rich", "yaml"}

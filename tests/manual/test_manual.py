@@ -45,7 +45,7 @@ def test_links_commands_and_settings_exist(page):
         command = typer.main.get_command(app)
         while hasattr(command, "commands"):
             words = words[1:]
-            command = command.commands[words[0]]
+            command = command.get_command(None, words[0])
         known = {name for parameter in command.params for name in (*parameter.opts, *parameter.secondary_opts)}
         assert {word.partition("=")[0] for word in words if word.startswith("-")} <= known, words
     for text in blocks(page, "toml"):

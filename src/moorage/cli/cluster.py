@@ -2,12 +2,18 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
+import yaml
 
-from moorage.cli import options
+from moorage.cli import options, rollouts, shell
+from moorage.cli.connect import connect
 from moorage.cli.options import ClusterName, Flavor, Format, Labels, MasterFlavor, Output, Wait, Yes
 from moorage.cli.output import confirm, print_record, print_records, print_result, say
+from moorage.cli.progress import Progress
+from moorage.config import settings as settings_file
+from moorage.server.home import Home
+from moorage.util.files import write_private
 
-app = options.group("Make, inspect, change and delete clusters.")
+app = options.group()
 MergeLabels = Annotated[
     bool, typer.Option("--merge-labels", help="Lay the labels over the template's, instead of replacing them.")
 ]
@@ -43,9 +49,6 @@ def create(
 ) -> None:
     """Make a cluster."""
     labels = options.pairs(label, "--label")
-    from moorage.cli.connect import connect
-    from moorage.cli.progress import Progress
-
     with connect() as client, Progress() as progress:
         cluster = client.clusters.create(
             name,
@@ -80,10 +83,6 @@ def render(
     fields = {"master_count": masters, "node_count": nodes, "flavor_id": flavor, "master_flavor_id": master_flavor}
     fields |= {"merge_labels": merge_labels, "keypair": keypair}
     labels = options.pairs(label, "--label")
-    import yaml
-
-    from moorage.cli.connect import connect
-
     with connect() as client:
         documents = client.clusters.render(name, template=template, labels=labels, **fields)
     print(yaml.safe_dump_all(documents, sort_keys=False), end="")
@@ -104,9 +103,6 @@ def update(
     """Change a cluster's name, labels or size, in place."""
     options.require_change(name, masters, nodes, label, remove_label)
     labels = options.pairs(label, "--label")
-    from moorage.cli.connect import connect
-    from moorage.cli.progress import Progress
-
     with connect() as client, Progress() as progress:
         changed = client.clusters.update(
             cluster,
@@ -131,9 +127,6 @@ def resize(
     wait: Wait = True,
 ) -> None:
     """Add or remove nodes. A node is drained before it goes."""
-    from moorage.cli.connect import connect
-    from moorage.cli.progress import Progress
-
     with connect() as client, Progress() as progress:
         operation = client.clusters.resize(
             cluster, count, nodegroup=nodegroup, nodes_to_remove=remove or (), wait=wait, on_progress=progress.follow
@@ -145,9 +138,6 @@ def resize(
 @app.command()
 def rotate_credential(cluster: ClusterName, wait: Wait = True) -> None:
     """Replace a cluster's cloud credential, and become its owner."""
-    from moorage.cli.connect import connect
-    from moorage.cli.progress import Progress
-
     with connect() as client, Progress() as progress:
         operation = client.clusters.rotate_credential(cluster, wait=wait, on_progress=progress.follow)
     if not wait:
@@ -157,8 +147,6 @@ def rotate_credential(cluster: ClusterName, wait: Wait = True) -> None:
 @app.command("list")
 def list_clusters(output: Output = Format.TABLE) -> None:
     """List the clusters."""
-    from moorage.cli.connect import connect
-
     with connect() as client:
         print_records(client.clusters.list(), _COLUMNS, output)
 
@@ -166,8 +154,6 @@ def list_clusters(output: Output = Format.TABLE) -> None:
 @app.command()
 def show(name: ClusterName, output: Output = Format.TABLE) -> None:
     """Show one cluster."""
-    from moorage.cli.connect import connect
-
     with connect() as client:
         print_record(client.clusters.get(name), output, omit=("faults",))
 
@@ -175,8 +161,6 @@ def show(name: ClusterName, output: Output = Format.TABLE) -> None:
 @app.command()
 def nodes(name: ClusterName, output: Output = Format.TABLE) -> None:
     """List a cluster's nodes, and where each stands in a rollout."""
-    from moorage.cli.connect import connect
-
     columns = {"NAME": "name", "GROUP": "nodegroup", "VERSION": "version", "ADDRESS": "address", "STATE": "state"}
     with connect() as client:
         print_records(client.clusters.nodes(name), columns, output)
@@ -185,12 +169,6 @@ def nodes(name: ClusterName, output: Output = Format.TABLE) -> None:
 @app.command()
 def delete(name: ClusterName, wait: Wait = True, yes: Yes = False) -> None:
     """Delete a cluster, whatever state it is in."""
-    from moorage.cli import shell
-    from moorage.cli.connect import connect
-    from moorage.cli.progress import Progress
-    from moorage.config import settings as settings_file
-    from moorage.server.home import Home
-
     settings = settings_file.load()
     with connect(settings) as client:
         cluster = client.clusters.get(name)
@@ -210,9 +188,6 @@ def kubeconfig(
 ) -> None:
     """Print a new, short-lived admin kubeconfig."""
     span = options.duration(lifetime, "--lifetime")
-    from moorage.cli.connect import connect
-    from moorage.util.files import write_private
-
     with connect() as client:
         text = client.clusters.kubeconfig(name, lifetime=span)
     if file:
@@ -230,11 +205,12 @@ def load_image(
     wait: Wait = True,
 ) -> None:
     """Put an archive's images on every node."""
-    from moorage.cli.connect import connect
-    from moorage.cli.progress import Progress
-
     with connect() as client, Progress() as progress:
         progress.show(f"Sending {archive}")
         operation = client.clusters.load_image(cluster, archive, name=name, wait=wait, on_progress=progress.follow)
     if not wait:
         print(operation.id)
+
+
+app.command()(rollouts.upgrade)
+app.command()(rollouts.rotate_ca)

@@ -1,22 +1,21 @@
 import os
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 import typer
 
 from moorage.cli.options import Format, Output
 from moorage.cli.output import print_json, print_table
-
-if TYPE_CHECKING:
-    from moorage.config.settings import Settings
-    from moorage.drivers.contract import Finding
+from moorage.config import settings as settings_file
+from moorage.config.settings import Settings
+from moorage.drivers.contract import Finding
+from moorage.model.errors import MoorageError
+from moorage.server import listener
+from moorage.server.home import Home
+from moorage.server.wiring import load_drivers
 
 
 def doctor(output: Output = Format.TABLE) -> None:
-    """Say what this host lacks, and how to get it."""
-    from moorage.config import settings as settings_file
-    from moorage.server.wiring import load_drivers
-
     settings = settings_file.load()
     findings = _server_findings(settings)
     for driver in load_drivers(settings).enabled.values():
@@ -29,12 +28,7 @@ def doctor(output: Output = Format.TABLE) -> None:
         raise typer.Exit(1)
 
 
-def _server_findings(settings: "Settings") -> "list[Finding]":
-    from moorage.drivers.contract import Finding
-    from moorage.model.errors import MoorageError
-    from moorage.server import listener
-    from moorage.server.home import Home
-
+def _server_findings(settings: Settings) -> list[Finding]:
     findings = []
     for subject, folder in (("home", settings.home), ("cache", settings.cache)):
         nearest = next(path for path in (folder, *folder.parents) if os.access(path, os.F_OK))

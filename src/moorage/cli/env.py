@@ -1,15 +1,16 @@
 import os
 import shlex
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
+from moorage.cli import admin_token, connect, shell
 from moorage.cli.options import DEFAULT_CLUSTER, complete_cluster
 from moorage.cli.output import say
-
-if TYPE_CHECKING:
-    from moorage.client import Client, Cluster
+from moorage.client import Client, Cluster
+from moorage.config import settings as settings_file
+from moorage.server.home import CLOUD, Home
 
 
 def env(
@@ -18,14 +19,7 @@ def env(
         typer.Argument(help="The cluster; by default demo, or the only one.", autocompletion=complete_cluster),
     ] = None,
 ) -> None:
-    """Print the shell's settings for a cluster.
-
-    Use it as: eval "$(moorage env)". It renews the cluster's kubeconfig, or a swarm's certificate, when that is due.
-    """
-    from moorage.cli import admin_token, connect, shell
-    from moorage.config import settings as settings_file
-    from moorage.server.home import CLOUD, Home
-
+    """Use it as: eval "$(moorage env)". It renews the kubeconfig, or a swarm's certificate, when that is due."""
     settings = settings_file.load()
     home = Home(settings.home)
     variables: dict[str, object] = {}
@@ -54,7 +48,7 @@ def env(
         print(f"export {variable}={shlex.quote(str(value or ''))}")
 
 
-def _default_cluster(client: "Client") -> "Cluster | None":
+def _default_cluster(client: Client) -> Cluster | None:
     clusters = [cluster for cluster in client.clusters.list() if cluster.api_address]
     if any(cluster.name == DEFAULT_CLUSTER for cluster in clusters):
         return client.clusters.get(DEFAULT_CLUSTER)

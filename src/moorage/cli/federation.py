@@ -1,18 +1,19 @@
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
 from moorage.cli import options, rollouts
+from moorage.cli.armada import bundling
+from moorage.cli.connect import connect
 from moorage.cli.options import Format, Output, Wait, Yes
 from moorage.cli.output import confirm, print_diff, print_json, print_record, print_records, print_result, print_table
+from moorage.cli.progress import Progress
+from moorage.client import Client, MemberPlan, Operation, OperationFailedError
+from moorage.client.federations import Waiting
 from moorage.model.errors import MoorageError
 
-if TYPE_CHECKING:
-    from moorage.client import Client, MemberPlan, Operation
-    from moorage.client.federations import Waiting
-
-app = options.group("Group clusters, and roll one manifest or one upgrade over them.")
+app = options.group()
 Name = Annotated[str, typer.Argument(help="The federation's name or UUID.")]
 Clusters = Annotated[list[str], typer.Argument(metavar="CLUSTER...", autocompletion=options.complete_cluster)]
 Manifest = Annotated[str, typer.Argument(metavar="FILE", help="An Armada manifest. Its charts are sent with it.")]
@@ -56,8 +57,6 @@ def leave(name: Name, clusters: Clusters, wait: Wait = True, output: Output = Fo
 @app.command("list")
 def list_federations(output: Output = Format.TABLE) -> None:
     """List the federations."""
-    from moorage.cli.connect import connect
-
     with connect() as client:
         print_records(client.federations.list(), _COLUMNS, output)
 
@@ -65,8 +64,6 @@ def list_federations(output: Output = Format.TABLE) -> None:
 @app.command()
 def show(name: Name, output: Output = Format.TABLE) -> None:
     """Show one federation, with its members."""
-    from moorage.cli.connect import connect
-
     with connect() as client:
         found = client.federations.get(name)
     print_record(found, output, omit=("members", "member_ids", "health_status_reason"))
@@ -98,9 +95,7 @@ def apply(
 ) -> None:
     """Roll a manifest over the members in waves, and stop at the first failure."""
     chosen = _apply_options(settings, overrides, canary, batch)
-    from moorage.cli.armada import carrying
-
-    manifest, charts = carrying.read(file)
+    manifest, charts = bundling.read(file)
     _roll(lambda c, how: c.federations.apply(name, manifest, charts=charts, options=chosen, **how), wait, output)
 
 
@@ -116,10 +111,7 @@ def plan(
 ) -> None:
     """Show what an apply would change on each member."""
     chosen = _apply_options(settings, overrides, canary, batch)
-    from moorage.cli.armada import carrying
-    from moorage.cli.connect import connect
-
-    manifest, charts = carrying.read(file)
+    manifest, charts = bundling.read(file)
     with connect(timeout=3600) as client:
         _print_plans(client.federations.plan(name, manifest, charts=charts, options=chosen), output, force=False)
 
@@ -142,8 +134,6 @@ def upgrade(
     chosen = {"canary": canary, "members_at_once": batch, "max_batch_size": max_batch_size}
     chosen |= {"force": force, "rollback": rollback}
     chosen["soak_seconds"] = int(options.duration(soak, "--soak").total_seconds()) if soak else 0
-    from moorage.cli.connect import connect
-
     if dry_run:
         with connect(timeout=3600) as client:
             _print_plans(client.federations.plan_upgrade(name, template, options=chosen), output, force=force)
@@ -153,7 +143,7 @@ def upgrade(
 
 @app.command()
 def resume(name: Name, wait: Wait = True, output: Output = Format.TABLE) -> None:
-    """Carry on an apply or an upgrade that failed or was cancelled."""
+    """Continue an apply or an upgrade that failed or was cancelled."""
     _roll(lambda client, how: client.federations.resume(name, **how), wait, output)
 
 
@@ -167,18 +157,13 @@ def _apply_options(
     return {"set": settings or [], "overrides": by_member, "canary": canary, "members_at_once": batch}
 
 
-def _follow(work: "Callable[[Client, Waiting], Any]", wait: bool) -> Any:
-    from moorage.cli.connect import connect
-    from moorage.cli.progress import Progress
-
+def _follow(work: Callable[[Client, Waiting], Any], wait: bool) -> Any:
     with connect(timeout=3600) as client, Progress() as progress:
         return work(client, {"wait": wait, "on_progress": progress.follow})
 
 
-def _roll(work: "Callable[[Client, Waiting], Operation]", wait: bool, output: Format) -> None:
-    from moorage.client import OperationFailedError
-
-    def report(operation: "Operation") -> None:
+def _roll(work: Callable[[Client, Waiting], Operation], wait: bool, output: Format) -> None:
+    def report(operation: Operation) -> None:
         if output is Format.JSON:
             print_json(operation.raw)
         elif not wait:
@@ -195,11 +180,11 @@ def _roll(work: "Callable[[Client, Waiting], Operation]", wait: bool, output: Fo
     except OperationFailedError as failure:
         report(failure.operation)
         raise MoorageError(
-            f"{failure}\nTo carry on: moorage federation resume {failure.operation.cluster_name}"
+            f"{failure}\nTo continue: moorage federation resume {failure.operation.cluster_name}"
         ) from None
 
 
-def _print_plans(members: "Sequence[MemberPlan]", output: Format, *, force: bool) -> None:
+def _print_plans(members: Sequence[MemberPlan], output: Format, *, force: bool) -> None:
     if output is Format.JSON:
         print_json([member.raw for member in members])
     for member in members if output is Format.TABLE else ():

@@ -5,10 +5,13 @@ import typer
 
 from moorage.cli import cluster as cluster_commands
 from moorage.cli import options
+from moorage.cli.connect import connect
 from moorage.cli.options import ClusterName, Flavor, Format, Labels, Output, Wait, Yes
 from moorage.cli.output import confirm, print_record, print_records, print_result
+from moorage.cli.progress import Progress
+from moorage.model.errors import MoorageError
 
-app = options.group("Make, inspect, change and delete a cluster's node groups.")
+app = options.group()
 GroupName = Annotated[str, typer.Argument(help="The node group's name or UUID.")]
 Fewest = Annotated[int | None, typer.Option("--min", min=0, help="The fewest nodes that it may have.")]
 Most = Annotated[int | None, typer.Option("--max", min=0, help="The most nodes that it may have; 0 for no limit.")]
@@ -52,9 +55,6 @@ def create(
     """Add a group of nodes to a cluster."""
     labels, node_labels = options.pairs(label, "--label"), options.pairs(node_label, "--node-label")
     taints = _taints(taint)
-    from moorage.cli.connect import connect
-    from moorage.cli.progress import Progress
-
     with connect() as client, Progress() as progress:
         group = client.nodegroups.create(
             cluster,
@@ -78,8 +78,6 @@ def create(
 @app.command("list")
 def list_nodegroups(cluster: ClusterName, output: Output = Format.TABLE) -> None:
     """List a cluster's node groups."""
-    from moorage.cli.connect import connect
-
     with connect() as client:
         print_records(client.nodegroups.list(cluster), _COLUMNS, output)
 
@@ -87,8 +85,6 @@ def list_nodegroups(cluster: ClusterName, output: Output = Format.TABLE) -> None
 @app.command()
 def show(cluster: ClusterName, name: GroupName, output: Output = Format.TABLE) -> None:
     """Show one node group."""
-    from moorage.cli.connect import connect
-
     with connect() as client:
         print_record(client.nodegroups.get(cluster, name), output)
 
@@ -112,10 +108,6 @@ def update(
     options.require_change(fewest, most, node_label, remove_node_label, taint, remove_taint, label, remove_label)
     labels, node_labels = options.pairs(label, "--label"), options.pairs(node_label, "--node-label")
     taints = _taints(taint)
-    from moorage.cli.connect import connect
-    from moorage.cli.progress import Progress
-    from moorage.model.errors import MoorageError
-
     with connect() as client, Progress() as progress:
         old = client.nodegroups.get(cluster, name)
         for key in set(remove_node_label or ()) - old.node_labels.keys():
@@ -155,9 +147,6 @@ def resize(
 @app.command()
 def delete(cluster: ClusterName, name: GroupName, wait: Wait = True, yes: Yes = False) -> None:
     """Drain and delete a group's nodes, and the group."""
-    from moorage.cli.connect import connect
-    from moorage.cli.progress import Progress
-
     with connect() as client:
         group = client.nodegroups.get(cluster, name)
         confirm(f"Delete {group.name}, and all the data on its nodes?", yes=yes)

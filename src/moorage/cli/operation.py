@@ -3,10 +3,12 @@ from typing import Annotated
 import typer
 
 from moorage.cli import options
+from moorage.cli.connect import connect
 from moorage.cli.options import Format, Output
 from moorage.cli.output import print_record, print_records, print_table, say
+from moorage.cli.progress import Progress
 
-app = options.group("See what was done to clusters, and what is being waited for.")
+app = options.group()
 OperationId = Annotated[str, typer.Argument(metavar="ID", help="The operation's id.")]
 _COLUMNS = {"ID": "id", "CLUSTER": "cluster_name", "ACTION": "action", "STATE": "state", "REASON": "reason"}
 
@@ -19,8 +21,6 @@ def list_operations(
     output: Output = Format.TABLE,
 ) -> None:
     """List operations, newest first."""
-    from moorage.cli.connect import connect
-
     with connect() as client:
         print_records(client.operations.list(cluster), _COLUMNS, output)
 
@@ -28,8 +28,6 @@ def list_operations(
 @app.command()
 def show(operation_id: OperationId, output: Output = Format.TABLE) -> None:
     """Show one operation, with its events."""
-    from moorage.cli.connect import connect
-
     with connect() as client:
         operation = client.operations.get(operation_id)
     print_record(operation, output, omit=("events", "members", "bytes_done", "bytes_total"))
@@ -46,9 +44,6 @@ def show(operation_id: OperationId, output: Output = Format.TABLE) -> None:
 @app.command()
 def wait(operation_id: OperationId) -> None:
     """Show an operation's progress until it ends."""
-    from moorage.cli.connect import connect
-    from moorage.cli.progress import Progress
-
     with connect() as client, Progress() as progress:
         client.operations.wait(operation_id, on_progress=progress.follow)
 
@@ -56,18 +51,14 @@ def wait(operation_id: OperationId) -> None:
 @app.command()
 def pause(operation_id: OperationId) -> None:
     """Stop a rollout from taking more nodes out."""
-    from moorage.cli.connect import connect
-
     with connect() as client:
         client.operations.pause(operation_id)
-    say(f"It pauses after the step in hand; go on with: moorage operation resume {operation_id}")
+    say(f"It pauses after the current step; go on with: moorage operation resume {operation_id}")
 
 
 @app.command()
 def resume(operation_id: OperationId) -> None:
     """Let a paused rollout go on."""
-    from moorage.cli.connect import connect
-
     with connect() as client:
         client.operations.resume(operation_id)
     say(f"It goes on; follow it with: moorage operation wait {operation_id}")
@@ -75,9 +66,7 @@ def resume(operation_id: OperationId) -> None:
 
 @app.command()
 def cancel(operation_id: OperationId) -> None:
-    """End an operation after the step in hand. Nothing is undone."""
-    from moorage.cli.connect import connect
-
+    """End an operation after the current step. Nothing is undone."""
     with connect() as client:
         client.operations.cancel(operation_id)
-    say("It ends after the step in hand")
+    say("It ends after the current step")

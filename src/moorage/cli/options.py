@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from moorage.model.errors import MoorageError
+
 if TYPE_CHECKING:
     from moorage.client import Client
 
@@ -21,10 +23,9 @@ class Format(StrEnum):
     JSON = "json"
 
 
-def group(summary: str, *, add_completion: bool = False) -> typer.Typer:
+def group(*, add_completion: bool = False) -> typer.Typer:
     # Plain help, because drawing it with Rich would double the time that it takes.
     return typer.Typer(
-        help=summary,
         no_args_is_help=True,
         add_completion=add_completion,
         rich_markup_mode=None,
@@ -52,8 +53,7 @@ def duration(text: str, option: str) -> timedelta:
 
 def _completer(names: "Callable[[Client], list[str]]") -> Callable[[str], list[str]]:
     def complete(incomplete: str) -> list[str]:
-        from moorage.cli.connect import connect
-        from moorage.model.errors import MoorageError
+        from moorage.cli.connect import connect  # `--help` and `apply` import this module, and need no client.
 
         try:
             with connect(timeout=2) as client:

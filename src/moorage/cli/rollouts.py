@@ -1,16 +1,16 @@
 """`cluster upgrade` and `cluster rotate-ca`."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from moorage.cli import options
+from moorage.cli.connect import connect
 from moorage.cli.options import ClusterName, Format, Output, Wait, Yes
 from moorage.cli.output import confirm, print_json, say
+from moorage.cli.progress import Progress
+from moorage.client import OperationFailedError, UpgradePlan
 from moorage.model.errors import MoorageError
-
-if TYPE_CHECKING:
-    from moorage.client import UpgradePlan
 
 NewTemplate = Annotated[
     str, typer.Argument(metavar="TEMPLATE", help="The template to move to.", autocompletion=options.complete_template)
@@ -34,21 +34,21 @@ def upgrade(
     output: Output = Format.TABLE,
 ) -> None:
     """Move a cluster to another template, replacing its nodes while it serves."""
-    from moorage.cli.connect import connect
-    from moorage.cli.progress import Progress
-    from moorage.client import OperationFailedError
-
     with connect() as client:
         if dry_run:
             plan = client.clusters.plan_upgrade(cluster, template, max_batch_size=max_batch_size, nodegroup=nodegroup)
-            print_json(plan.raw) if output is Format.JSON else print_plan(plan)
+            if output is Format.JSON:
+                print_json(plan.raw)
+            else:
+                print_plan(plan)
             if plan.obstacles and not force:
-                raise MoorageError("The upgrade would be refused; mend what stands in its way, or add --force")
+                raise MoorageError("The upgrade would be refused; fix what blocks it, or add --force")
             return
         try:
             with Progress() as progress:
                 operation = client.clusters.upgrade(
-                    *(cluster, template),
+                    cluster,
+                    template,
                     max_batch_size=max_batch_size,
                     nodegroup=nodegroup,
                     force=force,
@@ -70,7 +70,7 @@ def upgrade(
         print(operation.id)
 
 
-def print_plan(plan: "UpgradePlan") -> None:
+def print_plan(plan: UpgradePlan) -> None:
     for number, step in enumerate(plan.steps, 1):
         print(f"{number}. {step}")
     for kind, lines in (("Warning", plan.warnings), ("Obstacle", plan.obstacles)):
@@ -79,10 +79,7 @@ def print_plan(plan: "UpgradePlan") -> None:
 
 
 def rotate_ca(cluster: ClusterName, wait: Wait = True, yes: Yes = False) -> None:
-    """Replace a cluster's certificate authorities, and with them every node."""
-    from moorage.cli.connect import connect
-    from moorage.cli.progress import Progress
-
+    """Replace a cluster's CAs, and with them every node."""
     with connect() as client:
         confirm(f"End every kubeconfig of {client.clusters.get(cluster).name}, and replace its nodes?", yes=yes)
         with Progress() as progress:

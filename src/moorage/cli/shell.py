@@ -8,6 +8,7 @@ from datetime import timedelta
 from pathlib import Path
 
 from moorage.binaries.catalog import DEFAULT_KUBERNETES, KUBERNETES_VERSIONS
+from moorage.cli.connect import connect
 from moorage.cli.output import say
 from moorage.cli.progress import Progress
 from moorage.client import Client, Cluster
@@ -58,10 +59,15 @@ def kubeconfig_path(home: Home, cluster: Cluster, reference: str) -> Path:
 def ensure_kubeconfig(client: Client, home: Home, cluster: Cluster, reference: str) -> Path:
     path = kubeconfig_path(home, cluster, reference)
     old = path.read_bytes() if path.exists() else b""
-    authority = client.clusters.ca(cluster.uuid)
-    if not kubeconfig.works(old, cluster.name, cluster.api_address or "", authority, for_another=_RENEW_WITHIN):
+    ca = client.clusters.ca(cluster.uuid)
+    if not kubeconfig.works(old, cluster.name, cluster.api_address or "", ca, for_another=_RENEW_WITHIN):
         write_private(path, kubeconfig.renew(old, client.clusters.kubeconfig(cluster.uuid)))
     return path
+
+
+def kubeconfig_of(reference: str, settings: Settings) -> Path:
+    with connect(settings) as client:
+        return ensure_kubeconfig(client, Home(settings.home), client.clusters.get(reference), reference)
 
 
 def forget_kubeconfig(home: Home, cluster: Cluster) -> None:
@@ -84,13 +90,13 @@ def ensure_programs(settings: Settings, coe_version: str | None, *, swarm: bool 
     folder.mkdir(parents=True, exist_ok=True)
     if script := _script():
         _link(folder / "moorage", script)
-    toolbox = settings.toolbox()
+    binaries = settings.toolbox()
     for name in ("docker",) if swarm else ("kubectl", "helm"):
-        program = toolbox.find(name, minor)
+        program = binaries.find(name, minor)
         try:
             if program is None:
                 with Progress() as progress:
-                    program = toolbox.fetch([name], minor, progress.show)[name]
+                    program = binaries.fetch([name], minor, progress.show)[name]
             _link(folder / name, program.path)
         except MoorageError as error:
             say(f"Warning: {error}")
@@ -121,12 +127,12 @@ def _docker_variables(folder: Path) -> dict[str, object]:
 
 
 def _ensure_docker_certificates(client: Client, home: Home, cluster: Cluster, reference: str) -> None:
-    folder, authority = _docker_folder(home, _file_name(cluster, reference)), client.clusters.ca(cluster.uuid)
+    folder, ca = _docker_folder(home, _file_name(cluster, reference)), client.clusters.ca(cluster.uuid)
     certificate, key, _ = ((folder / name).read_text() if (folder / name).exists() else "" for name in _DOCKER_FILES)
-    if not certificates.is_trusted(certificate, key, authority, _RENEW_WITHIN):
+    if not certificates.is_trusted(certificate, key, ca, _RENEW_WITHIN):
         request, key = certificates.new_admin_request()
         certificate = client.clusters.sign(cluster.uuid, request, lifetime=KUBECONFIG_LIFETIME)
-    texts = (certificate, key, authority, cluster.api_address or "")
+    texts = (certificate, key, ca, cluster.api_address or "")
     for name, text in zip((*_DOCKER_FILES, _DOCKER_HOST_FILE), texts, strict=True):
         write_private(folder / name, text)
 

@@ -1,16 +1,15 @@
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
 from moorage.cli import options
+from moorage.cli.armada import bundling
+from moorage.cli.connect import connect
 from moorage.cli.options import Flavor, Format, Labels, MasterFlavor, Output
 from moorage.cli.output import print_record, print_records, print_result, say
 from moorage.model.errors import MoorageError
 
-if TYPE_CHECKING:
-    from moorage.client.templates import Charts
-
-app = options.group("Make, inspect, change and delete cluster templates.")
+app = options.group()
 TemplateName = Annotated[
     str, typer.Argument(help="The template's name or UUID.", autocompletion=options.complete_template)
 ]
@@ -44,15 +43,13 @@ def create(
     apiserver_port: Annotated[int | None, typer.Option(help="The port of the cluster's API.")] = None,
     master_lb: Annotated[bool, typer.Option(help="Balance the API, as several masters need.")] = True,
     label: Labels = None,
-    public: Annotated[bool, typer.Option("--public", help="Offer it to every project.")] = False,
+    public: Annotated[bool, typer.Option("--public", help="Share it with every project.")] = False,
     addons: AddonsFile = None,
     output: Output = Format.TABLE,
 ) -> None:
     """Make a template."""
     labels = options.pairs(label, "--label")
-    from moorage.cli.connect import connect
-
-    manifest, charts = _read_addons(addons) if addons else ("", {})
+    manifest, charts = bundling.read(addons) if addons else ("", {})
     with connect() as client:
         template = client.templates.create(
             name,
@@ -99,8 +96,6 @@ def update(
     for name in fields.keys() & {"template", "labels", "set_labels", "remove_labels"}:
         raise typer.BadParameter(f"{name} cannot be set like this; for labels, use --label and --remove-label")
     labels = options.pairs(label, "--label")
-    from moorage.cli.connect import connect
-
     with connect() as client:
         changed = client.templates.update(template, set_labels=labels, remove_labels=remove_label or (), **fields)
     print_result(changed, _COLUMNS, output)
@@ -109,8 +104,6 @@ def update(
 @app.command("list")
 def list_templates(output: Output = Format.TABLE) -> None:
     """List the templates."""
-    from moorage.cli.connect import connect
-
     with connect() as client:
         print_records(client.templates.list(), _COLUMNS, output)
 
@@ -118,8 +111,6 @@ def list_templates(output: Output = Format.TABLE) -> None:
 @app.command()
 def show(name: TemplateName, output: Output = Format.TABLE) -> None:
     """Show one template."""
-    from moorage.cli.connect import connect
-
     with connect() as client:
         print_record(client.templates.get(name), output)
 
@@ -134,13 +125,11 @@ def addons_of(
     """Show a template's add-ons, or change those of one that is not in use."""
     if file and remove:
         raise typer.BadParameter("give --set or --remove, not both")
-    from moorage.cli.connect import connect
-
     with connect() as client:
         if remove:
             client.templates.remove_addons(name)
         elif file:
-            manifest, charts = _read_addons(file)
+            manifest, charts = bundling.read(file)
             print_record(client.templates.set_addons(name, manifest, charts=charts), output, omit=("manifest",))
         else:
             print_record(client.templates.addons(name), output)
@@ -149,14 +138,6 @@ def addons_of(
 @app.command()
 def delete(name: TemplateName) -> None:
     """Delete a template that no cluster uses."""
-    from moorage.cli.connect import connect
-
     with connect() as client:
         client.templates.delete(name)
     say(f"Deleted the template {name}")
-
-
-def _read_addons(location: str) -> "tuple[str, Charts]":
-    from moorage.cli.armada import carrying
-
-    return carrying.read(location)

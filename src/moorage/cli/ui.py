@@ -1,25 +1,20 @@
+import os
+import webbrowser
+from contextlib import closing
 from typing import Annotated
 
 import typer
 
+from moorage.cli import connect
 from moorage.cli.output import say
+from moorage.client.connection import Connection
+from moorage.config import settings as settings_file
 
 
 def ui(
     browser: Annotated[bool, typer.Option(help="Open a browser. Without one, the address is printed.")] = True,
 ) -> None:
-    """Open the dashboard, signed in.
-
-    The address holds a ticket that works once, within two minutes, and never your token.
-    """
-    import os
-    import webbrowser
-    from contextlib import closing
-
-    from moorage.cli import connect
-    from moorage.client.connection import Connection
-    from moorage.config import settings as settings_file
-
+    """The address holds a ticket that works once, within two minutes, and never your token."""
     url, token = connect.endpoint(settings_file.load())
     with closing(Connection(url, token, timeout=60)) as connection:
         ticket = connection.send("POST", "tickets", root="ui").json()["ticket"]

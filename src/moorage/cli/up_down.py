@@ -1,13 +1,15 @@
-"""The work behind `up` and `down`."""
+"""`up` and `down`: one cluster, and the background server that it needs."""
 
 import socket
 import time
 from contextlib import suppress
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 from urllib.parse import urlsplit
 
+import typer
+
 from moorage.cli import connect, shell
-from moorage.cli.options import DEFAULT_CLUSTER, DEFAULT_TEMPLATE
+from moorage.cli.options import DEFAULT_CLUSTER, DEFAULT_TEMPLATE, Wait, Yes, complete_cluster, complete_template
 from moorage.cli.output import confirm, say
 from moorage.cli.progress import Progress
 from moorage.client import ApiError, Client, Cluster, OperationFailedError
@@ -30,14 +32,23 @@ class Shape(NamedTuple):
     nodes: int | None
 
 
-def up(name: str, shape: Shape, *, wait: bool) -> None:
+def up(
+    name: Annotated[str, typer.Argument(help="The cluster's name.", autocompletion=complete_cluster)] = DEFAULT_CLUSTER,
+    template: Annotated[
+        str | None, typer.Option(help=f"Its template.  [default: {DEFAULT_TEMPLATE}]", autocompletion=complete_template)
+    ] = None,
+    masters: Annotated[int | None, typer.Option(min=1, help="How many masters: an odd number.  [default: 1]")] = None,
+    nodes: Annotated[int | None, typer.Option(min=0, help="How many workers.  [default: 1]")] = None,
+    wait: Wait = True,
+) -> None:
+    """Safe to repeat: it waits for a cluster that exists, and makes again one whose create failed."""
     settings = settings_file.load()
     home = Home(settings.home)
     with Progress() as progress:
         started_server = _ensure_server(settings, progress)
         with connect.connect(settings) as client:
             try:
-                cluster = _ensure_cluster(client, name, shape, progress, wait=wait)
+                cluster = _ensure_cluster(client, name, Shape(template, masters, nodes), progress, wait=wait)
             except ApiError:
                 # A refused request leaves nothing, not even a server with nothing to do.
                 if started_server and not client.clusters.list():
@@ -63,8 +74,18 @@ def up(name: str, shape: Shape, *, wait: bool) -> None:
     )
 
 
-def down(name: str | None, *, yes: bool) -> None:
-    """With no name, every local cluster."""
+def down(
+    name: Annotated[
+        str | None, typer.Argument(help=f"The cluster.  [default: {DEFAULT_CLUSTER}]", autocompletion=complete_cluster)
+    ] = None,
+    everything: Annotated[
+        bool, typer.Option("--all", help="Delete every local cluster, and stop the background server.")
+    ] = False,
+    yes: Yes = False,
+) -> None:
+    if everything and name:
+        raise typer.BadParameter("give a cluster's name or --all, not both")
+    name = None if everything else name or DEFAULT_CLUSTER
     settings = settings_file.load()
     home = Home(settings.home)
     if not connect.is_local(settings) and name is None:
@@ -78,9 +99,8 @@ def down(name: str | None, *, yes: bool) -> None:
         started_server = _ensure_server(settings, progress)
     try:
         with connect.connect(settings) as client:
-            _delete(
-                client, home, [client.clusters.get(name)] if name else _local_clusters(client), yes=yes, unjoin=not name
-            )
+            clusters = [client.clusters.get(name)] if name else _local_clusters(client)
+            _delete(client, home, clusters, yes=yes, unjoin=everything)
     finally:
         if started_server:
             _stop_background_server(home)

@@ -4,11 +4,14 @@ from typing import Annotated
 import typer
 
 from moorage.cli import options
+from moorage.cli.connect import connect, server_url
 from moorage.cli.options import Format, Output, Yes
 from moorage.cli.output import confirm, print_json, print_record, print_records, print_result, say
+from moorage.client import log_in
+from moorage.config import settings
 from moorage.model.identity import Role
 
-app = options.group("Manage the built-in users. Each has one role in one project.")
+app = options.group()
 UserName = Annotated[str, typer.Argument(help="The user's name or id.")]
 _COLUMNS = {"NAME": "name", "ID": "id", "PROJECT": "project_name", "PROJECT ID": "project_id", "ROLE": "role"}
 
@@ -21,8 +24,6 @@ def add(
     output: Output = Format.TABLE,
 ) -> None:
     """Add a user, and print their password and a token, this once."""
-    from moorage.cli.connect import connect
-
     with connect() as client:
         print_record(client.users.add(name, project=project, role=role), output)
 
@@ -30,8 +31,6 @@ def add(
 @app.command("list")
 def list_users(output: Output = Format.TABLE) -> None:
     """List the users."""
-    from moorage.cli.connect import connect
-
     with connect() as client:
         print_records(client.users.list(), _COLUMNS, output)
 
@@ -39,8 +38,6 @@ def list_users(output: Output = Format.TABLE) -> None:
 @app.command()
 def show(name: UserName, output: Output = Format.TABLE) -> None:
     """Show one user."""
-    from moorage.cli.connect import connect
-
     with connect() as client:
         print_record(client.users.get(name), output)
 
@@ -54,8 +51,6 @@ def update(
 ) -> None:
     """Change a user's project or role, and revoke their tokens."""
     options.require_change(project, role)
-    from moorage.cli.connect import connect
-
     with connect() as client:
         print_result(client.users.update(name, project=project, role=role), _COLUMNS, output)
 
@@ -63,8 +58,6 @@ def update(
 @app.command()
 def delete(name: UserName, yes: Yes = False) -> None:
     """Delete a user. What they made stays with the project."""
-    from moorage.cli.connect import connect
-
     with connect() as client:
         user = client.users.get(name)
         confirm(f"Delete the user {user.name}?", yes=yes)
@@ -75,8 +68,6 @@ def delete(name: UserName, yes: Yes = False) -> None:
 @app.command()
 def reset_password(name: UserName, output: Output = Format.TABLE) -> None:
     """Print a new password for a user, revoke their tokens, and end a lockout."""
-    from moorage.cli.connect import connect
-
     with connect() as client:
         password = client.users.reset_password(name)
     _print_secret(password, {"password": password}, output)
@@ -90,8 +81,6 @@ def token(
 ) -> None:
     """Print a new token for a user."""
     span = options.duration(lifetime, "--lifetime") if lifetime else None
-    from moorage.cli.connect import connect
-
     with connect() as client:
         issued = client.users.issue_token(name, lifetime=span)
     _print_secret(issued.token, issued.raw, output)
@@ -100,8 +89,6 @@ def token(
 @app.command()
 def revoke(name: UserName) -> None:
     """Revoke all of a user's tokens. Their password still works."""
-    from moorage.cli.connect import connect
-
     with connect() as client:
         client.users.revoke_tokens(name)
     say(f"Revoked the tokens of {name}")
@@ -110,10 +97,6 @@ def revoke(name: UserName) -> None:
 @app.command()
 def login(name: UserName, output: Output = Format.TABLE) -> None:
     """Print a token for MOORAGE_TOKEN. The password is asked for, or read from standard input."""
-    from moorage.cli.connect import server_url
-    from moorage.client import log_in
-    from moorage.config import settings
-
     url = server_url(settings.load())
     password = typer.prompt("Password", hide_input=True, err=True) if sys.stdin.isatty() else sys.stdin.readline()
     issued = log_in(url, name, password.strip())

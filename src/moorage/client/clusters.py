@@ -171,7 +171,11 @@ class Clusters:
         """Put the images of an OCI or Docker archive on every node. `name` renames its only image."""
         with Path(archive).open("rb") as file:
             reply = self._connection.send(
-                *("POST", "clusters", cluster, "actions", "load-image"),
+                "POST",
+                "clusters",
+                cluster,
+                "actions",
+                "load-image",
                 params={"name": name} if name else {},
                 headers={"Content-Type": "application/octet-stream"},
                 content=iter(lambda: file.read(1024 * 1024), b""),

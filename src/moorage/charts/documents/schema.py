@@ -157,7 +157,10 @@ SHAPES = {
     "armada/ChartGroup/v1": _record("chart_group", test_charts=_FLAG, **_GROUP_KEYS),
     "armada/ChartGroup/v2": _record("chart_group", **_GROUP_KEYS),
     "armada/Chart/v1": _record(
-        *("release", "namespace", "chart_name", "source"),
+        "release",
+        "namespace",
+        "chart_name",
+        "source",
         chart_name=_TEXT,
         test=Shape((bool, Map), _TEST_KEYS),
         timeout=_SECONDS,
@@ -172,7 +175,9 @@ SHAPES = {
         **_CHART_KEYS,
     ),
     "armada/Chart/v2": _record(
-        *("release", "namespace", "source"),
+        "release",
+        "namespace",
+        "source",
         test=_record(**_TEST_KEYS),
         wait=_wait(
             Shape(

@@ -1,11 +1,14 @@
-"""Each command only reads its flags here, so that `moorage --help` imports nothing heavy."""
+"""Each command reads its flags, and hands the work to this process or to a server."""
 
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from moorage.cli.armada import options
+from moorage.charts.deploy import Options
+from moorage.charts.maintenance import Rollback
+from moorage.charts.sources.reach import public
+from moorage.cli.armada import documents, local, options, remote
 from moorage.cli.armada.options import (
     BearerToken,
     Cleanup,
@@ -19,9 +22,8 @@ from moorage.cli.armada.options import (
     Release,
     Settings,
     TargetManifest,
-    TillerHost,
+    Tiller,
     TillerNamespace,
-    TillerPort,
     Timeout,
     Values,
 )
@@ -52,32 +54,21 @@ def apply(
     api: Annotated[bool, typer.Option("--api", hidden=True)] = False,
     enable_operator: Annotated[bool, typer.Option("--enable-operator", hidden=True)] = False,
     go_wait: Annotated[bool, typer.Option("--go-wait", hidden=True)] = False,
-    tiller_host: TillerHost = None,
-    tiller_port: TillerPort = None,
+    tiller_host: Tiller = None,
+    tiller_port: Tiller = None,
     tiller_namespace: TillerNamespace = None,
 ) -> None:
-    """Install or upgrade an Armada manifest's charts, and wait until they are ready."""
-    tiller = (tiller_host, tiller_port, tiller_namespace)
-    target = options.target(
-        command, cluster, kubeconfig, context, debug=debug, bearer_token=bearer_token, tiller=tiller
-    )
+    """It waits until they are ready."""
+    target = options.target(command, cluster, kubeconfig, context, debug=debug, bearer_token=bearer_token)
     if enable_operator or go_wait:
         say("Notice: Moorage applies and waits by itself, so --enable-operator and --go-wait are ignored")
     if api and not target.remote.api:
         say("Notice: as in Armada, --api has an effect only before the command: moorage --api apply")
-    from moorage.charts.deploy import Options
-    from moorage.cli.armada import documents
-
     wanted = documents.Wanted(locations, values or [], settings or [], target_manifest, timeout)
     how = Options(sequence_all=wait, cleanup=cleanup, skip_pre_actions=skip_pre, skip_post_actions=skip_post)
     if target.remote.api:
-        from moorage.cli.armada import remote
-
         remote.apply(target, wanted, how, dry_run=dry_run, send_hrefs=use_doc_ref)
-        return
-    from moorage.cli.armada import local
-
-    if dry_run:
+    elif dry_run:
         local.dry_run(target, wanted, output, cleanup=cleanup)
     else:
         local.apply(target, wanted, how, metrics_output, output)
@@ -99,10 +90,7 @@ def plan(
     output: Output = Format.TABLE,
     debug: Debug = False,
 ) -> None:
-    """Show what an apply would install, change, repair or remove."""
     target = options.target(command, cluster, kubeconfig, context, debug=debug, bearer_token=bearer_token)
-    from moorage.cli.armada import documents, local
-
     wanted = documents.Wanted(locations, values or [], settings or [], target_manifest, timeout)
     if offline:
         local.outline(target, wanted, output)
@@ -118,13 +106,10 @@ def validate(
     target_manifest: TargetManifest = None,
     debug: Debug = False,
 ) -> None:
-    """Check an Armada manifest's documents."""
     target = options.target(command, None, None, None, debug=debug)
-    from moorage.cli.armada import documents
-
     wanted = documents.Wanted(locations, values or [], settings or [], target_manifest, None)
     documents.manifest(wanted, target, any_manifest=True)
-    print(f"Valid: {', '.join(map(documents.public, locations))}")
+    print(f"Valid: {', '.join(map(public, locations))}")
 
 
 def run_tests(
@@ -139,18 +124,13 @@ def run_tests(
     enable_all: Annotated[bool, typer.Option("--enable-all", help="Also the charts whose tests are off.")] = False,
     cleanup: Annotated[bool, typer.Option("--cleanup", help="Delete the test pods afterwards.")] = False,
     debug: Debug = False,
-    tiller_host: TillerHost = None,
-    tiller_port: TillerPort = None,
+    tiller_host: Tiller = None,
+    tiller_port: Tiller = None,
     tiller_namespace: TillerNamespace = None,
 ) -> None:
-    """Run the Helm tests of a manifest's releases, or of one."""
     if (file is None) == (release is None):
         raise typer.BadParameter("give either --file or --release")
-    target = options.target(
-        command, cluster, kubeconfig, context, debug=debug, tiller=(tiller_host, tiller_port, tiller_namespace)
-    )
-    from moorage.cli.armada import documents, local, remote
-
+    target = options.target(command, cluster, kubeconfig, context, debug=debug)
     worker = remote if target.remote.api else local
     if release is None:
         wanted = documents.Wanted([str(file)], [], [], target_manifest, None)
@@ -173,17 +153,11 @@ def rollback(
     recreate_pods: Annotated[bool, typer.Option("--recreate-pods", help="Have its pods made anew.")] = False,
     dry_run: DryRun = False,
     debug: Debug = False,
-    tiller_host: TillerHost = None,
-    tiller_port: TillerPort = None,
+    tiller_host: Tiller = None,
+    tiller_port: Tiller = None,
     tiller_namespace: TillerNamespace = None,
 ) -> None:
-    """Take a release back to an earlier revision."""
-    target = options.target(
-        command, cluster, kubeconfig, context, debug=debug, tiller=(tiller_host, tiller_port, tiller_namespace)
-    )
-    from moorage.charts.maintenance import Rollback
-    from moorage.cli.armada import local, remote
-
+    target = options.target(command, cluster, kubeconfig, context, debug=debug)
     how = Rollback(version, timeout or 300, wait, force, recreate_pods, dry_run)
     (remote if target.remote.api else local).roll_back(target, release, namespace, how)
 
@@ -199,20 +173,16 @@ def delete(
     target_manifest: TargetManifest = None,
     yes: Yes = False,
     debug: Debug = False,
-    tiller_host: TillerHost = None,
-    tiller_port: TillerPort = None,
+    tiller_host: Tiller = None,
+    tiller_port: Tiller = None,
     tiller_namespace: TillerNamespace = None,
 ) -> None:
-    """Uninstall a manifest's releases, or named ones. For a cluster, see `cluster delete`."""
+    """For a cluster, see `cluster delete`."""
     if not (manifest or releases):
         raise typer.BadParameter("give --manifest or --releases")
-    target = options.target(
-        command, cluster, kubeconfig, context, debug=debug, tiller=(tiller_host, tiller_port, tiller_namespace)
-    )
+    target = options.target(command, cluster, kubeconfig, context, debug=debug)
     if target.remote.api:
         raise typer.BadParameter("Armada's API has no route for deleting; leave out --api")
-    from moorage.cli.armada import documents, local
-
     names = [name.strip() for name in (releases or "").split(",") if name.strip()]
     if manifest:
         found = documents.manifest(documents.Wanted([manifest], [], [], target_manifest, None), target)
@@ -228,16 +198,12 @@ def tiller(
     kubeconfig: KubeconfigFile = None,
     context: KubeContext = None,
     debug: Debug = False,
-    tiller_host: TillerHost = None,
-    tiller_port: TillerPort = None,
+    tiller_host: Tiller = None,
+    tiller_port: Tiller = None,
     tiller_namespace: TillerNamespace = None,
 ) -> None:
-    """List Helm's releases, or check that Helm can work. The name is Armada's."""
+    """The name is Armada's."""
     if not (status or releases):
         raise typer.BadParameter("give --status or --releases")
-    target = options.target(
-        command, cluster, kubeconfig, context, debug=debug, tiller=(tiller_host, tiller_port, tiller_namespace)
-    )
-    from moorage.cli.armada import local, remote
-
+    target = options.target(command, cluster, kubeconfig, context, debug=debug)
     (remote if target.remote.api else local).describe(target, status=status, listing=releases)

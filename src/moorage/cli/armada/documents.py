@@ -13,7 +13,6 @@ from moorage.charts.documents.reader import MOST_BYTES
 from moorage.charts.manifest import Manifest
 from moorage.charts.sources import hrefs
 from moorage.charts.sources.reach import Reach
-from moorage.charts.sources.reach import public as public
 from moorage.cli.armada.options import Target
 from moorage.cli.output import say
 from moorage.config import settings as settings_file

@@ -13,8 +13,7 @@ from moorage.charts import plan as planning
 from moorage.charts.deploy import Options
 from moorage.charts.meter import Meter
 from moorage.charts.workspace import Note, Workspace
-from moorage.cli.armada import documents
-from moorage.cli.armada.board import Board
+from moorage.cli.armada import documents, progress
 from moorage.cli.armada.documents import Wanted
 from moorage.cli.armada.options import Target
 from moorage.cli.options import Format
@@ -29,7 +28,7 @@ Result = TypeVar("Result")
 def apply(target: Target, wanted: Wanted, how: Options, metrics_file: Path | None, output: Format) -> None:
     manifest, meter = documents.manifest(wanted, target), None
     if metrics_file:
-        from moorage.charts.prometheus import PrometheusMeter
+        from moorage.charts.prometheus import PrometheusMeter  # An unchanged apply would feel it.
 
         meter = PrometheusMeter()
         metrics_file.touch()  # A path that cannot be written is refused before anything changes.
@@ -79,12 +78,10 @@ def outline(target: Target, wanted: Wanted, output: Format) -> None:
         for item in group["releases"]:
             waits = [f"{wait['type']}[{wait['selector']}]".removesuffix("[]") for wait in item["waits"]]
             order = "in turn" if group["sequenced"] else "at once"
-            rows.append(
-                [
-                    *(group["group"], order, f"{item['namespace']}/{item['release']}", f"{item['timeout']} s"),
-                    *("yes" if item["test"] else "no", " ".join([*waits, *["native"] * item["native_wait"]]) or "none"),
-                ]
-            )
+            if item["native_wait"]:
+                waits.append("native")
+            release, tests = f"{item['namespace']}/{item['release']}", "yes" if item["test"] else "no"
+            rows.append([group["group"], order, release, f"{item['timeout']} s", tests, " ".join(waits) or "none"])
     print_table(rows)
 
 
@@ -135,17 +132,17 @@ def _raise_failures(changes: list[planning.Change]) -> None:
 
 def _run(target: Target, task: Callable[[Workspace], Awaitable[Result]], meter: Meter | None = None) -> Result:
     kubeconfig = Kubeconfig(_kubeconfig_paths(target), context=target.context, token=target.bearer_token)
-    with Board() as board:
+    with progress.showing() as show:
 
         def downloading(doing: str, done: int, _total: int) -> None:
             if not done:
-                board.show(Note(None, "working", doing))
+                show(Note(None, "working", doing))
 
         async def run() -> Result:
             # So that helm is stopped, and the lock given back, as after Ctrl-C.
             asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, signal.raise_signal, signal.SIGINT)
             setup = chart_setup(documents.settings(), downloading, for_others=False)
-            async with workspace.opened(kubeconfig, setup, board.show, meter) as work:
+            async with workspace.opened(kubeconfig, setup, show, meter) as work:
                 return await task(work)
 
         return asyncio.run(run())
@@ -153,16 +150,9 @@ def _run(target: Target, task: Callable[[Workspace], Awaitable[Result]], meter: 
 
 def _kubeconfig_paths(target: Target) -> list[Path]:
     if target.cluster:
-        from moorage.cli import connect, shell
-        from moorage.server.home import Home
+        from moorage.cli import shell  # With the client and cryptography, which an apply by kubeconfig does not need.
 
-        settings = documents.settings()
-        with connect.connect(settings) as client:
-            return [
-                shell.ensure_kubeconfig(
-                    client, Home(settings.home), client.clusters.get(target.cluster), target.cluster
-                )
-            ]
+        return [shell.kubeconfig_of(target.cluster, documents.settings())]
     if target.kubeconfig:
         return [target.kubeconfig]
     named = [Path(item) for item in os.environ.get("KUBECONFIG", "").split(os.pathsep) if item]

@@ -1,5 +1,6 @@
 """Armada's flags, and ours for naming the cluster."""
 
+import logging
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
@@ -8,6 +9,13 @@ import typer
 
 from moorage.cli.options import complete_cluster
 from moorage.cli.output import say
+
+
+def _ignore_tiller(command: typer.Context, value: str | None) -> None:
+    if value and not command.meta.get("tiller"):
+        command.meta["tiller"] = True
+        say("Notice: Helm has no Tiller any more, so the --tiller flags are ignored")
+
 
 Locations = Annotated[
     list[str], typer.Argument(metavar="LOCATION...", help="Files or URLs of documents; - for standard input.")
@@ -30,9 +38,8 @@ Debug = Annotated[bool, typer.Option("--debug", help="Log each request and progr
 UseApi = Annotated[bool, typer.Option("--api/--no-api", help="For manifests: have a server's Armada API do the work.")]
 Url = Annotated[str | None, typer.Option(help="That API's URL, without /api/v1.0; or the variable HOST.")]
 Token = Annotated[str | None, typer.Option(help="Its token; or the variable TOKEN.")]
-TillerHost = Annotated[str | None, typer.Option(hidden=True)]
-TillerPort = Annotated[str | None, typer.Option(hidden=True)]
-TillerNamespace = Annotated[str | None, typer.Option("--tiller-namespace", "-tn", hidden=True)]
+Tiller = Annotated[str | None, typer.Option(hidden=True, callback=_ignore_tiller)]
+TillerNamespace = Annotated[str | None, typer.Option("--tiller-namespace", "-tn", hidden=True, callback=_ignore_tiller)]
 
 
 @dataclass(frozen=True)
@@ -62,16 +69,11 @@ def target(
     *,
     debug: bool,
     bearer_token: str | None = None,
-    tiller: tuple[str | None, ...] = (),
 ) -> Target:
     if cluster and (kubeconfig or context):
         raise typer.BadParameter("give --cluster or a kubeconfig, not both")
-    if any(tiller):
-        say("Notice: Helm has no Tiller any more, so the --tiller flags are ignored")
     remote = command.find_root().obj or Remote()
     if debug or remote.debug:
-        import logging
-
         logging.basicConfig(format="%(asctime)s %(message)s")
         logging.getLogger("moorage").setLevel(logging.DEBUG)
     return Target(cluster, kubeconfig, context, bearer_token, remote)

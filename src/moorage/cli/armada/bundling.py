@@ -1,4 +1,4 @@
-"""Reads a manifest and fetches its charts, so that a server needs no way to reach their sources."""
+"""Reads a manifest and fetches its charts, so that the server needs no access to their sources."""
 
 import asyncio
 

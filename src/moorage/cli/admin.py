@@ -1,15 +1,16 @@
-"""Commands for the operator: quotas, stats and services."""
+"""Commands for the operator: quotas, services, stats and the audit trail."""
 
 from typing import Annotated
 
 import typer
 
 from moorage.cli import options
+from moorage.cli.connect import connect
 from moorage.cli.options import Format, Output
 from moorage.cli.output import print_record, print_records, print_result, say
 
-quota_app = options.group("Limit how many clusters a project may have.")
-service_app = options.group("See which servers run operations.")
+quota_app = options.group()
+service_app = options.group()
 Project = Annotated[str, typer.Argument(help="The project's id, or a built-in project's name.")]
 _QUOTA_COLUMNS = {"PROJECT ID": "project_id", "CLUSTERS": "hard_limit"}
 _SERVICE_COLUMNS = {"HOST": "host", "STATE": "state", "HEARTBEATS": "report_count", "LAST": "updated_at"}
@@ -22,8 +23,6 @@ def set_quota(
     output: Output = Format.TABLE,
 ) -> None:
     """Set a project's quota. Clusters that it already has stay."""
-    from moorage.cli.connect import connect
-
     with connect() as client:
         print_result(client.quotas.set(project, clusters), _QUOTA_COLUMNS, output)
 
@@ -31,8 +30,6 @@ def set_quota(
 @quota_app.command("list")
 def list_quotas(output: Output = Format.TABLE) -> None:
     """List the quotas that are set."""
-    from moorage.cli.connect import connect
-
     with connect() as client:
         print_records(client.quotas.list(), _QUOTA_COLUMNS, output)
 
@@ -40,8 +37,6 @@ def list_quotas(output: Output = Format.TABLE) -> None:
 @quota_app.command("show")
 def show_quota(project: Project, output: Output = Format.TABLE) -> None:
     """Show a project's quota, which may be the default."""
-    from moorage.cli.connect import connect
-
     with connect() as client:
         print_result(client.quotas.get(project), _QUOTA_COLUMNS, output)
 
@@ -49,8 +44,6 @@ def show_quota(project: Project, output: Output = Format.TABLE) -> None:
 @quota_app.command("delete")
 def delete_quota(project: Project) -> None:
     """Give a project the default quota again."""
-    from moorage.cli.connect import connect
-
     with connect() as client:
         client.quotas.delete(project)
     say(f"The project {project} has the default quota again")
@@ -59,8 +52,6 @@ def delete_quota(project: Project) -> None:
 @service_app.command("list")
 def list_services(output: Output = Format.TABLE) -> None:
     """List the servers, with their heartbeats."""
-    from moorage.cli.connect import connect
-
     with connect() as client:
         print_records(client.services(), _SERVICE_COLUMNS, output)
 
@@ -69,9 +60,6 @@ def stats(
     project: Annotated[str | None, typer.Option(help="Only this project's; an admin otherwise gets the total.")] = None,
     output: Output = Format.TABLE,
 ) -> None:
-    """Count the clusters and their nodes."""
-    from moorage.cli.connect import connect
-
     with connect() as client:
         print_record(client.stats(project), output)
 
@@ -79,9 +67,6 @@ def stats(
 def audit(
     limit: Annotated[int, typer.Option(min=1, help="How many entries.")] = 100, output: Output = Format.TABLE
 ) -> None:
-    """Show who did what, newest first."""
-    from moorage.cli.connect import connect
-
     names = {"TIME": "created_at", "USER": "user_name", "CALL": "call", "OUTCOME": "outcome", "SUBJECT": "subject"}
     with connect() as client:
         print_records(client.audit(limit=limit), {**names, "DETAIL": "detail"}, output)
