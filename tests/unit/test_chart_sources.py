@@ -4,6 +4,7 @@ import asyncio
 import hashlib
 import io
 import json
+import os
 import ssl
 import subprocess
 import tarfile
@@ -15,24 +16,30 @@ import pytest
 
 from moorage.charts.documents import load
 from moorage.charts.documents.document import Text
+from moorage.charts.sources import archives, eviction
 from moorage.charts.sources.library import Library
 from moorage.charts.sources.reach import Reach
+from moorage.config.settings import Settings
 from moorage.model.credentials import Authority
 from moorage.model.errors import InvalidError
 from moorage.pki import certificates
+from moorage.server.chart_setup import chart_setup
 from tests.support import manifests
 from tests.support.manifests import chart, write_chart
 
 
 @pytest.fixture
 def fetch(tmp_path):
-    def run(reach=None, unlisted=(), dependencies=None, **source):
+    def run(reach=None, unlisted=(), dependencies=None, cache_bytes=2**30, **source):
         more = {} if dependencies is None else {"dependencies": dependencies}
         text = manifests.text(chart("a", source=source, **more), unlisted=unlisted)
         manifest, _ = load.load(load.Input(documents=[Text(str(tmp_path / "m.yaml"), text.encode())]))
-        return asyncio.run(
-            Library(tmp_path / "cache", reach or Reach(), lambda _: None).bundle(manifest.charts[0].recipe)
-        )
+
+        async def get():
+            async with Library(tmp_path / "cache", cache_bytes, reach or Reach(), lambda _: None) as library:
+                return await library.bundle(manifest.charts[0].recipe)
+
+        return asyncio.run(get())
 
     return run
 
@@ -229,3 +236,60 @@ def test_a_helm_repository(fetch):
             with pytest.raises(InvalidError, match=cause):
                 fetch(**source | more)
     assert fetch(**source, version="1.9.0").files
+
+
+def packed(folder, version, kilobytes=400):
+    """The source of a chart in an archive, and its entry in the cache."""
+    content = archive(version, ("web/filler", os.urandom(kilobytes * 1024)))
+    (path := folder / f"{version}.tgz").write_bytes(content)
+    return {"type": "tar", "location": str(path)}, folder / "cache" / hashlib.sha256(content).hexdigest()
+
+
+def test_a_full_cache_loses_the_charts_used_longest_ago(fetch, tmp_path):
+    sources, entries = zip(*(packed(tmp_path, f"{number}.0.0") for number in range(3)), strict=True)
+    for index in (0, 1):
+        fetch(**sources[index], cache_bytes=2**20)
+        os.utime(entries[index], (index, index))
+    fetch(**sources[0], cache_bytes=2**20)
+    fetch(**sources[2], cache_bytes=2**20)
+    assert [entry.exists() for entry in entries] == [True, False, True]
+    assert fetch(**sources[1], cache_bytes=2**20).metadata["version"] == "1.0.0"
+
+
+def test_a_chart_larger_than_the_setting_is_served_and_not_kept(tmp_path):
+    source, _ = packed(tmp_path, "1.0.0", kilobytes=1500)
+    manifest, _ = load.load(load.Input(documents=[Text("m", manifests.text(chart("a", source=source)).encode())]))
+    setup = chart_setup(Settings(cache=tmp_path, chart_cache_megabytes=1), print, for_others=False)
+
+    async def get():
+        async with setup.library(print) as library:
+            return await library.bundle(manifest.charts[0].recipe)
+
+    assert len(asyncio.run(get()).files["filler"]) == 1500 * 1024
+    assert not list(setup.cache.rglob("filler"))
+
+
+def test_what_is_being_read_or_written_stays_in_the_cache(fetch, tmp_path):
+    source, entry = packed(tmp_path, "1.0.0")
+    fetch(**source)
+    (abandoned := entry.with_name(".unfinished-long-ago")).mkdir()
+    os.utime(abandoned, (0, 0))
+    with eviction.reading(entry), archives.filling(entry.with_name("new")) as scratch:
+        eviction.trim(entry.parent, 0)
+        assert [path.exists() for path in (entry / "web/filler", scratch, abandoned)] == [True, True, False]
+    eviction.trim(entry.parent, 0)
+    assert not entry.exists()
+
+
+def test_a_chart_that_another_process_evicts_before_it_is_read_is_fetched_again(fetch, tmp_path, monkeypatch):
+    unpack, unpacked = archives.unpack, []
+
+    def unpack_and_lose_the_first(*arguments):
+        unpacked.append(folder := unpack(*arguments))
+        if len(unpacked) == 1:
+            eviction.trim(folder.parent, 0)
+        return folder
+
+    monkeypatch.setattr(archives, "unpack", unpack_and_lose_the_first)
+    assert fetch(**packed(tmp_path, "1.0.0")[0]).metadata["version"] == "1.0.0"
+    assert len(unpacked) == 2

@@ -9,7 +9,6 @@ from moorage.charts.documents.resolve import DEFAULT_DELETE_TIMEOUT
 from moorage.charts.manifest import Chart, Manifest, ReleaseId
 from moorage.charts.releases import Revision
 from moorage.charts.sources.bundle import Bundle
-from moorage.charts.sources.library import Library
 from moorage.charts.workspace import Workspace
 from moorage.model.errors import InvalidError, MoorageError, StorageError
 
@@ -62,8 +61,8 @@ async def apply(work: Workspace, manifest: Manifest, options: Options) -> Outcom
 
 async def fetch(work: Workspace, manifest: Manifest) -> dict[str, Bundle]:
     """By chart. It raises for all that cannot be had, together."""
-    library = Library(work.setup.cache, work.setup.reach, lambda place: work.say(None, f"Fetching {place}"))
-    bundles, errors = {name: Bundle(files) for name, files in (manifest.carried or {}).items()}, []
+    bundles = {name: Bundle(files) for name, files in (manifest.carried or {}).items()}
+    errors: list[str] = []
     recipes = {chart.name: chart.recipe for chart in manifest.charts if chart.name not in bundles}
 
     async def get(name: str) -> None:
@@ -73,7 +72,8 @@ async def fetch(work: Workspace, manifest: Manifest) -> dict[str, Bundle]:
         except InvalidError as error:
             errors.append(str(error))
 
-    await asyncio.gather(*map(get, recipes))
+    async with work.setup.library(lambda message: work.say(None, message)) as library:
+        await asyncio.gather(*map(get, recipes))
     if errors:
         raise InvalidError("\n".join(sorted(set(errors))))
     return bundles

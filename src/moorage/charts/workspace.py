@@ -10,6 +10,7 @@ from typing import Literal, NamedTuple
 from moorage.charts.helm import Helm
 from moorage.charts.manifest import ReleaseId
 from moorage.charts.meter import Meter
+from moorage.charts.sources.library import Library
 from moorage.charts.sources.reach import Reach
 from moorage.kube import lease
 from moorage.kube.api import Api
@@ -36,10 +37,14 @@ class Setup:
     """What comes from the settings."""
 
     cache: Path
+    cache_bytes: int
     find_helm: Callable[[], Path]
     reach: Reach = field(default_factory=Reach)
     lock_seconds: float = 60
     at_once: int = 8
+
+    def library(self, on_note: Callable[[str], None]) -> Library:
+        return Library(self.cache, self.cache_bytes, self.reach, lambda place: on_note(f"Fetching {place}"))
 
 
 class Workspace:

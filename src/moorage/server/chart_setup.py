@@ -25,6 +25,7 @@ def chart_setup(settings: Settings, progress: Progress, *, for_others: bool) -> 
     return Setup(
         # What a user has fetched with their own logins must not be served to the server's callers.
         cache=settings.cache / ("server-charts" if for_others else "charts"),
+        cache_bytes=settings.chart_cache_megabytes << 20,
         find_helm=find_helm,
         reach=reach,
         lock_seconds=settings.lock_acquire_timeout,

@@ -11,6 +11,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from moorage.charts.sources import eviction
 from moorage.charts.sources.reach import Reach, chunks, public
 from moorage.model.errors import InvalidError
 from moorage.util.files import write_private
@@ -58,6 +59,7 @@ async def download(
         condition = {"If-None-Match": known["etag"]} if is_cached else {}
         async with reach.get(url, {**(headers or {}), **condition}, proxy) as reply:
             if reply.status_code == 304 and is_cached:
+                eviction.mark_used(note)
                 return cache / str(known["digest"])
             async for chunk in chunks(reply, url, MOST_BYTES):
                 file.write(chunk)

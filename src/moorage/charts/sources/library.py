@@ -2,16 +2,19 @@
 
 import asyncio
 from collections.abc import Callable, Coroutine
+from contextlib import nullcontext
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from moorage.charts.manifest import Recipe, Source
-from moorage.charts.sources import archives, bundle, git, repositories, schema_links
+from moorage.charts.sources import archives, bundle, eviction, git, repositories, schema_links
 from moorage.charts.sources.bundle import Bundle
 from moorage.charts.sources.reach import Reach, public
 from moorage.model.errors import InvalidError
+from moorage.util.retry import Backoff
 
 _AT_ONCE = 8
+_REFETCH = Backoff(tries=3)
 _FETCHERS: dict[str, Callable[[Source, Path, Reach], Coroutine[Any, Any, Path]]] = {
     "git": git.checkout,
     "helm": repositories.from_repository,
@@ -20,15 +23,23 @@ _FETCHERS: dict[str, Callable[[Source, Path, Reach], Coroutine[Any, Any, Path]]]
 
 
 class Library:
-    def __init__(self, cache: Path, reach: Reach, on_fetch: Callable[[str], None]) -> None:
-        self._cache, self._reach, self._on_fetch = cache, reach, on_fetch
+    """Charts are read into memory, so the cache can be trimmed as the block ends."""
+
+    def __init__(self, cache: Path, cache_bytes: int, reach: Reach, on_fetch: Callable[[str], None]) -> None:
+        self._cache, self._cache_bytes, self._reach, self._on_fetch = cache, cache_bytes, reach, on_fetch
         self._roots: dict[object, asyncio.Task[Path]] = {}
         self._bundles: dict[Path, Bundle] = {}
         self._turns = asyncio.Semaphore(_AT_ONCE)
 
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await asyncio.to_thread(eviction.trim, self._cache, self._cache_bytes)
+
     async def bundle(self, recipe: Recipe) -> Bundle:
         try:
-            own = self._read(recipe.source, await self._root(recipe.source))
+            own = await _REFETCH.call_async(lambda: self._load(recipe.source), on=eviction.EvictedError)
             if self._reach.is_limited:
                 schema_links.refuse_outside_links(own.files.items())
             own.metadata  # noqa: B018 (it raises for a broken Chart.yaml)
@@ -40,13 +51,19 @@ class Library:
             return own
         return own.with_dependencies([await self.bundle(other) for other in recipe.dependencies])
 
-    async def _root(self, source: Source) -> Path:
+    async def _load(self, source: Source) -> Bundle:
         is_versioned = source.type in ("helm", "oci")
         own = source.file if source.type in ("local", "tar") and "://" not in source.location else None
         identity = (source.type, source.location, source.reference, is_versioned and source.subpath, own)
         if identity not in self._roots:
             self._roots[identity] = asyncio.create_task(self._fetch(source))
-        return await self._roots[identity]
+        root = await self._roots[identity]
+        try:
+            with eviction.reading(root) if root.parent == self._cache else nullcontext():
+                return self._read(source, root)
+        except eviction.EvictedError:
+            self._roots.pop(identity, None)
+            raise
 
     async def _fetch(self, source: Source) -> Path:
         if source.type == "local" or (source.type == "tar" and not source.location.startswith(("http://", "https://"))):

@@ -12,7 +12,7 @@ from urllib.parse import quote, urlencode, urljoin, urlsplit
 import yaml
 
 from moorage.charts.manifest import Source
-from moorage.charts.sources import archives
+from moorage.charts.sources import archives, eviction
 from moorage.charts.sources.reach import Reach, chunks, public
 from moorage.model.errors import InvalidError
 from moorage.util.files import write_private
@@ -27,8 +27,10 @@ async def from_repository(source: Source, cache: Path, reach: Reach) -> Path:
     """A version is taken never to change, so once it is cached the repository is not asked again."""
     reach.check_url(source.location)
     note = cache / f"{archives.key(source.location, source.subpath, source.reference)}.version"
-    if source.reference and note.exists() and (cache / note.read_text()).is_dir():
-        return cache / note.read_text()
+    with suppress(FileNotFoundError):
+        if source.reference and (folder := cache / note.read_text()).is_dir():
+            eviction.mark_used(note)
+            return folder
     base = source.location.rstrip("/") + "/"
     index = await reach.read(base + "index.yaml", _LARGEST_INDEX, proxy=source.proxy)
     try:
@@ -93,10 +95,8 @@ class _Registry:
             return await self._get(path)
         except InvalidError as error:
             # As Docker does, and only on this machine, where nobody can listen in.
-            is_loopback = urlsplit(self.url).hostname in ("localhost", "127.0.0.1", "::1")
-            if not (is_loopback and self.url.startswith("https") and "SSL" in str(error)) or "CERTIFICATE" in str(
-                error
-            ):
+            is_plain = self.url.startswith("https") and "SSL" in str(error) and "CERTIFICATE" not in str(error)
+            if not (is_plain and urlsplit(self.url).hostname in ("localhost", "127.0.0.1", "::1")):
                 raise
         self.url = "http" + self.url.removeprefix("https")
         return await self._get(path)

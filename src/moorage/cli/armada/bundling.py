@@ -4,7 +4,6 @@ import asyncio
 
 from moorage.charts.documents import load
 from moorage.charts.sources import hrefs
-from moorage.charts.sources.library import Library
 from moorage.cli.armada.documents import settings
 from moorage.cli.output import say
 from moorage.client.templates import Charts
@@ -20,8 +19,8 @@ def read(location: str) -> tuple[str, Charts]:
         manifest, warnings = load.load(load.Input(documents=[text]))
         for warning in dict.fromkeys(map(str, warnings)):
             say(f"Warning: {warning}")
-        library = Library(setup.cache, setup.reach, lambda place: say(f"Fetching {place}"))
-        charts = {chart.name: (await library.bundle(chart.recipe)).files for chart in manifest.charts}
+        async with setup.library(say) as library:
+            charts = {chart.name: (await library.bundle(chart.recipe)).files for chart in manifest.charts}
         try:
             return text.content.decode("utf-8-sig"), charts
         except UnicodeDecodeError:
