@@ -69,7 +69,7 @@ test-faults: $(DEV_READY) ## Replicas on PostgreSQL, killed and frozen at every 
 	$(SUITE) tests/faults $(ARGS)
 
 test-postgres: $(DEV_READY) ## The API's and the store's tests again, on PostgreSQL
-	$(SUITE) --postgres tests/api tests/unit/test_store.py tests/unit/test_runner.py $(ARGS)
+	$(SUITE) --postgres tests/api tests/unit/test_store.py tests/simulation/test_controller.py $(ARGS)
 
 test-charts: $(DEV_READY) ## Armada manifests on a real cluster, with Helm 3 and 4
 	$(SUITE) tests/charts $(ARGS)

@@ -11,19 +11,19 @@ import sys
 from pathlib import Path
 
 from moorage.config import settings
-from moorage.operations.effects import Effects
+from moorage.operations.engine import controller
 from moorage.server import serve
 
 
 def live(ledger, seed, share):
-    make = Effects.make
+    execute = controller.execute
 
-    def make_between_deaths(effects, step):
-        groups = effects.target.cluster.nodegroups
+    def execute_between_deaths(step, run):
+        groups = run.target.cluster.nodegroups
         state = " ".join(f"{group.key_stage}:{','.join(node.name for node in group.nodes)}" for group in groups)
 
         def perhaps_die(when):
-            moment = f"{effects.operation.action}|{when}|{step}|{state}"
+            moment = f"{run.operation.action}|{when}|{step}|{state}"
             passed = [line.partition("\t")[0] for line in ledger.read_text().splitlines()]
             if moment not in passed:
                 dies = random.Random(f"{seed} {len(passed)}").random() < share
@@ -33,11 +33,10 @@ def live(ledger, seed, share):
                     os.kill(os.getpid(), signal.SIGKILL)
 
         perhaps_die("before")
-        remarks = make(effects, step)
+        execute(step, run)
         perhaps_die("after")
-        return remarks
 
-    Effects.make = make_between_deaths
+    controller.execute = execute_between_deaths
     serve.serve(settings.load().model_copy(update={"role": "worker"}), background=False)
 
 

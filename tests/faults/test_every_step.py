@@ -29,6 +29,7 @@ def dying(worker, share):
         phoenix.wait(PATIENCE)
 
 
+@pytest.mark.main_path
 def test_every_step_on_the_stand_in_driver(site, postgres):
     api = site("api").start("--role", "api")
     with dying(site("worker", lease_seconds=60), share=1) as moments, api.client() as client:

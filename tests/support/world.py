@@ -47,7 +47,7 @@ class World:
             )
             for name, group in self.machines.items()
         )
-        seen = Observation(
+        observed = Observation(
             exists=self.hub,
             infrastructure_ready=self.hub,
             machines=machines,
@@ -57,7 +57,7 @@ class World:
         )
         masters = self.members(MASTERS)
         if "api" in self.pending or 2 * len(set(masters) - self.stopped) <= len(masters):
-            return seen, KubeView(api_error="no answer") if self.hub else None
+            return observed, KubeView(api_error="no answer") if self.hub else None
         nodes = {
             name: replace(
                 node,
@@ -67,7 +67,7 @@ class World:
             for name, node in self.nodes.items()
             if ("join", name) not in self.pending and name not in self.broken
         }
-        return seen, KubeView(
+        return observed, KubeView(
             nodes=nodes,
             addons_installed=self.replicas is not None,
             addon_replicas={"coredns": self.replicas},
@@ -98,22 +98,22 @@ class World:
                 self.nodes[name] = replace(
                     self.nodes[name], labels=own, taints=taints, managed=managed_names(labels, taints)
                 )
-            case steps.MarkLeaving(name, leaving):
+            case steps.Cordon(name, leaving):
                 self.nodes[name] = replace(self.nodes[name], leaving=leaving)
                 self.drains.discard(name)
             case steps.Drain(name):
                 assert self.nodes[name].leaving
                 self.drains.add(name)
                 self.pending.append(("drain", name))
-            case steps.DeleteMachine(_, name, heir=heir):
-                self.volumes = {key: heir if on == name else on for key, on in self.volumes.items()}
+            case steps.DeleteMachine(_, name, successor=successor):
+                self.volumes = {key: successor if on == name else on for key, on in self.volumes.items()}
                 node = self.observe()[1].nodes.get(name)
                 assert not node or node.obstacle or (name in self.drains and ("drain", name) not in self.pending)
                 del self.machines[name]
                 self.stopped.discard(name)
                 self.drains.discard(name)
                 self.pending = [item for item in self.pending if item[1:] != (name,)]
-            case steps.ForgetNode(name):
+            case steps.DeleteNode(name):
                 assert name not in self.machines
                 del self.nodes[name]
             case steps.DeleteNodeGroup(group):
@@ -133,11 +133,11 @@ class World:
             self.nodes[name] = NodeView(version="", labels={NODEGROUP_LABEL: group.name})
             self.pending += [(stage, name) for stage in ("boot", "join", "ready", "version")]
 
-    def run(self, cluster, choose=min, *, groups=None, fresh=False, most_steps=None):
+    def run(self, cluster, choose=min, *, groups=None, is_new=False, most_steps=None):
         """Returns the changes that were made."""
         groups, made = [group.uuid for group in cluster.nodegroups] if groups is None else groups, []
         for _ in range(most_steps or 500):
-            step = planner.plan(cluster, *self.observe(), groups=groups, fresh=fresh)
+            step = planner.plan(cluster, *self.observe(), groups=groups, is_new=is_new)
             if step == steps.Done():
                 return made
             if isinstance(step, steps.Wait):
@@ -152,7 +152,7 @@ class World:
 
 def settled(masters=1, workers=1, template=None):
     cluster, world = a_cluster(template, master_count=masters, node_count=workers), World()
-    world.run(cluster, fresh=True)
+    world.run(cluster, is_new=True)
     return replace(
         cluster, nodegroups=tuple(replace(g, status=Status.CREATE_COMPLETE) for g in cluster.nodegroups)
     ), world

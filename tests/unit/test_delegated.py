@@ -23,19 +23,21 @@ def observation(*workers, **fields):
     )
 
 
-def follow(seen, kube=None, *, cluster=CLUSTER, made=None, fresh=False):
+def follow(seen, kube=None, *, cluster=CLUSTER, made=None, is_new=False):
     """The changes that it makes while nothing else happens, and the step that it then stays at."""
-    made, changes = {} if made is None else made, []
+    made, changes = made or steps.Completed(), []
     groups = [group.uuid for group in cluster.nodegroups]
-    while isinstance(step := delegated.plan(cluster, seen, kube, made=made, groups=groups, fresh=fresh), steps.Change):
+    while isinstance(
+        step := delegated.plan(cluster, seen, kube, completed=made, groups=groups, is_new=is_new), steps.Change
+    ):
         assert step not in changes
-        made[str(step)] = step
+        made.add(step)
         changes.append(step)
     return changes, step
 
 
-def test_it_says_each_wish_once_and_again_only_when_that_changes():
-    seen, made = observation(machine("a"), machine("b")), {}
+def test_it_says_each_spec_once_and_again_only_when_that_changes():
+    seen, made = observation(machine("a"), machine("b")), steps.Completed()
     (first, *groups), last = follow(seen, made=made)
     assert isinstance(first, steps.EnsureInfrastructure)
     assert ([step.group.name for step in groups], last) == (["default-master", "default-worker"], steps.Done())
@@ -56,7 +58,7 @@ def test_a_dead_machine_fails_a_change_only_if_it_is_to_stay():
 
 def test_an_api_that_cannot_be_reached_is_named_before_the_nodes_that_wait_for_its_add_ons():
     seen = observation(machine("a", waiting_for="the node to be ready"), has_kubernetes=True)
-    assert follow(seen, KubeView(api_error="no route"), fresh=True)[1] == steps.Wait("the Kubernetes API (no route)")
+    assert follow(seen, KubeView(api_error="no route"), is_new=True)[1] == steps.Wait("the Kubernetes API (no route)")
 
 
 @given(

@@ -1,6 +1,5 @@
 import uuid
 from contextlib import suppress
-from types import SimpleNamespace
 
 import pytest
 from hypothesis import given
@@ -12,7 +11,6 @@ from moorage.model import labels, lifecycle
 from moorage.model.errors import InvalidError
 from moorage.model.images import full_image_name
 from moorage.model.lookup import as_uuid
-from moorage.model.operation import Action
 from moorage.model.status import Status, check_change
 from tests.support.records import a_cluster, a_template
 
@@ -29,25 +27,27 @@ def test_nothing_revives_a_cluster_that_is_going():
         check_change(Status.DELETE_IN_PROGRESS, Status.CREATE_COMPLETE)
 
 
-@given(st.lists(st.sampled_from([Action.RESIZE, Action.ROLLBACK, Action.ROTATE_CREDENTIAL, True, False]), max_size=12))
+@given(st.lists(st.sampled_from(["resize", "rollback", "rotate-credential", True, False]), max_size=12))
 def test_a_status_is_busy_exactly_while_work_is_queued(happenings):
     """Each is an action that is accepted, or whether the first one in the queue succeeds."""
     cluster, queue = a_cluster(), []
-    groups = {Action.CREATE: cluster.nodegroups, Action.ROTATE_CREDENTIAL: ()}
-    for happening in (Action.CREATE, Action.RESIZE, True, *happenings):
-        if happening is Action.ROLLBACK and not queue:
+    groups = {"create": cluster.nodegroups, "rotate-credential": ()}
+    for happening in ("create", "resize", True, *happenings):
+        if happening == "rollback" and not queue:
             continue
-        if isinstance(happening, Action):
-            scope = [group.uuid for group in groups.get(happening, cluster.workers)]
-            queue.append(SimpleNamespace(action=happening, nodegroups=scope, superseded=False))
+        if isinstance(happening, str):
+            statuses = {"create": lifecycle.CREATE, "rollback": lifecycle.ROLLBACK}.get(happening, lifecycle.UPDATE)
+            queue.append(
+                lifecycle.Activity(statuses, {group.uuid: statuses for group in groups.get(happening, cluster.workers)})
+            )
             after = lifecycle.accepted(cluster, queue[-1])
         elif queue:
-            after = lifecycle.ended(cluster, queue.pop(0), "why", succeeded=happening, later=queue)
+            after = lifecycle.ended(cluster, queue.pop(0)._replace(failed=not happening), queue)
         if after.status is not cluster.status:
             check_change(cluster.status, after.status)
         cluster = after
         assert cluster.status.busy == bool(queue)
-        assert cluster.default_workers.status.busy == any(item.nodegroups for item in queue)
+        assert cluster.default_workers.status.busy == any(item.groups for item in queue)
         assert not (cluster.status.settled and cluster.default_workers.status.failed)
 
 

@@ -16,7 +16,7 @@ from tests.support.world import MASTERS, WORKERS, World, settled, with_workers
 @given(masters=st.sampled_from([1, 3, 5]), workers=st.integers(0, 4), data=st.data())
 def test_a_create_is_done_exactly_when_the_cluster_is_usable(masters, workers, data):
     cluster, world = a_cluster(master_count=masters, node_count=workers), World()
-    made = world.run(cluster, lambda places: data.draw(st.sampled_from(places)), fresh=True)
+    made = world.run(cluster, lambda places: data.draw(st.sampled_from(places)), is_new=True)
     assert all(made.count(step) == 1 for step in made)
     assert (world.pending, world.replicas, len(world.machines)) == ([], min(masters, 2), masters + workers)
     assert sum("master" in node.labels for node in world.nodes.values()) == masters
@@ -77,10 +77,10 @@ def test_a_shrink_takes_the_named_then_the_dead_then_the_newest_without_data():
 @given(workers=st.integers(0, 3), count=st.integers(1, 5))
 def test_a_delete_ends_with_nothing_from_any_point_of_a_create(workers, count):
     cluster, world = a_cluster(node_count=workers), World()
-    world.run(cluster, fresh=True, most_steps=count)
+    world.run(cluster, is_new=True, most_steps=count)
     for _ in range(3):
-        world.carry_out(planner.plan_delete(cluster, world.observe()[0], {}))
-    assert planner.plan_delete(cluster, world.observe()[0], {}) == steps.Done()
+        world.carry_out(planner.plan_delete(cluster, world.observe()[0], steps.Completed()))
+    assert planner.plan_delete(cluster, world.observe()[0], steps.Completed()) == steps.Done()
     assert (world.hub, world.machines) == (False, {})
 
 
@@ -98,4 +98,4 @@ def test_a_fault_fails_at_once():
     cluster = a_cluster()
     machine = Machine(name="m", nodegroup=MASTERS, running=True, revision="", fault="etcd died")
     seen = Observation(exists=True, machines=(machine,))
-    assert planner.plan(cluster, seen, None, groups=[cluster.masters.uuid], fresh=True) == steps.Fail("m: etcd died")
+    assert planner.plan(cluster, seen, None, groups=[cluster.masters.uuid], is_new=True) == steps.Fail("m: etcd died")

@@ -1,16 +1,21 @@
 """Rollouts on a simulated cluster, with the limits asserted after every step."""
 
-from dataclasses import asdict, replace
+from dataclasses import replace
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from moorage.drivers.contract import Capability
 from moorage.model import changes, labels, versions
 from moorage.model.cluster import NodeGroupRequest
+from moorage.model.credentials import Keyring
 from moorage.model.errors import ConflictError, InvalidError
-from moorage.model.operation import Action, Operation
-from moorage.reconcile import agenda, rollout, steps, upgrade
+from moorage.operations.engine.cluster_kind import ClusterState
+from moorage.operations.kinds.rollback import Rollback
+from moorage.operations.kinds.rotate_ca import RetireCAs, RotateCA
+from moorage.operations.kinds.upgrade import Upgrade
+from moorage.reconcile import rollout, steps, upgrade
 from tests.support.records import NOW, a_template
 from tests.support.world import MASTERS, WORKERS, settled
 
@@ -26,23 +31,12 @@ class Drill:
             request = NodeGroupRequest(name="extra", node_count=others)
             self.cluster = changes.add_group(self.cluster, request, OLD, OLD.coe_version, uuid=EXTRA, now=NOW)
             self.world.run(self.cluster)
-        self.batch, self.made, self.generations, self.said = batch, {}, 1, []
+        self.batch, self.completed, self.said, self.paused = batch, steps.Completed(), [], False
+        self.keyring = Keyring({0: {}}, "")
 
-    def ask(self, action, moves=(), **parameters):
-        if moves:
-            parameters = {"moves": list(map(asdict, moves)), "inspect": False, "goes_back": False, **parameters}
-        self.operation = Operation(
-            **dict.fromkeys(("uuid", "cluster_id", "cluster_name", "project_id", "user_id"), ""),
-            action=action,
-            nodegroups=tuple(group.uuid for group in self.cluster.nodegroups),
-            parameters={"batch_size": self.batch, **parameters},
-            timeout_seconds=1,
-            created_at=NOW,
-        )
-
-    def upgrade(self):
+    def upgrade(self, **parameters):
         forward = upgrade.moves(self.cluster, TEMPLATES, NEW, None)
-        self.ask(Action.UPGRADE, forward)
+        self.kind = Upgrade(template=NEW.uuid, moves=forward, batch_size=self.batch, **parameters)
         return upgrade.undoing(self.cluster, forward)
 
     def run(self, choose=min, *, most_steps=None, mishap=lambda: None):
@@ -50,13 +44,14 @@ class Drill:
         for _ in range(most_steps or 3000):
             mishap()
             seen, kube = self.world.observe()
-            self.now = agenda.Situation(
-                **{name: getattr(self, name) for name in ("operation", "cluster", "made", "generations")},
-                seen=seen,
+            self.now = ClusterState(
+                **{name: getattr(self, name) for name in ("cluster", "completed", "paused", "keyring")},
+                groups=[group.uuid for group in self.cluster.nodegroups],
+                observed=seen,
                 kube=kube,
-                takes_snapshots=True,
+                capabilities=frozenset({Capability.SNAPSHOT}),
             )
-            step = agenda.next_step(self.now)
+            step = next((item for item in self.kind.steps(self.now) if item != steps.Done()), steps.Done())
             if isinstance(step, steps.Done | steps.Fail) or (isinstance(step, steps.Wait) and not self.world.pending):
                 return step
             if isinstance(step, steps.Wait):
@@ -64,17 +59,18 @@ class Drill:
                 continue
             self._check_before(step)
             self.said.append(str(step))
-            self.made[str(step)] = step
+            self.completed.add(step)
             if isinstance(step, steps.Retarget):
                 self.cluster = rollout.retargeted(self.cluster, step)
-            self.generations -= isinstance(step, steps.RetireAuthorities)
+            if isinstance(step, RetireCAs):
+                self.keyring = Keyring({1: {}}, "")
             self.world.carry_out(step)
             self._check_limits()
         assert most_steps, "it never ends"
         return None
 
     def crash(self):
-        self.made.clear()
+        self.completed = steps.Completed()
         self.world.drains.clear()
 
     def healthy(self, group):
@@ -85,12 +81,12 @@ class Drill:
         return {self.world.made_from[name].wanted_version for name in self.world.members(group)}
 
     def _check_before(self, step):
-        if isinstance(step, steps.RetireAuthorities):
+        if isinstance(step, RetireCAs):
             assert {self.world.made_from[name].key_stage for name in self.world.machines} == {3}, "one still needs them"
         if isinstance(step, steps.DeleteMachine) and step.group.is_master and step.name not in self.world.stopped:
             others = set(self.world.members(MASTERS)) - {step.name}
             assert 2 * len(others & set(self.healthy(MASTERS))) > len(others), "the quorum would be lost"
-        if isinstance(step, steps.MarkLeaving) and step.leaving:
+        if isinstance(step, steps.Cordon) and step.leaving:
             group = self.cluster.group(self.world.machines[step.name])
             assert len(self.world.members(group.name)) > group.node_count, "new nodes come first"
             new = [
@@ -140,11 +136,11 @@ def mishaps(drill, rng):
             case "death":
                 world.stopped.add(rng.choice(list(world.machines)))
             case "pause":
-                count, drill.operation = len(world.machines), replace(drill.operation, paused=True)
-                assert drill.run(rng.choice) == agenda.PAUSED
+                count, drill.paused = len(world.machines), True
+                assert drill.run(rng.choice) == steps.PAUSED
                 assert not any(world.nodes[name].leaving for name in world.machines)
                 assert (len(world.machines), world.stopped) == (count, set())
-                drill.operation = replace(drill.operation, paused=False)
+                drill.paused = False
 
     return happen
 
@@ -168,11 +164,11 @@ def test_an_upgrade_keeps_its_limits_whatever_happens(masters, workers, others, 
 @given(**shapes)
 def test_every_machine_can_talk_to_the_masters_throughout_a_rotation(masters, workers, others, batch, rng):
     drill = Drill(masters, workers, others, batch)
-    drill.generations = 2
-    drill.ask(Action.ROTATE_CA, generation=1)
+    drill.keyring = Keyring({0: {}, 1: {}}, "")
+    drill.kind = RotateCA(generation=1, batch_size=batch)
     assert drill.run(rng.choice, mishap=mishaps(drill, rng)) == steps.Done()
     assert {drill.world.made_from[name].key_stage for name in drill.world.machines} == {3}
-    assert drill.generations == 1
+    assert len(drill.keyring.generations) == 1
 
 
 @settings(max_examples=100)
@@ -192,11 +188,11 @@ def test_a_node_that_never_joins_stops_the_rollout_and_the_way_back_downgrades_n
         assert len(serving) >= group.node_count
 
     had_finished, drill.world.broken = drill.versions(MASTERS) == {"v1.34.3"}, stuck
-    drill.ask(Action.ROLLBACK, back, goes_back=True)
+    drill.kind = Rollback(moves=back, goes_back=True, batch_size=batch)
     assert drill.run(rng.choice) == steps.Done()
     assert drill.versions(MASTERS) == {"v1.34.3" if had_finished else "v1.33.3"}
     assert drill.versions(WORKERS) | drill.versions("extra") <= {"v1.33.3"}
-    assert ("is never downgraded" in agenda.closing_words(drill.now)) == had_finished
+    assert ("is never downgraded" in drill.kind.closing_message(drill.now)) == had_finished
     assert not stuck & drill.world.machines.keys()
 
 
@@ -226,7 +222,7 @@ def test_data_that_cannot_move_is_lost_only_by_force(force):
     drill = Drill()
     (name,) = drill.world.members(WORKERS)
     drill.world.nodes[name] = replace(drill.world.nodes[name], claims=("default/notes",))
-    drill.ask(Action.UPGRADE, upgrade.moves(drill.cluster, TEMPLATES, NEW, None), force=force)
+    drill.upgrade(force=force)
     ending = drill.run()
     if force:
         assert f"Removing {name}, with the data of default/notes" in drill.said

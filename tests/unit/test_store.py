@@ -73,7 +73,8 @@ def test_keys_are_stored_encrypted(database, tmp_path):
 )
 def test_pages_hold_every_row_once_in_order(database, rows, key, descending, limit):
     templates = [a_template(tags=tags, public=public) for tags, public in rows]
-    with database.read() as tx:  # Never committed, so that each example starts empty.
+    with database.write() as tx:
+        tx.connection.execute(tables.templates.delete())  # The last example's.
         for template in templates:
             tx.templates.add(template)
         seen = []

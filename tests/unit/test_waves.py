@@ -17,12 +17,12 @@ def test_the_canary_goes_alone_and_nothing_starts_after_a_failure(count, batch, 
         if step.verb == "start":
             assert {turn.state for turn in turns.values()} <= {"pending", "succeeded"}
             assert not gated or len(gates) == len(started)
-            started.append([turn.name for turn in step.turns])
-            turns |= {turn.name: replace(turn, state="running") for turn in step.turns}
+            started.append([turn.name for turn in step.members])
+            turns |= {turn.name: replace(turn, state="running") for turn in step.members}
         elif step.verb == "gate":
-            gates.append(max(turn.wave for turn in step.turns))
+            gates.append(max(turn.wave for turn in step.members))
         else:
-            turn = rng.choice(step.turns)
+            turn = rng.choice(step.members)
             turns[turn.name] = replace(turn, state="failed" if rng.random() > 0.9 else "succeeded")
     assert started[0] == [canary.name]
     assert all(len(wave) == batch for wave in started[1:-1])

@@ -13,6 +13,7 @@ from moorage.kube.kubeconfig import Login
 from moorage.kube.objects import Object, dig
 from moorage.model.errors import MoorageError, UnavailableError
 from moorage.model.hosts import is_loopback
+from moorage.util.retry import Backoff
 
 log = logging.getLogger(__name__)
 _AT_ONCE = 8
@@ -75,7 +76,7 @@ KNOWN = {
 
 class Api:
     def __init__(self, kubeconfig: Endpoint, *, tries: int = _TRIES) -> None:
-        self._kubeconfig, self._tries = kubeconfig, tries
+        self._kubeconfig, self._retry = kubeconfig, Backoff(first=0.2, tries=tries)
         self._clients: list[httpx2.AsyncClient] = []
         self._turns = asyncio.Semaphore(_AT_ONCE)
         self._discovered = {(item.api_version, item.kind): item for item in KNOWN.values()}
@@ -92,32 +93,31 @@ class Api:
         """Tries again where that may help. Any request here is safe to repeat, or is refused the second time."""
         log.debug("%s %s", method, path)
         content = None if body is None else json.dumps(body)
-        for tries_left in reversed(range(self._tries)):
-            try:
-                async with self._turns:
-                    reply = await self._clients[-1].request(
-                        method,
-                        path,
-                        content=content,
-                        params=query,
-                        headers={"Content-Type": media},
-                        extensions=self._extensions,
-                    )
-            except (httpx2.TransportError, OSError) as error:
-                if not tries_left or "CERTIFICATE" in str(error):
-                    cause = str(error) or type(error).__name__
-                    raise UnavailableError(
-                        f"The Kubernetes API at {self._kubeconfig.server} does not answer ({cause})"
-                    ) from None
-            else:
-                if reply.is_success:
-                    return reply.json() if "json" in reply.headers.get("Content-Type", "") else reply.text
-                if not tries_left or reply.status_code not in (401, 429, 502, 503, 504):
-                    raise _refusal(reply)
-                if reply.status_code == 401:
-                    self._log_in()
-            await asyncio.sleep(0.2 * (self._tries - tries_left))
-        raise AssertionError("the last try returns or raises")
+
+        async def attempt() -> httpx2.Response:
+            async with self._turns:
+                reply = await self._clients[-1].request(
+                    method,
+                    path,
+                    content=content,
+                    params=query,
+                    headers={"Content-Type": media},
+                    extensions=self._extensions,
+                )
+            if reply.status_code == 401:
+                self._log_in()
+            if not reply.is_success:
+                raise _refusal(reply)
+            return reply
+
+        try:
+            reply = await self._retry.call_async(attempt, on=_is_transient)
+        except (httpx2.TransportError, OSError) as error:
+            cause = str(error) or type(error).__name__
+            raise UnavailableError(
+                f"The Kubernetes API at {self._kubeconfig.server} does not answer ({cause})"
+            ) from None
+        return reply.json() if "json" in reply.headers.get("Content-Type", "") else reply.text
 
     async def get(self, resource: Resource, namespace: str, name: str) -> Object | None:
         try:
@@ -215,6 +215,12 @@ class Api:
 
 def _root(api_version: str) -> str:
     return f"/{'apis' if '/' in api_version else 'api'}/{quote(api_version)}"
+
+
+def _is_transient(error: BaseException) -> bool:
+    if isinstance(error, KubeError):
+        return error.status in (401, 429, 502, 503, 504)
+    return isinstance(error, httpx2.TransportError | OSError) and "CERTIFICATE" not in str(error)
 
 
 def _refusal(reply: httpx2.Response) -> KubeError:

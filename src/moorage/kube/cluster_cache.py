@@ -15,6 +15,7 @@ from moorage.kube.watch import UNASKED, Watch
 from moorage.model.errors import MoorageError, UnavailableError
 from moorage.model.node_settings import Taint
 from moorage.model.observation import KubeView
+from moorage.util.retry import Backoff
 
 Result = TypeVar("Result")
 _ADDON_LABEL = {"app.kubernetes.io/managed-by": "moorage"}
@@ -28,6 +29,7 @@ _SCOPES: dict[str, tuple[str, str, dict[str, str]]] = {
     "authorities": ("ConfigMap", "kube-system", {"fieldSelector": "metadata.name=kube-root-ca.crt"}),
     "addons": ("Deployment", "", {"labelSelector": "app.kubernetes.io/managed-by=moorage"}),
 }
+_ON_CONFLICT = Backoff(first=0.01, tries=5)
 _LEADERS = ("kube-controller-manager", "kube-scheduler")
 
 
@@ -64,7 +66,7 @@ class ClusterCache:
             drains=dict(self._drains),
         )
 
-    def catch_up(self, seconds: float) -> None:
+    def wait_for_sync(self, seconds: float) -> None:
         """Give an API that is up the moment it needs to answer, so that it is not reported as awaited."""
         deadline = time.monotonic() + seconds
         while any(watch.trouble == UNASKED for watch in self._watches.values()) and time.monotonic() < deadline:
@@ -90,7 +92,7 @@ class ClusterCache:
     def configure_node(self, name: str, labels: Mapping[str, str], taints: frozenset[Taint]) -> None:
         self._write(self._patch_node(name, lambda node: nodes.configuring(node, labels, taints)), "nodes")
 
-    def mark_leaving(self, name: str, *, leaving: bool) -> None:
+    def cordon(self, name: str, *, leaving: bool) -> None:
         async def mark() -> Object:
             if task := self._tasks.get(name):
                 await cancel_all([task])
@@ -104,7 +106,7 @@ class ClusterCache:
         return self._write(self._drainer.pods_with_data(name, (*node.claims, *node.movable_claims) if node else ()))
 
     def drain(self, name: str) -> None:
-        """Returns at once. The evictions go on while the session lasts, and the view says how far they are."""
+        """Returns at once. The evictions go on until the cache is closed, and the view says how far they are."""
 
         def report(remaining: str | None) -> None:
             if name in self._drains:
@@ -117,7 +119,7 @@ class ClusterCache:
 
         self._write(begin())
 
-    def forget_node(self, name: str) -> None:
+    def delete_node(self, name: str) -> None:
         """Its machine has gone, so the others need not wait for its leases to run out."""
 
         async def forget() -> None:
@@ -144,17 +146,17 @@ class ClusterCache:
 
     async def _patch_node(self, name: str, patch_for: Callable[[Object], dict[str, Any]]) -> Object:
         """A patch replaces the whole list of taints, so it must not pass someone else's change."""
-        path, tries_left = KNOWN["Node"].path(name=name), 5
-        while True:
+        path = KNOWN["Node"].path(name=name)
+
+        async def attempt() -> Object:
             node = await self._api.send("GET", path)
             patch = patch_for(node)
             patch["metadata"]["resourceVersion"] = node["metadata"]["resourceVersion"]
-            try:
-                return dict(await self._api.send("PATCH", path, patch, media=MERGE_PATCH))
-            except KubeError as error:
-                tries_left -= 1
-                if error.status != 409 or not tries_left:
-                    raise
+            return dict(await self._api.send("PATCH", path, patch, media=MERGE_PATCH))
+
+        return await _ON_CONFLICT.call_async(
+            attempt, on=lambda error: isinstance(error, KubeError) and error.status == 409
+        )
 
     def _write(self, call: Coroutine[Any, Any, Result], watch: str | None = None) -> Result:
         async def write_and_remember() -> Result:

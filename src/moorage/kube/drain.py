@@ -1,6 +1,7 @@
 """Empties nodes by eviction, so that no PodDisruptionBudget is overridden."""
 
 import asyncio
+import logging
 import time
 from collections.abc import Callable, Collection
 
@@ -9,6 +10,7 @@ from moorage.kube.api import KNOWN, Api, KubeError
 from moorage.kube.objects import Object, condition, dig
 from moorage.model.errors import MoorageError
 
+log = logging.getLogger(__name__)
 _LEAVING_PAUSE, _REFUSED_PAUSE = 0.2, 1.0
 _LAST_POD_PATIENCE = 60
 
@@ -37,7 +39,9 @@ class Drainer:
                     held = [reason for pod in remaining if (reason := await self._evict(pod, node, neighbours))]
                 report(held[0] if held else f"the pod {pods.name(remaining[0])} to leave {node}")
                 await asyncio.sleep(_REFUSED_PAUSE if held else _LEAVING_PAUSE)
-            except MoorageError:
+            except Exception as error:
+                if not isinstance(error, MoorageError):
+                    log.exception("The drain of %s has met a fault; trying again", node)
                 report(f"the Kubernetes API to list the pods on {node}")
                 await asyncio.sleep(_REFUSED_PAUSE)
 

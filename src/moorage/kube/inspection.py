@@ -1,4 +1,4 @@
-"""One look at a cluster: for its health, or for what would stop an upgrade."""
+"""One-off reads of a cluster: for its health, or for what would stop an upgrade."""
 
 import asyncio
 import re
@@ -13,26 +13,26 @@ from moorage.kube.connection import Access
 from moorage.kube.objects import Object, dig
 from moorage.model.errors import MoorageError
 from moorage.model.observation import KubeView
-from moorage.reconcile.upgrade import Inspection, OnNodes
+from moorage.reconcile.upgrade import Hazard, Inspection
 
 Result = TypeVar("Result")
 _HEALTH_SECONDS, _INSPECTION_SECONDS = 10, 45
 
 
-def glance(access: Access) -> KubeView:
-    async def look(api: Api) -> KubeView:
+def probe(access: Access) -> KubeView:
+    async def read(api: Api) -> KubeView:
         found, _ = await api.listing(KNOWN["Node"], resourceVersion="0")
         await api.send("GET", "/readyz")
         return KubeView(nodes={node["metadata"]["name"]: nodes.view(node, ()) for node in found})
 
     try:
-        return background.run(_ask(access, look, _HEALTH_SECONDS))
+        return background.run(_ask(access, read, _HEALTH_SECONDS))
     except MoorageError as error:
         return KubeView(api_error=explain(str(error)))
 
 
 def inspect(access: Access, masters: int) -> Inspection:
-    async def look(api: Api) -> Inspection:
+    async def read(api: Api) -> Inspection:
         kinds = ("Node", "PersistentVolume", "Pod", "PodDisruptionBudget")
         found, volumes, all_pods, budgets = [(await api.listing(KNOWN[kind]))[0] for kind in kinds]
         running = [pod for pod in all_pods if pods.must_leave(pod) and dig(pod, "status", "phase") == "Running"]
@@ -44,12 +44,12 @@ def inspect(access: Access, masters: int) -> Inspection:
         )
 
     try:
-        return background.run(_ask(access, look, _INSPECTION_SECONDS))
+        return background.run(_ask(access, read, _INSPECTION_SECONDS))
     except MoorageError as error:
         return Inspection(view=KubeView(api_error=f"its Kubernetes API fails ({explain(str(error))})"))
 
 
-def strict_budgets(budgets: Sequence[Object], running: Sequence[Object]) -> Iterator[OnNodes]:
+def strict_budgets(budgets: Sequence[Object], running: Sequence[Object]) -> Iterator[Hazard]:
     """Those that allow no eviction even when every pod is healthy."""
     covering = defaultdict(list)
     for budget in budgets:
@@ -64,12 +64,12 @@ def strict_budgets(budgets: Sequence[Object], running: Sequence[Object]) -> Iter
         count = max(len(chosen), dig(budget, "status", "expectedPods", default=0))
         if _allowed(spec, count) <= 0:
             rule = next(f"{key} {spec[key]}" for key in ("maxUnavailable", "minAvailable") if key in spec)
-            words = f"The disruption budget {pods.name(budget)} can never allow a drain: {rule}, of {count} pods"
-            yield OnNodes(words, frozenset(pod["spec"]["nodeName"] for pod in chosen))
+            message = f"The disruption budget {pods.name(budget)} can never allow a drain: {rule}, of {count} pods"
+            yield Hazard(message, frozenset(pod["spec"]["nodeName"] for pod in chosen))
     for (name, node), names in covering.items():
         if len(names) > 1:
-            words = f"The pod {name} can never be evicted, as it is under several budgets: {', '.join(names)}"
-            yield OnNodes(words, frozenset({node}))
+            message = f"The pod {name} can never be evicted, as it is under several budgets: {', '.join(names)}"
+            yield Hazard(message, frozenset({node}))
 
 
 def deprecated_apis(metrics: str) -> dict[str, str]:
@@ -91,13 +91,13 @@ def _allowed(spec: Object, count: int) -> int:
     return count - amount(spec["minAvailable"]) if "minAvailable" in spec else 1
 
 
-def _fragile(running: Sequence[Object]) -> Iterator[OnNodes]:
+def _fragile(running: Sequence[Object]) -> Iterator[Hazard]:
     for pod in running:
         node = pod["spec"]["nodeName"]
         if kinds := pods.own_data(pod):
-            yield OnNodes(f"The pod {pods.name(pod)} loses its {' and '.join(kinds)} data on {node}", frozenset({node}))
+            yield Hazard(f"The pod {pods.name(pod)} loses its {' and '.join(kinds)} data on {node}", frozenset({node}))
         if not pods.controller(pod):
-            yield OnNodes(f"The pod {pods.name(pod)} has no controller to make it again", frozenset({node}))
+            yield Hazard(f"The pod {pods.name(pod)} has no controller to make it again", frozenset({node}))
 
 
 async def _ask_every_server(access: Access, masters: int) -> dict[str, str]:

@@ -1,6 +1,7 @@
 """A live copy of some objects of one kind."""
 
 import asyncio
+import logging
 from collections.abc import Callable
 
 import httpx2
@@ -8,11 +9,13 @@ import httpx2
 from moorage.kube.api import Api, Resource
 from moorage.kube.objects import Object, revision
 from moorage.model.errors import MoorageError
+from moorage.util.retry import Backoff
 
+log = logging.getLogger(__name__)
 Key = tuple[str, str]
 OnChange = Callable[[Object, bool], None]
 UNASKED = "no answer yet"
-_FIRST_RETRY_SECONDS, _LAST_RETRY_SECONDS = 0.2, 2
+_RETRY = Backoff(first=0.2, longest=2)
 
 
 class Watch:
@@ -40,23 +43,26 @@ class Watch:
 
     async def follow(self) -> None:
         """Until it is cancelled. Whatever breaks the watch, a new list mends the copy."""
-        pause = _FIRST_RETRY_SECONDS
+        failures = 0
         while True:
             try:
                 if self._version is None:
                     await self.list()
-                pause = _FIRST_RETRY_SECONDS
                 changes = self._api.watch(self._resource, self._namespace, self._version or "", **self._query)
                 async for change, item in changes:
                     self._version = item["metadata"]["resourceVersion"]
                     if change != "BOOKMARK":
                         self.record(item, gone=change == "DELETED")
-            except (MoorageError, httpx2.HTTPError, OSError, ValueError) as error:
-                if self._version is None:
+                    failures = 0
+                failures = 0
+            except Exception as error:
+                is_expected = isinstance(error, MoorageError | httpx2.HTTPError | OSError | ValueError)
+                if not is_expected:
+                    log.exception("The watch of %s has met a fault; listing them again", self._resource.plural)
+                if self._version is None or not is_expected:
                     self._note(str(error) or type(error).__name__)
-                    pause = min(2 * pause, _LAST_RETRY_SECONDS)
-                self._version = None
-            await asyncio.sleep(pause)
+                self._version, failures = None, failures + 1
+            await asyncio.sleep(_RETRY.delay(failures))
 
     def record(self, item: Object, *, gone: bool = False) -> None:
         """Also for the reply to a write, which the watch may not show for a moment yet."""
@@ -72,7 +78,10 @@ class Watch:
     def _note(self, trouble: str | None) -> None:
         if trouble != self.trouble:
             self.trouble = trouble
-            self._on_change({}, False)
+            try:
+                self._on_change({}, False)
+            except Exception:
+                log.exception("A listener to %s has met a fault", self._resource.plural)
 
 
 def key_of(item: Object) -> Key:

@@ -1,4 +1,4 @@
-"""Turns a cluster and a request into the cluster that is now wanted, or refuses the request."""
+"""Turns a cluster and a request into its new spec, or refuses the request."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -15,8 +15,6 @@ from moorage.model.template import Template, shape
 
 Fields = Mapping[str, Any]
 HEALTH_FIELDS = frozenset({"health_status", "health_status_reason"})
-_OWN_FIELDS = ("name", "labels")
-_GROUP_FIELDS = ("node_count", "min_node_count", "labels")
 
 
 def check_changeable(cluster: Cluster) -> None:
@@ -109,7 +107,7 @@ def machine_names(group: NodeGroup, machines: Sequence[Machine], references: Seq
 
 def edit_cluster(cluster: Cluster, fields: Fields) -> Cluster:
     """`node_count` is that of the default workers."""
-    changed = replace(cluster, **{name: fields[name] for name in fields.keys() & {*_OWN_FIELDS, *HEALTH_FIELDS}})
+    changed = replace(cluster, **{name: fields[name] for name in fields.keys() & {"name", "labels", *HEALTH_FIELDS}})
     if changed.labels != cluster.labels:
         labels.whole_number(changed.labels, "boot_volume_size")
         for group in cluster.nodegroups:
@@ -124,26 +122,12 @@ def edit_cluster(cluster: Cluster, fields: Fields) -> Cluster:
     return changed
 
 
-def differences(before: Cluster, after: Cluster) -> list[list[Any]]:
-    """What `edit_cluster` changed, for `undo`: a group's UUID or None, a field, its old value and its new one."""
-    pairs: list[tuple[str | None, object, object, tuple[str, ...]]] = [(None, before, after, _OWN_FIELDS)]
-    pairs += [(group.uuid, group, after.group(group.uuid), _GROUP_FIELDS) for group in before.nodegroups]
-    return [
-        [owner, name, getattr(old, name), getattr(new, name)]
-        for owner, old, new, names in pairs
-        for name in names
-        if getattr(old, name) != getattr(new, name)
-    ]
-
-
-def undo(cluster: Cluster, changed: Sequence[Sequence[Any]]) -> Cluster:
-    """A field that a later request has changed again keeps that value."""
-    for owner, name, old, new in changed:
-        if owner is None and getattr(cluster, name) == new:
-            cluster = replace(cluster, **{name: old})
-        elif owner and getattr(group := cluster.group(owner), name) == new:
-            cluster = cluster.with_group(replace(group, **{name: old}))
-    return cluster
+def check_consistent(cluster: Cluster) -> None:
+    """For a spec that lacks an edit on which later ones may have relied."""
+    for group in cluster.nodegroups:
+        _check_group(group)
+        if problem := _outside_bounds(group, group.node_count):
+            raise ConflictError(problem)
 
 
 def _check_group(group: NodeGroup) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from datetime import datetime
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from moorage.model.errors import NotFoundError
 from moorage.model.lookup import as_uuid
@@ -19,7 +19,7 @@ DEFAULT_TIMEOUT_MINUTES = 60
 
 @dataclass(frozen=True, kw_only=True)
 class ClusterRequest:
-    """A wish for a cluster. A field left as None takes the template's value."""
+    """A field left as None takes the template's value."""
 
     cluster_template_id: str
     name: str | None = None
@@ -41,7 +41,7 @@ class ClusterRequest:
 
 @dataclass(frozen=True, kw_only=True)
 class NodeGroupRequest:
-    """A wish for a node group. A field left as None takes the cluster's value."""
+    """A field left as None takes the cluster's value."""
 
     name: str
     role: str = WORKER_ROLE
@@ -110,6 +110,12 @@ class NodeGroup:
     @property
     def is_master(self) -> bool:
         return self.role == MASTER_ROLE
+
+    @property
+    def spec(self) -> "NodeGroup":
+        """Without its status and what is observed, so that only a change of spec makes it differ."""
+        observed: dict[str, Any] = dict.fromkeys(("certified_at", "stack_id", "version", "status_reason", "updated_at"))
+        return replace(self, nodes=(), node_addresses=(), status=Status.UPDATE_IN_PROGRESS, **observed)
 
     @property
     def revision(self) -> str:

@@ -5,9 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from moorage.model.cluster import Cluster
-from moorage.model.operation import Action, Operation, State
-
-_STATUS_PREFIXES = {Action.CREATE_FEDERATION: "CREATE", Action.DELETE_FEDERATION: "DELETE"}
+from moorage.model.operation import Operation
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,12 +29,7 @@ class FederationView:
     members: Sequence[Cluster]
     operation: Operation
     """The one under way, or else the last. The federation's status is this one's."""
-
-    @property
-    def status(self) -> str:
-        state = self.operation.state
-        ending = "IN_PROGRESS" if not state.finished else "COMPLETE" if state is State.SUCCEEDED else "FAILED"
-        return f"{_STATUS_PREFIXES.get(self.operation.action, 'UPDATE')}_{ending}"
+    status: str
 
     @property
     def health_status_reason(self) -> dict[str, str]:

@@ -14,6 +14,10 @@ QUEUED_PER_CLUSTER = 100
 QUEUED_PER_PROJECT = 1000
 CHANGES_AT_ONCE_PER_PROJECT = 16
 EVENTS_PER_OPERATION = 20_000
+STEPS_AT_ONCE = 256
+STEPS_AT_ONCE_PER_PROJECT = 128
+HISTORY = 1000
+"""How many of a cluster's operations are searched for an earlier failure."""
 
 
 def check_size(cluster: Cluster) -> None:

@@ -7,35 +7,6 @@ from enum import StrEnum
 from typing import Any
 
 
-class Action(StrEnum):
-    CREATE = "create"
-    UPDATE = "update"
-    RESIZE = "resize"
-    UPGRADE = "upgrade"
-    ROLLBACK = "rollback"
-    CREATE_NODEGROUP = "create-nodegroup"
-    UPDATE_NODEGROUP = "update-nodegroup"
-    DELETE_NODEGROUP = "delete-nodegroup"
-    ROTATE_CREDENTIAL = "rotate-credential"
-    ROTATE_CA = "rotate-ca"
-    RENEW_CERTIFICATES = "renew-certificates"
-    RESTART = "restart"
-    HEAL = "heal"
-    LOAD_IMAGE = "load-image"
-    APPLY = "apply"
-    DELETE = "delete"
-    CREATE_FEDERATION = "create-federation"
-    UPDATE_FEDERATION = "update-federation"
-    APPLY_FEDERATION = "apply-federation"
-    UPGRADE_FEDERATION = "upgrade-federation"
-    DELETE_FEDERATION = "delete-federation"
-
-    @property
-    def is_federal(self) -> bool:
-        """Then the operation's cluster_id and cluster_name are a federation's."""
-        return self.endswith("-federation")
-
-
 class State(StrEnum):
     QUEUED = "queued"
     RUNNING = "running"
@@ -58,15 +29,18 @@ class Event:
 class Operation:
     uuid: str
     cluster_id: str
+    """For a federation's operation, this and the name are the federation's."""
     cluster_name: str
     project_id: str
     user_id: str | None  # None when Moorage started it by itself.
-    action: Action
+    action: str
+    """The name of its kind."""
     timeout_seconds: int
     created_at: datetime
     nodegroups: tuple[str, ...] = ()
-    """The UUIDs of the groups that it brings to their wanted state."""
+    """The UUIDs of the groups that it brings to their spec."""
     parameters: Mapping[str, Any] = field(default_factory=dict)
+    """As stored. Only its kind reads them."""
     request_id: str | None = None
     trace_parent: str | None = None
     state: State = State.QUEUED
@@ -79,3 +53,10 @@ class Operation:
     paused: bool = False
     started_at: datetime | None = None
     finished_at: datetime | None = None
+    damage: str | None = None
+    """Why its row cannot be read whole."""
+
+    @property
+    def withdrawn(self) -> bool:
+        """It was cancelled before it started, and so has changed nothing."""
+        return self.state is State.CANCELLED and self.started_at is None and not self.superseded

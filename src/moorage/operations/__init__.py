@@ -1,1 +1,1 @@
-"""Carries accepted operations out, durably, and notices clusters that have stopped."""
+"""Accepts operations and carries them out, durably; and watches clusters for work that nobody has asked for."""

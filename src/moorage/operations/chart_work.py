@@ -32,9 +32,6 @@ class ChartWork:
         self.setup, self.operators_kubeconfig = setup, operators_kubeconfig
         self.meters = ClusterMeters()
 
-    def __call__(self) -> "ChartWork":
-        return self
-
     def run(
         self,
         target: Target | None,

@@ -7,16 +7,16 @@ from moorage.operations import dependencies
 from moorage.operations.dependencies import Dependencies
 
 
-def write(own: Dependencies, federation: Federation, *, remove: bool = False) -> None:
+def write(deps: Dependencies, federation: Federation, *, remove: bool = False) -> None:
     """It writes only what differs. Raises UnavailableError while the host cannot take it."""
-    with own.database.read() as tx:
+    with deps.database.read() as tx:
         host = tx.clusters.get(federation.hostcluster_id)
         members = [] if remove else list(filter(None, map(tx.clusters.get, federation.member_ids)))
         if host is None:
             return
-        target = own.target(tx, host)
-    seen = own.drivers.get(host.driver).observe(target)
-    if not seen.api_address:
+        target = deps.target(tx, host)
+    observed = deps.drivers.get(host.driver).observe(target)
+    if not observed.api_address:
         raise UnavailableError(f"The host cluster {host.name} has no API yet: it is {host.status}")
-    if seen.has_kubernetes:
-        profiles.keep(dependencies.access(target, seen.api_address), federation, members)
+    if observed.has_kubernetes:
+        profiles.keep(dependencies.access(target, observed.api_address), federation, members)

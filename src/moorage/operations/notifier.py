@@ -1,6 +1,6 @@
-"""Tells waiters that an operation's row has changed, so that they need not poll.
+"""Tells waiters that a record has changed, so that they need not poll.
 
-A ring is only a hint to look again: every waiter also looks now and then by itself.
+A notification is only a hint: every waiter also reads the record now and then by itself.
 """
 
 import threading
@@ -12,10 +12,11 @@ class Notifier:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._listeners: dict[str, set[Callable[[], object]]] = defaultdict(set)
-        self.tell_others: Callable[[str], None] = lambda key: None
+        self.broadcast: Callable[[str], None] = lambda key: None
+        """To the other replicas."""
 
     def listen(self, key: str, callback: Callable[[], object]) -> Callable[[], None]:
-        """`key` is an operation's id, or a cluster's for its new operations. Returns what ends the listening."""
+        """`key` is an operation's id, or a cluster's for the requests to it. Returns what ends the listening."""
         with self._lock:
             self._listeners[key].add(callback)
 
@@ -27,11 +28,11 @@ class Notifier:
 
         return stop
 
-    def ring(self, key: str) -> None:
-        self.ring_here(key)
-        self.tell_others(key)
+    def notify(self, key: str) -> None:
+        self.notify_locally(key)
+        self.broadcast(key)
 
-    def ring_here(self, key: str) -> None:
+    def notify_locally(self, key: str) -> None:
         with self._lock:
             for callback in self._listeners.get(key, ()):
                 callback()

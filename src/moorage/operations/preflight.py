@@ -1,4 +1,4 @@
-"""Looks at a running cluster before an upgrade, and changes nothing."""
+"""Inspects a running cluster before an upgrade, and changes nothing."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -22,7 +22,7 @@ class Checked(NamedTuple):
 
 
 def check(
-    own: Dependencies,
+    deps: Dependencies,
     target: Target,
     moves: Sequence[Retarget],
     template: Template,
@@ -32,27 +32,27 @@ def check(
     only_versions: bool = False,
 ) -> Checked:
     """Raises InvalidError for what no force can allow."""
-    cluster, driver, seen = target.cluster, own.drivers.get(target.cluster.driver), own.observe(target)
-    upgrade.check_skew(cluster, seen, moves, template, goes_back=goes_back)
-    kept = [move for move in moves if rollout.would_downgrade(cluster, seen, move)]
+    cluster, driver, observed = target.cluster, deps.drivers.get(target.cluster.driver), deps.observe(target)
+    upgrade.check_skew(cluster, observed, moves, template, goes_back=goes_back)
+    kept = [move for move in moves if rollout.would_downgrade(cluster, observed, move)]
     moves = [move for move in moves if move not in kept]
-    outline = list(upgrade.outline(cluster, seen, moves, target.batch_size))
-    takes_snapshot = Capability.SNAPSHOT in driver.capabilities and seen.has_kubernetes and not goes_back
+    outline = list(upgrade.outline(cluster, observed, moves, target.batch_size))
+    takes_snapshot = Capability.SNAPSHOT in driver.capabilities and observed.has_kubernetes and not goes_back
     if takes_snapshot and moves and moves[0].group == cluster.masters.uuid:
         outline.insert(0, "Take a snapshot of etcd")
     if only_versions:
         return Checked(Report(steps=outline, obstacles=[], warnings=[_LATER]), [])
 
-    found = None
-    if seen.has_kubernetes and seen.api_address:
-        found = inspection.inspect(dependencies.access(target, seen.api_address), cluster.master_count)
+    inspected = None
+    if observed.has_kubernetes and observed.api_address:
+        inspected = inspection.inspect(dependencies.access(target, observed.api_address), cluster.master_count)
     moved = {cluster.group(move.group).name for move in moves}
-    unhealthy = upgrade.unhealthy(seen, found) if follows_failure or goes_back else []
+    unhealthy = upgrade.unhealthy(observed, inspected) if follows_failure or goes_back else []
     left_broken = [machine.name for machine in unhealthy if machine.nodegroup in moved]
-    obstacles, warnings = upgrade.hazards(cluster, seen, found, moves, excused=left_broken)
+    obstacles, warnings = upgrade.hazards(cluster, observed, inspected, moves, excused=left_broken)
     warnings += [f"The node {name} is not healthy, and is replaced first" for name in left_broken]
     if kept:
-        warnings.append(f"The control plane has finished upgrading, and stays at {seen.coe_version}")
+        warnings.append(f"The control plane has finished upgrading, and stays at {observed.coe_version}")
     return Checked(Report(steps=outline, obstacles=obstacles, warnings=warnings), left_broken)
 
 

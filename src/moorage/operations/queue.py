@@ -1,17 +1,16 @@
 """Runs operations durably on DBOS: one at a time for each cluster, in the order accepted.
 
-The workflow is deliberately trivial, and must stay so. DBOS replays it from recorded steps, and its name,
-its version and the order of its steps are what lets one release finish another's operation.
+The workflow is deliberately trivial, and must stay so. Our own tables say where an operation stands, so it has no
+steps for DBOS to record. Its name and its version are what lets one release finish another's operation.
 """
 
+import asyncio
 import logging
 import threading
-import time
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 
 from dbos import DBOS, DBOSClient, WorkflowSerializationFormat, _sys_db, _utils
 
-from moorage.model.errors import StorageError
 from moorage.model.operation import Operation
 from moorage.operations.notifier import Notifier
 from moorage.operations.replica import Replica
@@ -25,10 +24,9 @@ _VERSION = "1"
 _QUEUE = "operations"
 _WORKFLOW = "run_operation"
 # We wake the queue ourselves. Polling only catches what that misses, and costs an idle server its time.
-_POLL_SECONDS = 2
-_HAND_OVER_SECONDS = (0.03, 0.3)
-# Our own tables say where an operation stands, so DBOS need not record each quick step.
-_CHECKPOINT_SECONDS = 30
+_POLL_SECONDS = 5
+# Under load, one look at the queue then starts several operations.
+_BETWEEN_WAKES_SECONDS = 0.08
 _AT_ONCE = 500
 
 
@@ -38,40 +36,21 @@ class Queue:
     def __init__(self, database: Database, replica: Replica) -> None:
         self._database, self._replica = database, replica
         self._own_queues = sorted({_QUEUE, self._queue_for(replica.site)}) if replica.works else []
-        self.bell = Notifier()
-        self._stopping = threading.Event()
+        self.notifier = Notifier()
+        self._stopping, self._has_work = threading.Event(), threading.Event()
         self._client: DBOSClient | None = None
 
-    def start(self, take_step: Callable[[str], bool]) -> None:
-        """`take_step` moves the operation with that id on, and says whether it has ended."""
-
-        @DBOS.step(name="take_step")
-        def step(operation_id: str) -> bool:
-            # To raise would end the workflow, and strand the operation.
-            checkpoint_at = time.monotonic() + _CHECKPOINT_SECONDS
-            while not self._stopping.is_set():
-                try:
-                    has_ended = take_step(operation_id)
-                    if has_ended or time.monotonic() > checkpoint_at:
-                        return has_ended
-                    continue
-                except StorageError as error:
-                    log.warning("Operation %s waits: %s", operation_id, error)
-                except Exception:
-                    log.exception("Operation %s cannot record its progress; trying again", operation_id)
-                self._stopping.wait(1)
-            # DBOS records no outcome for this, so another server picks the workflow up.
-            raise SystemExit
+    def start(self, run: Callable[[str], Awaitable[None]]) -> None:
+        """`run` returns once the operation with that id has ended. To raise would strand that operation."""
 
         @DBOS.workflow(
             name=_WORKFLOW, max_recovery_attempts=None, serialization_type=WorkflowSerializationFormat.PORTABLE
         )
-        def run_operation(operation_id: str) -> None:
-            while not step(operation_id):
-                pass
-            # The cluster's next operation may start once DBOS has recorded this one's end.
-            for delay in _HAND_OVER_SECONDS:
-                threading.Timer(delay, self._wake).start()
+        async def run_operation(operation_id: str) -> None:
+            # The cluster's next operation may start once DBOS has recorded this one's end, which ends the task.
+            if task := asyncio.current_task():
+                task.add_done_callback(lambda _: self._has_work.set())
+            await run(operation_id)
 
         _retry_every_outage()
         DBOS(
@@ -82,6 +61,8 @@ class Queue:
                 "executor_id": self._replica.id,
                 "log_level": "WARNING",
                 "sys_db_pool_size": 8,
+                "max_executor_threads": 4,
+                "notification_listener_polling_interval_sec": 3600,  # We send no message through DBOS.
                 "sys_db_idle_transaction_timeout_sec": IDLE_TRANSACTION_SECONDS,
             }
         )
@@ -92,17 +73,16 @@ class Queue:
         for name in self._own_queues:
             DBOS.register_queue(name, partition_concurrency=1, polling_interval_sec=_POLL_SECONDS)
         self._client = DBOSClient(system_database_url=self._database.url, application_name=_APPLICATION, lazy=True)
-        self.bell.listen(_QUEUE, self._wake)
+        self.notifier.listen(_QUEUE, self._has_work.set)
         if self._database.is_shared:
-            self.bell.tell_others = Notices(self._database, self.bell.ring_here).send
+            self.notifier.broadcast = Notices(self._database, self.notifier.notify_locally).send
         self._queue_the_missing()
         self.adopt_orphans()
-        self._wake()
+        self._has_work.set()
+        threading.Thread(target=self._keep_waking, name="queue", daemon=True).start()
 
-    def enqueue(self, tx: Transaction, operation: Operation, sequence: int) -> None:
+    def enqueue(self, tx: Transaction, operation: Operation, sequence: int, host: str | None) -> None:
         assert self._client, "the queue has not started"
-        federation = tx.federations.get(operation.cluster_id) if operation.action.is_federal else None
-        host = tx.clusters.host_of(federation.hostcluster_id if federation else operation.cluster_id)
         self._client.enqueue_in_transaction(
             tx.connection,
             {
@@ -117,7 +97,7 @@ class Queue:
             },
             operation.uuid,
         )
-        tx.after_commit += [lambda: self.bell.ring(_QUEUE), lambda: self.bell.ring(operation.cluster_id)]
+        tx.after_commit += [lambda: self.notifier.notify(_QUEUE), lambda: self.notifier.notify(operation.cluster_id)]
 
     def adopt_orphans(self) -> None:
         """Puts back in their queues the operations of servers that have stopped, or been given up."""
@@ -127,16 +107,15 @@ class Queue:
         # In this order, since a server registers before it takes anything up.
         if dead := {item.executor_id for item in running if item.executor_id} - set(self._replica.living()):
             DBOS.recover_workflows(sorted(dead))
-            self.bell.ring(_QUEUE)
+            self.notifier.notify(_QUEUE)
 
     def forget(self, operation_ids: Sequence[str]) -> None:
         DBOS.delete_workflows(list(operation_ids))
 
-    def refuse_new_steps(self) -> None:
-        self._stopping.set()
-
     def stop(self) -> None:
-        self.refuse_new_steps()
+        """DBOS records no outcome for the workflows that this cancels, so another server picks them up."""
+        self._stopping.set()
+        self._has_work.set()
         DBOS.destroy()
 
     def _queue_for(self, host: str | None) -> str:
@@ -152,11 +131,19 @@ class Queue:
             if missing := places.keys() - {item.workflow_id for item in known}:
                 with self._database.write() as tx:
                     for operation in filter(None, map(tx.operations.get, missing)):
-                        self.enqueue(tx, operation, places[operation.uuid])
+                        federation = tx.federations.get(operation.cluster_id)
+                        host = tx.clusters.host_of(federation.hostcluster_id if federation else operation.cluster_id)
+                        self.enqueue(tx, operation, places[operation.uuid], host)
 
-    def _wake(self) -> None:
-        for name in self._own_queues if not self._stopping.is_set() else ():
-            DBOS.wake_queue(name)
+    def _keep_waking(self) -> None:
+        while self._has_work.wait() and not self._stopping.is_set():
+            self._has_work.clear()
+            try:
+                for name in self._own_queues:
+                    DBOS.wake_queue(name)
+            except Exception as error:
+                log.warning("Cannot wake the queue, which now waits for its next poll: %s", error)
+            self._stopping.wait(_BETWEEN_WAKES_SECONDS)
 
 
 def _retry_every_outage() -> None:

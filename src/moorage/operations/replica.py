@@ -1,7 +1,8 @@
-"""This process among the servers that share a database: its heartbeat, its lease, and its eye on the others.
+"""This process among the servers that share a database: its heartbeat, its lease, and its watch on the others.
 
 A replica may act for `lease_seconds` after a beat. The others give it up a second later than that, each by its
-own clock, so no two clocks need agree.
+own clock, so no two clocks need agree. As a lease runs out, steps that can stop do so. If one cannot, the process says
+so and restarts. Only a process that is frozen at that moment is left to the kernel's SIGALRM.
 """
 
 import logging
@@ -14,11 +15,13 @@ from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
 
 from moorage.model.errors import StorageError
-from moorage.model.site import HEARTBEAT_INTERVAL, Heartbeat
+from moorage.model.heartbeat import HEARTBEAT_INTERVAL, Heartbeat
 from moorage.store.database import Database, Transaction
 
 log = logging.getLogger(__name__)
 _BEATS_PER_LEASE = 10
+# The shares of the lease that are left when steps are told to stop, and when the process restarts if they have not.
+_STOP_STEPS_AT, _RESTART_AT = 0.3, 0.1
 _LOOK_FOR_ORPHANS_SECONDS = 30
 
 
@@ -44,10 +47,12 @@ class Replica:
             self._workers = _live_workers(tx)
         self._lease_ends = began + self._lease_seconds
 
-    def start(self, adopt_orphans: Callable[[], None], on_given_up: Callable[[], None]) -> None:
-        threading.Thread(target=self._keep_beating, args=(on_given_up,), name="heartbeat", daemon=True).start()
+    def start(self, adopt_orphans: Callable[[], None], restart: Callable[[str], None]) -> None:
+        """`restart` is given the reason, and must end every thread of this process."""
+        threading.Thread(target=self._keep_beating, args=(restart,), name="heartbeat", daemon=True).start()
         if self._database.is_shared:
             threading.Thread(target=self._keep_watch, args=(adopt_orphans,), name="replicas", daemon=True).start()
+            threading.Thread(target=self._guard_lease, args=(restart,), name="lease", daemon=True).start()
 
     def stop(self) -> None:
         """The others then take over at once."""
@@ -64,6 +69,10 @@ class Replica:
         if self._database.is_shared and not tx.heartbeats.is_alive(self.id):
             raise StorageError("This replica was given up for dead, and its operations are another's")
 
+    def check_lease(self) -> None:
+        if self._database.is_shared and self._lease_left() < _STOP_STEPS_AT:
+            raise StorageError("This replica cannot renew its lease in the database")
+
     @contextmanager
     def acting(self) -> Iterator[None]:
         """For a step outside the database. If the lease runs out meanwhile, the kernel ends the process.
@@ -74,8 +83,7 @@ class Replica:
             yield
             return
         with self._lock:
-            if time.monotonic() >= self._lease_ends:
-                raise StorageError("This replica's lease has run out")
+            self.check_lease()
             self._acting += 1
             self._set_alarm()
         try:
@@ -101,7 +109,16 @@ class Replica:
     def _set_alarm(self) -> None:
         signal.setitimer(signal.ITIMER_REAL, max(0.001, self._lease_ends - time.monotonic()) if self._acting else 0)
 
-    def _keep_beating(self, on_given_up: Callable[[], None]) -> None:
+    def _lease_left(self) -> float:
+        return (self._lease_ends - time.monotonic()) / self._lease_seconds
+
+    def _guard_lease(self, restart: Callable[[str], None]) -> None:
+        """On a thread of its own, since the others may hang in a call to the database."""
+        while not self._stopping.wait(self._lease_seconds * max(self._lease_left() - _RESTART_AT, _RESTART_AT / 10)):
+            if self._acting and self._lease_left() <= _RESTART_AT:
+                restart("The database has not renewed this replica's lease, and a step cannot be broken off")
+
+    def _keep_beating(self, restart: Callable[[str], None]) -> None:
         is_shared = self._database.is_shared
         pause = self._lease_seconds / _BEATS_PER_LEASE if is_shared else HEARTBEAT_INTERVAL.total_seconds()
         while not self._stopping.wait(pause):
@@ -113,7 +130,7 @@ class Replica:
                 log.warning("No heartbeat: %s", error)
                 continue
             if not is_alive and not self._stopping.is_set():
-                on_given_up()
+                restart("The other replicas gave this one up for dead")
                 return
             with self._lock:
                 self._lease_ends = began + self._lease_seconds

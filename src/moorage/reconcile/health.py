@@ -13,17 +13,21 @@ HEALING_LABEL = "auto_healing_enabled"
 FAILED_CHANGES = (Status.UPDATE_FAILED, Status.ROLLBACK_FAILED)
 
 
-def observed(cluster: Cluster, seen: Observation, kube: KubeView | None) -> Cluster:
+def with_observation(cluster: Cluster, observed: Observation, kube: KubeView | None) -> Cluster:
     """The reasons have Magnum's keys: `api`, and `NODE.Ready` for each node."""
     nodes = kube.nodes if kube else None
-    groups = tuple(_observed_group(group, seen, nodes) for group in cluster.nodegroups)
-    facts = {name: getattr(seen, name) for name in ("api_address", "stack_id", "coe_version", "container_version")}
-    cluster = replace(cluster, nodegroups=groups, discovery_url=seen.discovery_url or cluster.discovery_url, **facts)
+    groups = tuple(_observed_group(group, observed, nodes) for group in cluster.nodegroups)
+    facts = {name: getattr(observed, name) for name in ("api_address", "stack_id", "coe_version", "container_version")}
+    cluster = replace(
+        cluster, nodegroups=groups, discovery_url=observed.discovery_url or cluster.discovery_url, **facts
+    )
 
     states = {node.name: node.state for group in groups for node in group.nodes}
-    api = (kube and kube.api_error) or seen.fault or (None if seen.infrastructure_ready else "it is not running")
-    if not (api or seen.has_kubernetes) and seen.waiting_for:
-        api = f"waiting for {seen.waiting_for}"
+    api = (
+        (kube and kube.api_error) or observed.fault or (None if observed.infrastructure_ready else "it is not running")
+    )
+    if not (api or observed.has_kubernetes) and observed.waiting_for:
+        api = f"waiting for {observed.waiting_for}"
     if cluster.status is Status.CREATE_IN_PROGRESS and (api or not states or set(states.values()) != {"ready"}):
         return cluster
     missing = {
@@ -78,16 +82,16 @@ def to_heal(cluster: Cluster, dead: Collection[str], overdue: Collection[str]) -
     return {uuid: names for uuid, names in chosen.items() if names}
 
 
-def _observed_group(group: NodeGroup, seen: Observation, nodes: Mapping[str, NodeView] | None) -> NodeGroup:
-    members = selection.members_of(group, seen.machines)
+def _observed_group(group: NodeGroup, observed: Observation, nodes: Mapping[str, NodeView] | None) -> NodeGroup:
+    members = selection.members_of(group, observed.machines)
     # A count that was asked for a moment ago has not reached the autoscaler's objects yet.
-    count = group.node_count if group.status.busy else seen.node_counts.get(group.name, group.node_count)
+    count = group.node_count if group.status.busy else observed.node_counts.get(group.name, group.node_count)
     return replace(
         group,
         node_count=count,
         nodes=tuple(_node(group, machine, nodes) for machine in members),
         node_addresses=tuple(machine.address for machine in members if machine.address),
-        stack_id=seen.stack_id,
+        stack_id=observed.stack_id,
         certified_at=min((machine.certified_at for machine in members if machine.certified_at), default=None),
         version=versions.oldest(machine.version for machine in members) or group.wanted_version,
     )

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 from moorage.model.observation import KubeView, Machine
 from moorage.reconcile import steps
-from moorage.reconcile.selection import Rolling, Roster, is_healthy
+from moorage.reconcile.selection import RollingUpdate, Selection, is_healthy
 from moorage.reconcile.steps import Step, Wait
 
 
-def clear_the_dead(item: Roster, kube: KubeView | None, rolling: Rolling | None) -> Iterator[Step]:
+def remove_dead(item: Selection, kube: KubeView | None, rolling: RollingUpdate | None) -> Iterator[Step]:
     """Before any new machine starts: etcd takes no new member while one is dead."""
     for machine in item.leaving:
         if item.group.is_master:
@@ -16,18 +16,18 @@ def clear_the_dead(item: Roster, kube: KubeView | None, rolling: Rolling | None)
             is_dead = not machine.running or (is_sick and _can_spare(item, machine, kube))
             if is_dead and any(other.running for other in item.staying):
                 yield delete(item, machine, kube, rolling)
-        elif not machine.running and (item.staying or not item.wanted or not machine.holds_volumes):
+        elif not machine.running and (item.staying or not item.desired or not machine.holds_volumes):
             yield delete(item, machine, kube, rolling)
 
 
-def clear_the_drained(item: Roster, kube: KubeView, rolling: Rolling | None) -> Iterator[Step]:
+def remove_drained(item: Selection, kube: KubeView, rolling: RollingUpdate | None) -> Iterator[Step]:
     """A rollout waits for the replacement of a node that is not ready, which may only be rebooting."""
     for machine in item.leaving:
         if kube.drains.get(machine.name, "") is None or (not rolling and _cannot_drain(machine, kube)):
             yield delete(item, machine, kube, rolling)
 
 
-def drain(item: Roster, kube: KubeView, rolling: Rolling | None) -> Iterator[Step]:
+def drain(item: Selection, kube: KubeView, rolling: RollingUpdate | None) -> Iterator[Step]:
     """Workers are all cordoned first, so that no pod moves twice. Only a rollout drains several at once."""
     batch = item.leaving if rolling else item.leaving[:1]
     for machine in batch:
@@ -38,12 +38,12 @@ def drain(item: Roster, kube: KubeView, rolling: Rolling | None) -> Iterator[Ste
             yield _for_quorum(machine)
     for machine in batch if item.group.is_master else item.leaving:
         if machine.registers and not kube.nodes[machine.name].leaving:
-            yield steps.MarkLeaving(machine.name, leaving=True)
+            yield steps.Cordon(machine.name, leaving=True)
     yield from (steps.Drain(machine.name) for machine in batch if machine.name not in kube.drains)
     yield from (Wait(remaining) for machine in batch if (remaining := kube.drains[machine.name]))
 
 
-def delete(item: Roster, machine: Machine, kube: KubeView | None, rolling: Rolling | None) -> Step:
+def delete(item: Selection, machine: Machine, kube: KubeView | None, rolling: RollingUpdate | None) -> Step:
     if refusal := next(_refuse_to_lose(machine, kube, rolling), None):
         return refusal
     if item.group.is_master and machine.running and not _can_spare(item, machine, kube):
@@ -53,13 +53,13 @@ def delete(item: Roster, machine: Machine, kube: KubeView | None, rolling: Rolli
     if not (machine.holds_volumes and item.staying):
         return steps.DeleteMachine(item.group, machine.name, lost + movable)
     nodes = kube.nodes if kube else None
-    heir = min(
-        item.staying, key=lambda other: (not is_healthy(other, nodes), other in item.doomed, other.holds_volumes)
+    successor = min(
+        item.staying, key=lambda other: (not is_healthy(other, nodes), other in item.to_replace, other.holds_volumes)
     )
-    return steps.DeleteMachine(item.group, machine.name, lost, heir.name, movable)
+    return steps.DeleteMachine(item.group, machine.name, lost, successor.name, movable)
 
 
-def has_begun(item: Roster, kube: KubeView) -> bool:
+def is_out_of_service(item: Selection, kube: KubeView) -> bool:
     """Whether a leaving machine is out of service already, so that nothing is gained by waiting."""
     cordoned = {name for name, node in kube.nodes.items() if node.leaving}
     return any(machine.name in cordoned or not is_healthy(machine, kube.nodes) for machine in item.leaving)
@@ -70,7 +70,7 @@ def _cannot_drain(machine: Machine, kube: KubeView) -> bool:
     return machine.registers and (machine.name not in kube.nodes or bool(kube.nodes[machine.name].obstacle))
 
 
-def _can_spare(item: Roster, machine: Machine, kube: KubeView | None) -> bool:
+def _can_spare(item: Selection, machine: Machine, kube: KubeView | None) -> bool:
     others = [other for other in (*item.staying, *item.leaving) if other is not machine]
     return 2 * sum(is_healthy(other, kube.nodes if kube else None) for other in others) > len(others)
 
@@ -79,7 +79,7 @@ def _for_quorum(machine: Machine) -> Wait:
     return Wait(f"enough healthy masters to keep a quorum without {machine.name}")
 
 
-def _refuse_to_lose(machine: Machine, kube: KubeView | None, rolling: Rolling | None) -> Iterator[Step]:
+def _refuse_to_lose(machine: Machine, kube: KubeView | None, rolling: RollingUpdate | None) -> Iterator[Step]:
     if rolling and not rolling.force and kube and (node := kube.nodes.get(machine.name)) and node.claims:
         yield steps.Fail(
             f"The data of {', '.join(node.claims)} is on the disk of {machine.name}, and would be lost with it; "

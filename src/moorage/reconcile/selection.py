@@ -8,7 +8,7 @@ from moorage.model.observation import Machine, NodeView
 
 
 @dataclass(frozen=True, kw_only=True)
-class Rolling:
+class RollingUpdate:
     """Where a rollout stands. It replaces one group's machines at a time, and only keeps the others running."""
 
     group: str | None = None
@@ -22,16 +22,16 @@ class Rolling:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Roster:
+class Selection:
     group: NodeGroup
-    in_hand: bool
+    in_scope: bool
     """Whether the operation is about this group. Any other group is only kept running."""
-    wanted: int
+    desired: int
     staying: tuple[Machine, ...]
     leaving: tuple[Machine, ...] = ()
     awaited: tuple[Machine, ...] = ()
     """Those that must be healthy before anything else is taken out, and at the end."""
-    doomed: tuple[Machine, ...] = ()
+    to_replace: tuple[Machine, ...] = ()
     """Those that a rollout replaces, in this batch or a later one."""
 
 
@@ -39,7 +39,7 @@ def members_of(group: NodeGroup, machines: Sequence[Machine]) -> tuple[Machine, 
     return tuple(machine for machine in machines if machine.nodegroup == group.name)
 
 
-def wanted_count(group: NodeGroup) -> int:
+def desired_count(group: NodeGroup) -> int:
     return 0 if group.status.deleting else group.node_count
 
 
@@ -56,50 +56,60 @@ def is_healthy(machine: Machine, nodes: Mapping[str, NodeView] | None) -> bool:
     return nodes is None or not machine.registers or (machine.name in nodes and not nodes[machine.name].obstacle)
 
 
-def draw_up(
+def select(
     group: NodeGroup,
     machines: Sequence[Machine],
     nodes: Mapping[str, NodeView],
     *,
-    in_hand: bool,
-    rolling: Rolling | None = None,
-) -> Roster:
+    in_scope: bool,
+    rolling: RollingUpdate | None = None,
+) -> Selection:
     members = members_of(group, machines)
     if rolling and rolling.group == group.uuid:
         return _rolling(group, members, nodes, rolling)
-    if not in_hand:
+    if not in_scope:
         # A busy group has its own operation coming, and a failed one has said what is wrong with it.
         awaited = members if group.status.settled and not rolling else ()
-        wanted = group.node_count if group.status.settled else len(members)
-        return Roster(group=group, in_hand=False, wanted=wanted, staying=members, awaited=awaited)
+        desired = group.node_count if group.status.settled else len(members)
+        return Selection(group=group, in_scope=False, desired=desired, staying=members, awaited=awaited)
     if rolling:
         awaited = members if group.uuid in rolling.finished else ()
-        return Roster(group=group, in_hand=True, wanted=len(members), staying=members, awaited=awaited)
+        return Selection(group=group, in_scope=True, desired=len(members), staying=members, awaited=awaited)
 
-    wanted = wanted_count(group)
+    desired = desired_count(group)
     named = sum(machine.name in group.nodes_to_remove for machine in members)
     newest_first = members[::-1]
-    ranked = sorted(newest_first, key=lambda item: (item.name not in group.nodes_to_remove, *_worth(item, nodes)))
-    leaving = tuple(ranked[: max(named, len(members) - wanted)])
+    ranked = sorted(
+        newest_first, key=lambda item: (item.name not in group.nodes_to_remove, *_keep_priority(item, nodes))
+    )
+    leaving = tuple(ranked[: max(named, len(members) - desired)])
     staying = tuple(machine for machine in members if machine not in leaving)
-    return Roster(group=group, in_hand=True, wanted=wanted, staying=staying, leaving=leaving, awaited=staying)
+    return Selection(group=group, in_scope=True, desired=desired, staying=staying, leaving=leaving, awaited=staying)
 
 
-def _rolling(group: NodeGroup, members: tuple[Machine, ...], nodes: Mapping[str, NodeView], rolling: Rolling) -> Roster:
-    """The machines beyond the wanted count are the batch in hand, so no batch needs remembering."""
-    doomed = outdated(group, members, {*rolling.replace, *group.nodes_to_remove})
-    wanted, batch = wanted_count(group), 1 if group.is_master else rolling.batch_size
-    surplus = len(members) - wanted
-    count = 0 if surplus < 0 else min(batch, surplus or len(doomed))
-    leaving = tuple(sorted(members, key=lambda item: (item not in doomed, *_worth(item, nodes)))[:count])
+def _rolling(
+    group: NodeGroup, members: tuple[Machine, ...], nodes: Mapping[str, NodeView], rolling: RollingUpdate
+) -> Selection:
+    """The machines beyond the desired count are the current batch, so no batch needs remembering."""
+    to_replace = outdated(group, members, {*rolling.replace, *group.nodes_to_remove})
+    desired, batch = desired_count(group), 1 if group.is_master else rolling.batch_size
+    surplus = len(members) - desired
+    count = 0 if surplus < 0 else min(batch, surplus or len(to_replace))
+    leaving = tuple(sorted(members, key=lambda item: (item not in to_replace, *_keep_priority(item, nodes)))[:count])
     staying = tuple(machine for machine in members if machine not in leaving)
-    awaited = tuple(machine for machine in staying if machine not in doomed)
-    return Roster(
-        group=group, in_hand=True, wanted=wanted, staying=staying, leaving=leaving, awaited=awaited, doomed=doomed
+    awaited = tuple(machine for machine in staying if machine not in to_replace)
+    return Selection(
+        group=group,
+        in_scope=True,
+        desired=desired,
+        staying=staying,
+        leaving=leaving,
+        awaited=awaited,
+        to_replace=to_replace,
     )
 
 
-def _worth(machine: Machine, nodes: Mapping[str, NodeView]) -> tuple[bool, ...]:
+def _keep_priority(machine: Machine, nodes: Mapping[str, NodeView]) -> tuple[bool, ...]:
     """The least goes first: dead, already chosen, still booting, holding no data."""
     node = nodes.get(machine.name)
     return (

@@ -1,7 +1,7 @@
-"""What a planner can ask for. Each change is safe to repeat, and says in words what it does."""
+"""The steps that planners share. A kind of operation may define more in its own module."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from moorage.model.cluster import NodeGroup
@@ -9,28 +9,76 @@ from moorage.model.node_settings import Taint
 
 
 @dataclass(frozen=True)
-class EnsureInfrastructure:
+class Change:
+    """A step that changes something, and is safe to repeat. Its text is for the user alone, and may be empty."""
+
+    @property
+    def subject(self) -> object:
+        """Of two changes with one subject, the later replaces the earlier."""
+        return type(self)
+
+    @property
+    def identity(self) -> object:
+        """Equal for two changes that ask for the same."""
+        return self
+
+    def __str__(self) -> str:
+        return ""
+
+
+@dataclass(frozen=True)
+class GroupChange(Change):
+    group: NodeGroup
+
+    @property
+    def subject(self) -> object:
+        return type(self), self.group.uuid
+
+    @property
+    def identity(self) -> object:
+        return replace(self, group=self.group.spec)
+
+
+class Completed:
+    """The changes that this server has made for an operation, since some leave nothing to observe."""
+
+    def __init__(self) -> None:
+        self._latest: dict[object, object] = {}
+
+    def add(self, change: Change) -> None:
+        self._latest[change.subject] = change.identity
+
+    def __contains__(self, change: Change) -> bool:
+        return self._latest.get(change.subject) == change.identity
+
+    def once(self, change: Change) -> Iterator[Change]:
+        """After a crash it is made again."""
+        if change not in self:
+            yield change
+
+
+@dataclass(frozen=True)
+class EnsureInfrastructure(Change):
     def __str__(self) -> str:
         return "Starting the cluster's network"
 
 
 @dataclass(frozen=True)
-class EnsureNodeGroup:
-    group: NodeGroup
-    """Its node_count is how many machines there must be for now."""
+class EnsureNodeGroup(GroupChange):
+    """The group's node_count is how many machines there must be for now."""
 
     def __str__(self) -> str:
         return f"Starting the node group {self.group.name}"
 
 
 @dataclass(frozen=True)
-class InstallAddons:
+class InstallAddons(Change):
     def __str__(self) -> str:
         return "Installing the add-ons"
 
 
 @dataclass(frozen=True)
-class ScaleAddon:
+class ScaleAddon(Change):
     name: str
     replicas: int
 
@@ -39,7 +87,7 @@ class ScaleAddon:
 
 
 @dataclass(frozen=True)
-class ConfigureNode:
+class ConfigureNode(Change):
     name: str
     labels: Mapping[str, str]
     taints: frozenset[Taint]
@@ -49,7 +97,7 @@ class ConfigureNode:
 
 
 @dataclass(frozen=True)
-class MarkLeaving:
+class Cordon(Change):
     name: str
     leaving: bool
 
@@ -58,7 +106,7 @@ class MarkLeaving:
 
 
 @dataclass(frozen=True)
-class Drain:
+class Drain(Change):
     name: str
 
     def __str__(self) -> str:
@@ -66,22 +114,21 @@ class Drain:
 
 
 @dataclass(frozen=True)
-class DeleteMachine:
-    group: NodeGroup
+class DeleteMachine(GroupChange):
     name: str
     lost_claims: tuple[str, ...] = ()
-    heir: str | None = None
+    successor: str | None = None
     """The machine that takes over its volumes."""
     moved_claims: tuple[str, ...] = ()
 
     def __str__(self) -> str:
         lost = f", with the data of {', '.join(self.lost_claims)}" if self.lost_claims else ""
         moved = f"the data of {', '.join(self.moved_claims)}" if self.moved_claims else "what its volumes hold"
-        return f"Removing {self.name}{lost}" + (f"; {moved} moves to {self.heir}" if self.heir else "")
+        return f"Removing {self.name}{lost}" + (f"; {moved} moves to {self.successor}" if self.successor else "")
 
 
 @dataclass(frozen=True)
-class ForgetNode:
+class DeleteNode(Change):
     name: str
 
     def __str__(self) -> str:
@@ -89,42 +136,23 @@ class ForgetNode:
 
 
 @dataclass(frozen=True)
-class LoadImage:
-    upload: str
-    images: str
+class RotateCredential(Change):
+    newest: str | None
 
-    def __str__(self) -> str:
-        return f"Loading {self.images}"
-
-
-@dataclass(frozen=True)
-class RotateCredential:
     def __str__(self) -> str:
         return "Rotating the credential"
 
 
 @dataclass(frozen=True)
-class RevokeCredentials:
-    keep_newest: bool
+class RevokeCredentials(Change):
+    keep: str | None
 
     def __str__(self) -> str:
-        return "Revoking the old credential" if self.keep_newest else "Revoking the cluster's credential"
+        return "Revoking the old credential" if self.keep else "Revoking the cluster's credential"
 
 
 @dataclass(frozen=True)
-class Inspect:
-    def __str__(self) -> str:
-        return "Looking for what would stop the upgrade"
-
-
-@dataclass(frozen=True)
-class Snapshot:
-    def __str__(self) -> str:
-        return "Taking a snapshot of etcd"
-
-
-@dataclass(frozen=True)
-class Retarget:
+class Retarget(Change):
     """Changes what a group's nodes should be, which makes those that it has outdated."""
 
     group: str
@@ -132,29 +160,23 @@ class Retarget:
     fields: Mapping[str, Any]
     labels: Mapping[str, str | None]
     cluster_labels: Mapping[str, str | None]
-    words: str
+    words: str = field(compare=False)
 
     def __str__(self) -> str:
         return self.words
 
 
 @dataclass(frozen=True)
-class RetireAuthorities:
-    def __str__(self) -> str:
-        return "Destroying the old authorities' keys"
-
-
-@dataclass(frozen=True)
-class ApplyManifests:
+class ApplyManifests(Change):
     template_id: str
-    with_the_drivers: bool
+    including_the_drivers: bool
 
     def __str__(self) -> str:
         return "Applying the add-on manifests"
 
 
 @dataclass(frozen=True)
-class Hold:
+class Hold(Change):
     held: bool
 
     def __str__(self) -> str:
@@ -162,15 +184,13 @@ class Hold:
 
 
 @dataclass(frozen=True)
-class DeleteNodeGroup:
-    group: NodeGroup
-
+class DeleteNodeGroup(GroupChange):
     def __str__(self) -> str:
         return f"Deleting the node group {self.group.name}"
 
 
 @dataclass(frozen=True)
-class DeleteInfrastructure:
+class DeleteInfrastructure(Change):
     def __str__(self) -> str:
         return "Deleting the cluster's network and files"
 
@@ -179,6 +199,11 @@ class DeleteInfrastructure:
 class Wait:
     subject: str
     log_tail: str | None = None
+    timed: bool = True
+    """False for a wait that the operation's deadline does not limit."""
+
+    def __str__(self) -> str:
+        return f"Waiting for {self.subject}"
 
 
 @dataclass(frozen=True)
@@ -191,20 +216,5 @@ class Done:
     pass
 
 
-KubeChange = InstallAddons | ScaleAddon | ConfigureNode | MarkLeaving | Drain | ForgetNode
-DriverChange = (
-    EnsureInfrastructure
-    | EnsureNodeGroup
-    | DeleteMachine
-    | LoadImage
-    | RotateCredential
-    | Snapshot
-    | Hold
-    | DeleteNodeGroup
-    | DeleteInfrastructure
-)
-OwnChange = Retarget | RetireAuthorities | RevokeCredentials | Inspect | ApplyManifests
-Change = KubeChange | DriverChange | OwnChange
 Step = Change | Wait | Fail | Done
-Made = Mapping[str, Change]
-"""By their words, the changes made since the server started: some leave nothing to observe. All can be repeated."""
+PAUSED = Wait("someone to resume it", timed=False)

@@ -27,10 +27,10 @@ class UpgradeRequest:
     """Minutes allowed for replacing one batch."""
 
 
-class OnNodes(NamedTuple):
+class Hazard(NamedTuple):
     """Something that matters only if one of these nodes is replaced."""
 
-    words: str
+    message: str
     nodes: frozenset[str]
 
 
@@ -39,8 +39,8 @@ class Inspection:
     """What a running cluster says of itself."""
 
     view: KubeView
-    strict_budgets: Sequence[OnNodes] = ()
-    fragile_pods: Sequence[OnNodes] = ()
+    strict_budgets: Sequence[Hazard] = ()
+    fragile_pods: Sequence[Hazard] = ()
     deprecated_apis: Mapping[str, str] = field(default_factory=dict)
     """Those in use, each with the version that removes it."""
 
@@ -103,11 +103,11 @@ def undoing(cluster: Cluster, forward: Sequence[Retarget]) -> list[Retarget]:
 
 
 def check_skew(
-    cluster: Cluster, seen: Observation, planned: Sequence[Retarget], target: Template, *, goes_back: bool
+    cluster: Cluster, observed: Observation, planned: Sequence[Retarget], target: Template, *, goes_back: bool
 ) -> None:
     """Only a request that `goes_back` from a failed upgrade may name an older version."""
     version = versions.parse(target.coe_version)
-    running = {group.uuid: _versions(group, seen) for group in cluster.nodegroups}
+    running = {group.uuid: _versions(group, observed) for group in cluster.nodegroups}
     if not (version and (masters := running[cluster.masters.uuid])):
         if target.coe == "kubernetes":
             lacking = "the cluster's own image" if version else f"the image {target.image_id}"
@@ -132,37 +132,37 @@ def check_skew(
             versions.check_kubelets(group.name, kubelets, lowest)
 
 
-def replaced(cluster: Cluster, seen: Observation, move: Retarget) -> list[Machine]:
+def replaced(cluster: Cluster, observed: Observation, move: Retarget) -> list[Machine]:
     group = cluster.group(move.group)
     revision = f"{move.fields['shape']}-{group.key_stage}"
-    return [machine for machine in selection.members_of(group, seen.machines) if machine.revision != revision]
+    return [machine for machine in selection.members_of(group, observed.machines) if machine.revision != revision]
 
 
-def unhealthy(seen: Observation, inspection: Inspection | None) -> list[Machine]:
+def unhealthy(observed: Observation, inspection: Inspection | None) -> list[Machine]:
     nodes = inspection.view.nodes if inspection and not inspection.view.api_error else None
-    return [machine for machine in seen.machines if not selection.is_healthy(machine, nodes)]
+    return [machine for machine in observed.machines if not selection.is_healthy(machine, nodes)]
 
 
 def hazards(
     cluster: Cluster,
-    seen: Observation,
+    observed: Observation,
     inspection: Inspection | None,
     planned: Sequence[Retarget],
     *,
     excused: Sequence[str] = (),
 ) -> tuple[list[str], list[str]]:
     """The obstacles, and the warnings. `excused` names unhealthy machines that the upgrade is to replace."""
-    going = {machine.name for move in planned for machine in replaced(cluster, seen, move)}
+    going = {machine.name for move in planned for machine in replaced(cluster, observed, move)}
     obstacles = [
-        f"The node {machine.name} is not healthy: {_ailment(machine, inspection)}"
-        for machine in unhealthy(seen, inspection)
+        f"The node {machine.name} is not healthy: {_why_unhealthy(machine, inspection)}"
+        for machine in unhealthy(observed, inspection)
         if machine.name not in excused
     ]
     if inspection is None:
         return obstacles, []
     if inspection.view.api_error:
         return [*obstacles, f"The cluster cannot be checked: {inspection.view.api_error}"], []
-    obstacles += [item.words for item in inspection.strict_budgets if item.nodes & going]
+    obstacles += [item.message for item in inspection.strict_budgets if item.nodes & going]
     for move in planned:
         if move.group == cluster.masters.uuid and (version := versions.parse(move.fields["wanted_version"])):
             obstacles += [
@@ -170,7 +170,7 @@ def hazards(
                 for api, removal in inspection.deprecated_apis.items()
                 if (versions.parse(removal) or version._replace(major=version.major + 1)) <= version
             ]
-    warnings = [item.words for item in inspection.fragile_pods if item.nodes & going]
+    warnings = [item.message for item in inspection.fragile_pods if item.nodes & going]
     for name, node in sorted(inspection.view.nodes.items()):
         if name in going:
             obstacles += [f"The data of {claim} is on the disk of {name}, and would be lost" for claim in node.claims]
@@ -180,9 +180,9 @@ def hazards(
     return obstacles, warnings
 
 
-def outline(cluster: Cluster, seen: Observation, planned: Sequence[Retarget], batch_size: int) -> Iterator[str]:
+def outline(cluster: Cluster, observed: Observation, planned: Sequence[Retarget], batch_size: int) -> Iterator[str]:
     for move in planned:
-        group, names = cluster.group(move.group), [machine.name for machine in replaced(cluster, seen, move)]
+        group, names = cluster.group(move.group), [machine.name for machine in replaced(cluster, observed, move)]
         image = move.fields["image_id"] + (f" ({version})" if (version := move.fields["wanted_version"]) else "")
         size = 1 if group.is_master else batch_size
         if not names:
@@ -192,12 +192,12 @@ def outline(cluster: Cluster, seen: Observation, planned: Sequence[Retarget], ba
             yield f"{group.name}: add {len(batch)} of {image}, then remove {', '.join(batch)}"
 
 
-def _versions(group: NodeGroup, seen: Observation) -> list[versions.Version]:
-    running = versions.known(machine.version for machine in selection.members_of(group, seen.machines))
+def _versions(group: NodeGroup, observed: Observation) -> list[versions.Version]:
+    running = versions.known(machine.version for machine in selection.members_of(group, observed.machines))
     return running or versions.known([group.wanted_version])
 
 
-def _ailment(machine: Machine, inspection: Inspection | None) -> str:
+def _why_unhealthy(machine: Machine, inspection: Inspection | None) -> str:
     node = inspection.view.nodes.get(machine.name) if inspection else None
     if not machine.running:
         return "it is stopped"

@@ -10,7 +10,7 @@ Progress = Literal["pending", "queued", "running", "succeeded", "failed", "cance
 
 
 @dataclass(frozen=True, kw_only=True)
-class Turn:
+class Member:
     """One member's part in the operation."""
 
     cluster_id: str
@@ -21,35 +21,41 @@ class Turn:
     operation_id: str | None = None
 
 
+@dataclass(frozen=True, kw_only=True)
+class Order:
+    canary: str | None = None
+    members_at_once: int = 1
+
+
 class Next(NamedTuple):
     verb: Literal["start", "await", "gate", "stop", "done"]
-    turns: Sequence[Turn] = ()
+    members: Sequence[Member] = ()
 
 
-def in_waves(members: Sequence[Cluster], batch_size: int, canary: Cluster | None = None) -> list[Turn]:
+def in_waves(clusters: Sequence[Cluster], batch_size: int, canary: Cluster | None = None) -> list[Member]:
     """The canary, by default the first member, goes alone."""
-    ordered = sorted(members, key=lambda member: canary is not None and member.uuid != canary.uuid)
+    ordered = sorted(clusters, key=lambda cluster: canary is not None and cluster.uuid != canary.uuid)
     return [
-        Turn(cluster_id=member.uuid, name=member.name, wave=1 + (place + batch_size - 1) // batch_size)
-        for place, member in enumerate(ordered)
+        Member(cluster_id=cluster.uuid, name=cluster.name, wave=1 + (place + batch_size - 1) // batch_size)
+        for place, cluster in enumerate(ordered)
     ]
 
 
-def next_step(turns: Sequence[Turn], gates_passed: Collection[int] | None) -> Next:
+def next_step(members: Sequence[Member], gates_passed: Collection[int] | None) -> Next:
     """`gates_passed` is None where no gate stands between waves. After a failure nothing more starts."""
-    if active := [turn for turn in turns if turn.state in ("queued", "running")]:
+    if active := [member for member in members if member.state in ("queued", "running")]:
         return Next("await", active)
-    if failed := [turn for turn in turns if turn.state in ("failed", "cancelled")]:
+    if failed := [member for member in members if member.state in ("failed", "cancelled")]:
         return Next("stop", failed)
-    pending = [turn for turn in turns if turn.state == "pending"]
+    pending = [member for member in members if member.state == "pending"]
     if not pending:
         return Next("done")
-    wave = min(turn.wave for turn in pending)
-    earlier = [turn for turn in turns if turn.wave < wave and turn.state == "succeeded"]
-    if earlier and gates_passed is not None and max(turn.wave for turn in earlier) not in gates_passed:
+    wave = min(member.wave for member in pending)
+    earlier = [member for member in members if member.wave < wave and member.state == "succeeded"]
+    if earlier and gates_passed is not None and max(member.wave for member in earlier) not in gates_passed:
         return Next("gate", earlier)
-    return Next("start", [turn for turn in pending if turn.wave == wave])
+    return Next("start", [member for member in pending if member.wave == wave])
 
 
-def names(turns: Sequence[Turn]) -> str:
-    return ", ".join(turn.name for turn in turns)
+def names(members: Sequence[Member]) -> str:
+    return ", ".join(member.name for member in members)

@@ -9,38 +9,45 @@ import socket
 import ssl
 import sys
 import time
+from collections.abc import Callable
 from contextlib import ExitStack
 from datetime import timedelta
+from functools import partial
 
 import anyio.to_thread
 import uvicorn
 
 from moorage.config.settings import Settings
-from moorage.model.errors import MoorageError
-from moorage.operations.janitor import Janitor
-from moorage.operations.runner import Runner
-from moorage.operations.watcher import Watcher
+from moorage.model.errors import MoorageError, StorageError
+from moorage.operations.engine.workers import Workers
+from moorage.operations.kinds import load_image
+from moorage.operations.monitors.health import HealthMonitor
+from moorage.operations.monitors.restarts import RestartMonitor
+from moorage.operations.monitors.retention import RetentionMonitor
 from moorage.server import listener, logs, memory, storage, wiring
-from moorage.server.front import create_front
+from moorage.server.app import create_app
 from moorage.server.home import Home, RunningServer
 from moorage.services import templates, users
 from moorage.services.context import Context
 from moorage.util import tracing
 from moorage.util.files import locked
+from moorage.util.retry import Backoff
 
 log = logging.getLogger(__name__)
 _REQUEST_THREADS = 200
+_RESTARTED = "_MOORAGE_RESTARTED"
 
 
 def serve(settings: Settings, *, background: bool) -> None:
     """Returns after SIGTERM or SIGINT. A step that outlasts our patience may still hold a thread."""
     memory.share_one_heap()
-    logs.set_up(settings.log_level, settings.log_format)
+    logs.set_up(settings.log_level, settings.log_format, Home(settings.home).server_log if background else None)
     home, url = Home(settings.home), listener.url_for(settings.host, settings.port, tls=bool(settings.tls_certificate))
     database = storage.database_of(settings)
     if settings.role != "both" and not database.is_shared:
         raise MoorageError(f"The role {settings.role} needs other replicas, and so a PostgreSQL database_url")
     _check_tls(settings)
+    _wait_for_database(database.revision)
     with_sealer = wiring.context_maker(settings, database)
     if server := home.running_server():
         raise MoorageError(f"A server is already using {home.path}: process {server.pid}, at {server.url}")
@@ -83,7 +90,7 @@ async def _serve(http: uvicorn.Server, listening: socket.socket) -> None:
 
 def _http_config(context: Context, settings: Settings) -> uvicorn.Config:
     return uvicorn.Config(
-        create_front(context, settings),
+        create_app(context, settings),
         log_config=None,
         access_log=False,
         server_header=False,
@@ -114,50 +121,51 @@ def _check_tls(settings: Settings) -> None:
 def _claim(home: Home, stack: ExitStack) -> None:
     home.path.mkdir(mode=0o700, parents=True, exist_ok=True)
     # A command that only asks whether a server runs holds the lock for an instant.
-    for _ in range(20):
-        try:
-            stack.enter_context(locked(home.server_lock, wait=False))
-        except BlockingIOError:
-            time.sleep(0.05)
-        else:
-            home.server_record.unlink(missing_ok=True)
-            return
-    raise MoorageError(f"Another server is starting in {home.path}")
+    lock = partial(locked, home.server_lock, wait=False)
+    try:
+        Backoff(first=0.05, longest=0.05, tries=20).call(lambda: stack.enter_context(lock()), on=BlockingIOError)
+    except BlockingIOError:
+        raise MoorageError(f"Another server is starting in {home.path}") from None
+    home.server_record.unlink(missing_ok=True)
 
 
 def _start_operations(context: Context, settings: Settings, stack: ExitStack) -> None:
-    runner = Runner(context)
-    runner.sweep_uploads()
-
-    def take_step(operation_id: str) -> bool:
-        has_ended = runner.take_step(operation_id)
-        if has_ended and runner.is_idle:
-            memory.give_back()
-        return has_ended
-
+    load_image.sweep_uploads(context)
+    workers = Workers(context, on_idle=memory.give_back)
     context.replica.register()
     stack.callback(context.replica.stop)
-    context.replica.start(context.queue.adopt_orphans, _start_afresh)
-    context.queue.start(take_step)
+    context.replica.start(context.queue.adopt_orphans, _restart)
+    context.queue.start(workers.run)
+    stack.callback(context.queue.stop)
+    stack.callback(workers.stop, settings.stop_seconds)
+    if not context.replica.works:
+        return
+    restarts = RestartMonitor(context)
+    restarts.check()  # Before any request, so that none sees a dead cluster called complete.
+    health = HealthMonitor(context, settings.health_seconds, heal_after_seconds=settings.heal_after_seconds)
+    retention = RetentionMonitor(
+        context,
+        keep_operations=timedelta(days=settings.keep_operations_days),
+        keep_audit=timedelta(days=settings.keep_audit_days),
+    )
+    for monitor in (restarts, health, retention):
+        monitor.start()
+        stack.callback(monitor.stop)
 
-    @stack.callback
-    def finish_the_steps_in_hand() -> None:
-        context.queue.refuse_new_steps()
-        runner.stop(settings.stop_seconds)
-        context.queue.stop()
 
-    if context.replica.works:
-        watcher = Watcher(
-            context, health_seconds=settings.health_seconds, heal_after_seconds=settings.heal_after_seconds
-        )
-        kept = timedelta(days=settings.keep_operations_days), timedelta(days=settings.keep_audit_days)
-        for helper in (watcher, Janitor(context, keep_operations=kept[0], keep_audit=kept[1])):
-            helper.start()
-            stack.callback(helper.stop)
-
-
-def _start_afresh() -> None:
-    """Nothing that this process has in hand is its own any more."""
-    log.warning("The other replicas gave this one up for dead; starting afresh")
+def _restart(reason: str) -> None:
+    """Nothing that this process is doing is its own any more."""
+    log.warning("%s; starting afresh", reason)
     signal.setitimer(signal.ITIMER_REAL, 0)
-    os.execv(sys.executable, [sys.executable, *sys.orig_argv[1:]])
+    os.execve(sys.executable, [sys.executable, *sys.orig_argv[1:]], os.environ | {_RESTARTED: "1"})
+
+
+def _wait_for_database(revision: Callable[[], object]) -> None:
+    """A replica that an outage has restarted outlasts it. At a first start, the address is likelier to be wrong."""
+
+    def sleep(seconds: float) -> None:
+        log.warning("Waiting for the database")
+        time.sleep(seconds)
+
+    if os.environ.pop(_RESTARTED, None):
+        Backoff(first=0.5, longest=10).call(revision, on=StorageError, sleep=sleep)

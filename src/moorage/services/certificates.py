@@ -1,4 +1,4 @@
-"""A cluster's authorities serve its own project alone: even an admin gets no credential for another's."""
+"""A cluster's CAs serve its own project alone: even an admin gets no credential for another's."""
 
 import logging
 from dataclasses import replace
@@ -10,17 +10,19 @@ from moorage.model.cluster import Cluster
 from moorage.model.credentials import Authority
 from moorage.model.errors import InvalidError
 from moorage.model.identity import Caller
-from moorage.model.operation import Action, Operation
-from moorage.operations import intake
+from moorage.model.operation import Operation
+from moorage.operations.engine import transitions
+from moorage.operations.engine.kind import Request
+from moorage.operations.kinds.rotate_ca import RotateCA
 from moorage.pki import certificates
-from moorage.services import changing, site
+from moorage.services import audit, changing
 from moorage.services.context import Context
 
 log = logging.getLogger(__name__)
 
 
 def get_authority(context: Context, caller: Caller, reference: str, kind: Authority) -> tuple[str, str]:
-    """The cluster's UUID, and the authority's certificate: two of them during a rotation."""
+    """The cluster's UUID, and the CA's certificate: two of them during a rotation."""
     with context.database.read() as tx:
         cluster = context.find_cluster(tx, caller, reference)
         context.policy.require(caller, "certificate:get", cluster)
@@ -42,7 +44,7 @@ def sign(
     certificate = certificates.sign_request(authority, request, lifetime or certificates.LEAF_LIFETIME)
     signed = f"The {kind} authority signed {certificates.describe(certificate)}"
     log.info("For user %s and cluster %s: %s", caller.user_id, cluster.uuid, signed)
-    site.audit(context, detail=signed)
+    audit.record(context, detail=signed)
     return cluster.uuid, certificate
 
 
@@ -56,21 +58,21 @@ def rotate_authorities(context: Context, caller: Caller, reference: str) -> Oper
     with context.database.read() as tx:
         target = context.target(tx, replace(context.find_again(tx, cluster), nodegroups=outdated))
     context.check_cluster(caller, target)
-    with context.database.write() as tx:
+    with context.database.write(cluster.uuid) as tx:
         changes.check_changeable(cluster := context.find_again(tx, cluster))
         for operation in tx.operations.unfinished(cluster.uuid):
-            if operation.action is Action.ROTATE_CA and not operation.cancel_requested:
+            if operation.action == RotateCA.action and not operation.cancel_requested:
                 return operation
         generation, *older = tx.keys.certificates(cluster.uuid, Authority.KUBERNETES)
         if not older:
             generation += 1
             authorities = certificates.new_authorities(cluster.uuid, generation)
             tx.keys.add_authorities(cluster.uuid, generation, authorities, context.sealer)
-        return intake.submit(
-            *(tx, context.queue, cluster, Action.ROTATE_CA, caller.user_id, "Accepted a rotation of the authorities"),
-            groups=[group for group in cluster.nodegroups if not group.status.deleting],
-            parameters={"generation": generation},
+        groups = [group.uuid for group in cluster.nodegroups if not group.status.deleting]
+        request = Request(
+            RotateCA(generation=generation, is_first_try=not older), "Accepted a rotation of the CAs", groups
         )
+        return transitions.submit(context, tx, cluster, caller.user_id, request)
 
 
 def _check_kind(context: Context, cluster: Cluster, kind: Authority) -> None:

@@ -1,30 +1,21 @@
 """What every change to an existing cluster goes through. A busy cluster takes it too, and it waits its turn."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Callable
 
 from moorage.model import changes
 from moorage.model.cluster import Cluster
 from moorage.model.errors import InvalidError
 from moorage.model.identity import Caller
-from moorage.model.operation import Action, Operation
-from moorage.operations import intake
+from moorage.model.operation import Operation
+from moorage.operations.engine import transitions
+from moorage.operations.engine.kind import Request
 from moorage.services.context import Context
 from moorage.store.database import Transaction
 
 
-@dataclass(frozen=True, kw_only=True)
-class Wish:
-    wanted: Cluster
-    summary: str
-    groups: tuple[str, ...] = ()
-    parameters: Mapping[str, Any] = field(default_factory=dict)
-
-
-def find(context: Context, caller: Caller, reference: str, rule: str, abroad: str | None = None) -> Cluster:
+def find(context: Context, caller: Caller, reference: str, rule: str, all_projects_rule: str | None = None) -> Cluster:
     with context.database.read() as tx:
-        cluster = context.find_cluster(tx, caller, reference, abroad)
+        cluster = context.find_cluster(tx, caller, reference, all_projects_rule)
     context.policy.require(caller, rule, cluster)
     return cluster
 
@@ -40,8 +31,7 @@ def accept(
     context: Context,
     caller: Caller,
     cluster: Cluster,
-    action: Action,
-    decide: Callable[[Cluster], Wish],
+    decide: Callable[[Cluster], Request],
     also: Callable[[Transaction], None] = lambda tx: None,
 ) -> tuple[Operation, Cluster]:
     """The operation, and the cluster as it is now stored.
@@ -52,20 +42,14 @@ def accept(
     context.driver_for(caller, cluster.driver)
     changes.check_changeable(cluster)
     with context.database.read() as tx:
-        target = context.target(tx, decide(cluster).wanted)
+        target = context.target(tx, decide(cluster).desired or cluster)
     if any(group.node_labels or group.node_taints for group in target.cluster.nodegroups):
         require_kubernetes(context, cluster, "Node labels and taints")
     if target.templates:  # There is none if the cluster has just gone.
         context.check_cluster(caller, target)
-    with context.database.write() as tx:
+    with context.database.write(cluster.uuid) as tx:
         cluster = context.find_again(tx, cluster)
         changes.check_changeable(cluster)
-        wish = decide(cluster)
+        request = decide(cluster)
         also(tx)
-        operation = intake.submit(
-            *(tx, context.queue, cluster, action, caller.user_id, wish.summary),
-            wanted=wish.wanted,
-            groups=map(wish.wanted.group, wish.groups),
-            parameters=wish.parameters,
-        )
-        return operation, context.find_again(tx, cluster)
+        return transitions.submit(context, tx, cluster, caller.user_id, request), context.find_again(tx, cluster)

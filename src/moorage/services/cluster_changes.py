@@ -4,15 +4,18 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from moorage.drivers.contract import Capability
-from moorage.model import changes
+from moorage.model import changes, edits
 from moorage.model.changes import Fields
 from moorage.model.cluster import Cluster, NodeGroup
 from moorage.model.errors import InvalidError
 from moorage.model.identity import Caller
 from moorage.model.observation import Observation
-from moorage.model.operation import Action, Operation
+from moorage.model.operation import Operation
+from moorage.operations.engine.kind import Request
+from moorage.operations.kinds.resize import Resize
+from moorage.operations.kinds.rotate_credential import RotateCredential
+from moorage.operations.kinds.update import Update
 from moorage.services import changing, credentials
-from moorage.services.changing import Wish
 from moorage.services.context import Context
 from moorage.store.database import Transaction
 
@@ -26,7 +29,7 @@ def update_cluster(
     if names & changes.HEALTH_FIELDS:
         context.policy.require(caller, "cluster:update_health_status")
     if names <= changes.HEALTH_FIELDS:
-        with context.database.write() as tx:
+        with context.database.write(cluster.uuid) as tx:
             cluster = context.find_again(tx, cluster)
             tx.clusters.save(cluster, changes.edit_cluster(cluster, edit(cluster)))
         return None, cluster
@@ -35,24 +38,22 @@ def update_cluster(
     if "node_count" in names:
         _check_not_autoscaled(context, cluster, cluster.default_workers, edit(cluster)["node_count"])
 
-    def decide(cluster: Cluster) -> Wish:
+    def decide(cluster: Cluster) -> Request:
         fields = edit(cluster)
-        wanted = changes.edit_cluster(cluster, fields)
+        desired = changes.edit_cluster(cluster, fields)
+        defaults = {"master_count": desired.masters, "node_count": desired.default_workers}
+        resized = [group.uuid for name, group in defaults.items() if name in fields]
         groups = [
             group.uuid
-            for name, group in (("master_count", wanted.masters), ("node_count", wanted.default_workers))
-            if name in fields
+            for group in defaults.values()
+            if group.uuid in resized
             or group.node_count != cluster.group(group.uuid).node_count
             or (has_controllers and group.labels != cluster.group(group.uuid).labels)
         ]
-        return Wish(
-            wanted=wanted,
-            summary=f"Accepted a change of {', '.join(sorted(fields))}",
-            groups=tuple(groups),
-            parameters={"undo": changes.differences(cluster, wanted)} if rollback else {},
-        )
+        kind = Update(undo=edits.between(cluster, desired) if rollback else None)
+        return Request(kind, f"Accepted a change of {', '.join(sorted(fields))}", groups, desired, resized)
 
-    return changing.accept(context, caller, cluster, Action.UPDATE, decide)
+    return changing.accept(context, caller, cluster, decide)
 
 
 def resize_cluster(
@@ -64,33 +65,33 @@ def resize_cluster(
     machines = _observe(context, cluster).machines if remove else ()
     names = changes.machine_names(group, machines, remove)
 
-    def decide(cluster: Cluster) -> Wish:
+    def decide(cluster: Cluster) -> Request:
         current = cluster.group(group.uuid)
         summary = f"Accepted a resize of {group.name} from {current.node_count} to {count}"
-        return Wish(
-            wanted=changes.resize(cluster, current, count, names),
-            summary=summary + (f", without {', '.join(names)}" if names else ""),
-            groups=(group.uuid,),
-        )
+        summary += f", without {', '.join(names)}" if names else ""
+        desired = changes.resize(cluster, current, count, names)
+        return Request(Resize(), summary, [group.uuid], desired, resized=[group.uuid])
 
-    return changing.accept(context, caller, cluster, Action.RESIZE, decide)[0]
+    return changing.accept(context, caller, cluster, decide)[0]
 
 
 def rotate_credential(context: Context, caller: Caller, reference: str) -> Operation:
     """The cluster becomes the caller's, so that it outlasts its creator's place in the project."""
-
-    def decide(cluster: Cluster) -> Wish:
-        return Wish(wanted=replace(cluster, user_id=caller.user_id), summary="Accepted a rotation of the credential")
-
     cluster = changing.find(context, caller, reference, "credential:rotate")
     changes.check_changeable(cluster)
     with credentials.issued(context.driver_for(caller, cluster.driver), cluster, caller) as credential:
+
+        def decide(cluster: Cluster) -> Request:
+            kind = RotateCredential(credential=credential.id if credential else None)
+            return Request(
+                kind, "Accepted a rotation of the credential", desired=replace(cluster, user_id=caller.user_id)
+            )
 
         def store(tx: Transaction) -> None:
             if credential:
                 tx.keys.add_credential(cluster.uuid, credential, context.sealer)
 
-        return changing.accept(context, caller, cluster, Action.ROTATE_CREDENTIAL, decide, store)[0]
+        return changing.accept(context, caller, cluster, decide, store)[0]
 
 
 def _check_not_autoscaled(context: Context, cluster: Cluster, group: NodeGroup, count: int) -> None:

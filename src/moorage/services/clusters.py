@@ -13,10 +13,13 @@ from moorage.model.errors import ConflictError, MoorageError, UnavailableError
 from moorage.model.identity import Caller
 from moorage.model.lookup import Page
 from moorage.model.new_cluster import new_cluster
-from moorage.model.operation import Action, Operation
+from moorage.model.operation import Operation
 from moorage.model.overview import ClusterOverview
 from moorage.model.status import Status
-from moorage.operations import intake
+from moorage.operations.engine import transitions
+from moorage.operations.engine.kind import Request
+from moorage.operations.kinds.create import Create
+from moorage.operations.kinds.delete import Delete
 from moorage.pki import certificates
 from moorage.services import changing, credentials, quotas
 from moorage.services.context import Context, made_up_name
@@ -28,7 +31,7 @@ def create_cluster(context: Context, caller: Caller, request: ClusterRequest, *,
     cluster, template = target.cluster, target.template
     with context.database.read() as tx:
         quotas.check_room(context, tx, caller.project_id)
-    with credentials.issued(driver, cluster, caller) as credential, context.database.write() as tx:
+    with credentials.issued(driver, cluster, caller) as credential, context.database.write(caller.project_id) as tx:
         if context.find_usable_template(tx, caller, template.uuid) != template:
             raise ConflictError(f"The cluster template {template.name} has just been changed; ask again")
         if sole_name and (namesakes := tx.clusters.find(cluster.name, caller.project_id)):
@@ -40,11 +43,9 @@ def create_cluster(context: Context, caller: Caller, request: ClusterRequest, *,
         tx.keys.add(cluster.uuid, target.keyring(), context.sealer)
         if credential:
             tx.keys.add_credential(cluster.uuid, credential, context.sealer)
-        return intake.submit(
-            *(tx, context.queue, cluster, Action.CREATE, caller.user_id, "Accepted a new cluster"),
-            groups=cluster.nodegroups,
-            parameters={"manifests": tx.templates.has_addons(template.uuid)},
-        )
+        kind = Create(manifests=tx.templates.has_addons(template.uuid))
+        create = Request(kind, "Accepted a new cluster", [group.uuid for group in cluster.nodegroups])
+        return transitions.submit(context, tx, cluster, caller.user_id, create)
 
 
 def render_cluster(context: Context, caller: Caller, request: ClusterRequest) -> Sequence[Mapping[str, Any]]:
@@ -80,7 +81,7 @@ def list_clusters(context: Context, caller: Caller, page: Page, *, whole: bool) 
     rule = "cluster:detail" if whole else "cluster:get_all"
     context.policy.require(caller, rule)
     with context.database.read() as tx:
-        return tx.clusters.page(context.policy.reach(caller, f"{rule}_all_projects"), page)
+        return tx.clusters.page(context.policy.project_scope(caller, f"{rule}_all_projects"), page)
 
 
 def get_cluster(context: Context, caller: Caller, reference: str) -> tuple[ClusterOverview, Mapping[str, str] | None]:
@@ -102,7 +103,7 @@ def delete_cluster(context: Context, caller: Caller, reference: str) -> Operatio
         if is_doubtful and caller.project_id == cluster.project_id and cluster.status is not Status.DELETE_IN_PROGRESS:
             with suppress(MoorageError):
                 credential = stack.enter_context(credentials.issued(driver, cluster, caller))
-        with context.database.write() as tx:
+        with context.database.write(cluster.uuid) as tx:
             cluster = context.find_again(tx, cluster)
             if federation := tx.federations.of_cluster(cluster.uuid):
                 way_out = "delete that" if federation.hostcluster_id == cluster.uuid else "have it leave"
@@ -113,7 +114,5 @@ def delete_cluster(context: Context, caller: Caller, reference: str) -> Operatio
                 tx.keys.add_credential(cluster.uuid, credential, context.sealer)
             if cluster.status is Status.DELETE_IN_PROGRESS:
                 return tx.operations.newest(cluster.uuid, 1)[0]
-            summary = "Accepted the delete"
-            return intake.submit(
-                tx, context.queue, cluster, Action.DELETE, caller.user_id, summary, groups=cluster.nodegroups
-            )
+            request = Request(Delete(), "Accepted the delete", [group.uuid for group in cluster.nodegroups])
+            return transitions.submit(context, tx, cluster, caller.user_id, request)

@@ -51,11 +51,15 @@ class Context(Dependencies):
             template = replace(target.template_of(group), image_id=group.image_id, flavor_id=group.flavor_id)
             driver.check_template(replace(template, labels=group.labels), caller)
 
-    def find_cluster(self, tx: Transaction, caller: Caller, reference: str, abroad: str | None = None) -> Cluster:
-        return self.find(tx.clusters.find, "cluster", caller, reference, abroad)
+    def find_cluster(
+        self, tx: Transaction, caller: Caller, reference: str, all_projects_rule: str | None = None
+    ) -> Cluster:
+        return self.find(tx.clusters.find, "cluster", caller, reference, all_projects_rule)
 
-    def find_template(self, tx: Transaction, caller: Caller, reference: str, abroad: str | None = None) -> Template:
-        return self.find(tx.templates.find, "cluster template", caller, reference, abroad)
+    def find_template(
+        self, tx: Transaction, caller: Caller, reference: str, all_projects_rule: str | None = None
+    ) -> Template:
+        return self.find(tx.templates.find, "cluster template", caller, reference, all_projects_rule)
 
     def find_usable_template(self, tx: Transaction, caller: Caller, reference: str) -> Template:
         template = self.find_template(tx, caller, reference, "clustertemplate:get_one_all_projects")
@@ -72,11 +76,11 @@ class Context(Dependencies):
         kind: str,
         caller: Caller,
         reference: str,
-        abroad: str | None,
+        all_projects_rule: str | None,
     ) -> Record:
-        """`abroad` is the rule that lets an admin into other projects. A name in their own comes first."""
+        """`all_projects_rule` is the rule that lets an admin into other projects. A name in their own comes first."""
         found = query(reference, caller.project_id)
-        if not found and abroad and self.policy.reach(caller, abroad) is None:
+        if not found and all_projects_rule and self.policy.project_scope(caller, all_projects_rule) is None:
             found = query(reference, None)
         return _only([item for item in found if item.project_id == caller.project_id] or found, kind, reference)
 

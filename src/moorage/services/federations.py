@@ -2,19 +2,26 @@
 
 import uuid
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 from datetime import UTC, datetime
+from itertools import chain
 
-from moorage.model import changes, limits
+from moorage.model import changes, edits, limits
 from moorage.model.changes import Fields
 from moorage.model.cluster import Cluster
 from moorage.model.errors import ConflictError, InvalidError, NotFoundError
 from moorage.model.federation import Federation, FederationView
 from moorage.model.identity import Caller
 from moorage.model.lookup import Page
-from moorage.model.operation import Action, Operation
-from moorage.operations import checkup, intake
-from moorage.reconcile.waves import Turn
+from moorage.model.operation import Operation, State
+from moorage.operations.engine import transitions
+from moorage.operations.engine.kind import type_of
+from moorage.operations.health_check import check_health
+from moorage.operations.kinds.create_federation import CreateFederation
+from moorage.operations.kinds.delete_federation import DeleteFederation
+from moorage.operations.kinds.federation_kind import FederationKind
+from moorage.operations.kinds.update_federation import UpdateFederation
+from moorage.reconcile.waves import Member
 from moorage.services import changing
 from moorage.services.context import Context, made_up_name
 from moorage.store.database import Transaction
@@ -39,8 +46,7 @@ def create_federation(
         for cluster in found:
             _check_free(tx, context.find_again(tx, cluster), None)
         tx.federations.add(federation)
-        summary = "Accepted a new federation"
-        return intake.submit_federal(tx, context.queue, federation, Action.CREATE_FEDERATION, caller.user_id, summary)
+        return CreateFederation().submit(context, tx, federation, caller.user_id, "Accepted a new federation")
 
 
 def list_federations(context: Context, caller: Caller, page: Page, *, whole: bool = False) -> list[FederationView]:
@@ -75,14 +81,11 @@ def update_federation(
         member_ids = (*(item for item in federation.member_ids if item not in gone), *joiners)
         if len(member_ids) > limits.FEDERATION_MEMBERS:
             raise InvalidError(f"A federation has at most {limits.FEDERATION_MEMBERS} members")
-        federation = replace(federation, **edit(federation), member_ids=member_ids, updated_at=datetime.now(UTC))
-        tx.federations.save(federation)
-        turns = [asdict(Turn(cluster_id=item.uuid, name=item.name, wave=1)) for item in joiners.values()]
-        return intake.submit_federal(
-            *(tx, context.queue, federation, Action.UPDATE_FEDERATION, caller.user_id),
-            "Accepted a change of the federation",
-            {"members": turns},
-        )
+        after = replace(federation, **edit(federation), member_ids=member_ids, updated_at=datetime.now(UTC))
+        tx.federations.save(after)
+        members = [Member(cluster_id=item.uuid, name=item.name, wave=1) for item in joiners.values()]
+        kind = UpdateFederation(members=members, edits=edits.between(federation, after))
+        return kind.submit(context, tx, after, caller.user_id, "Accepted a change of the federation")
 
 
 def delete_federation(context: Context, caller: Caller, reference: str) -> Operation:
@@ -90,10 +93,10 @@ def delete_federation(context: Context, caller: Caller, reference: str) -> Opera
     with context.database.write() as tx:
         federation = find(context, tx, caller, reference, "federation:delete")
         for operation in tx.operations.unfinished(federation.uuid):
-            if operation.action is Action.DELETE_FEDERATION:
+            if operation.action == DeleteFederation.action:
                 return operation
-        summary = "Accepted the delete"
-        return intake.submit_federal(tx, context.queue, federation, Action.DELETE_FEDERATION, caller.user_id, summary)
+            transitions.steer(context, tx, operation, "cancel", withdraw=False)
+        return DeleteFederation().submit(context, tx, federation, caller.user_id, "Accepted the delete")
 
 
 def list_operations(context: Context, caller: Caller, reference: str, page: Page) -> list[Operation]:
@@ -110,16 +113,23 @@ def find(context: Context, tx: Transaction, caller: Caller, reference: str, rule
 
 def changeable(context: Context, tx: Transaction, caller: Caller, reference: str) -> Federation:
     federation = find(context, tx, caller, reference, "federation:update")
-    if any(item.action is Action.DELETE_FEDERATION for item in tx.operations.unfinished(federation.uuid)):
+    if any(item.action == DeleteFederation.action for item in tx.operations.unfinished(federation.uuid)):
         raise InvalidError(f"The federation {federation.name} is being deleted")
     return federation
 
 
 def view(tx: Transaction, federation: Federation) -> FederationView:
     host, *members = filter(None, map(tx.clusters.get, (federation.hostcluster_id, *federation.member_ids)))
-    operations = tx.operations.unfinished(federation.uuid) or tx.operations.newest(federation.uuid, 1)
-    deletes = [item for item in operations if item.action is Action.DELETE_FEDERATION]
-    return FederationView(federation=federation, host=host, members=members, operation=(deletes or operations)[0])
+    ended = (item for size in (1, limits.HISTORY) for item in tx.operations.newest(federation.uuid, size))
+    unfinished = sorted(
+        tx.operations.unfinished(federation.uuid), key=lambda item: item.action != DeleteFederation.action
+    )
+    operation = next(chain(unfinished, (item for item in ended if not item.withdrawn)), None)
+    operation = operation or tx.operations.newest(federation.uuid, 1)[0]
+    kind, has_failed = type_of(operation), operation.state is not State.SUCCEEDED and not operation.withdrawn
+    prefix = kind.status_prefix if issubclass(kind, FederationKind) else "UPDATE"
+    status = f"{prefix}_{'IN_PROGRESS' if unfinished else 'FAILED' if has_failed else 'COMPLETE'}"
+    return FederationView(federation=federation, host=host, members=members, operation=operation, status=status)
 
 
 def member(found: FederationView, reference: str) -> Cluster:
@@ -135,7 +145,7 @@ def check_reachable(context: Context, cluster: Cluster) -> None:
     """A busy cluster is left to its operations, which say what they wait for."""
     with context.database.read() as tx:
         target = context.target(tx, cluster)
-    if not cluster.status.busy and (cause := checkup.look(context, target).unreachable):
+    if not cluster.status.busy and (cause := check_health(context, target).unreachable):
         raise InvalidError(f"The cluster {cluster.name} cannot be reached ({cause}); nothing was changed")
 
 

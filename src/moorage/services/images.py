@@ -6,9 +6,11 @@ from moorage.images import archive as image_archive
 from moorage.model.cluster import Cluster
 from moorage.model.errors import InvalidError
 from moorage.model.identity import Caller
-from moorage.model.operation import Action, Operation
+from moorage.model.operation import Operation
 from moorage.model.status import Status
-from moorage.operations import intake
+from moorage.operations.engine import transitions
+from moorage.operations.engine.kind import Request
+from moorage.operations.kinds.load_image import LoadImage
 from moorage.services.context import Context
 from moorage.store.database import Transaction
 
@@ -21,18 +23,10 @@ def load_image(context: Context, caller: Caller, reference: str, archive: IO[byt
     upload = context.uploads / f"{uuid.uuid4()}.tar"
     try:
         images = image_archive.store(archive, upload, name)
-        with context.database.write() as tx:
+        with context.database.write(cluster.uuid) as tx:
             cluster = _loadable_cluster(context, tx, caller, cluster.uuid)
-            parameters = {"upload": upload.name, "images": ", ".join(images)}
-            return intake.submit(
-                tx,
-                context.queue,
-                cluster,
-                Action.LOAD_IMAGE,
-                caller.user_id,
-                "Accepted an image archive",
-                parameters=parameters,
-            )
+            kind = LoadImage(upload=upload.name, images=", ".join(images))
+            return transitions.submit(context, tx, cluster, caller.user_id, Request(kind, "Accepted an image archive"))
     except BaseException:
         upload.unlink(missing_ok=True)
         raise

@@ -8,11 +8,14 @@ from moorage.model.changes import Fields
 from moorage.model.cluster import Cluster, Node, NodeGroup, NodeGroupRequest
 from moorage.model.identity import Caller
 from moorage.model.lookup import Page
-from moorage.model.operation import Action, Operation
+from moorage.model.operation import Operation
 from moorage.model.status import Status
-from moorage.operations import intake
+from moorage.operations.engine import transitions
+from moorage.operations.engine.kind import Request
+from moorage.operations.kinds.create_nodegroup import CreateNodeGroup
+from moorage.operations.kinds.delete_nodegroup import DeleteNodeGroup
+from moorage.operations.kinds.update_nodegroup import UpdateNodeGroup
 from moorage.services import changing
-from moorage.services.changing import Wish
 from moorage.services.context import Context
 
 
@@ -49,11 +52,11 @@ def create_nodegroup(
     if request.image_id not in (None, template.image_id):
         version = driver.describe_image(request.image_id or "", template.coe, request.labels or {}, caller).coe_version
 
-    def decide(cluster: Cluster) -> Wish:
-        wanted = changes.add_group(cluster, request, template, version, uuid=group_id, now=now)
-        return Wish(wanted=wanted, summary=f"Accepted the new node group {request.name}", groups=(group_id,))
+    def decide(cluster: Cluster) -> Request:
+        desired = changes.add_group(cluster, request, template, version, uuid=group_id, now=now)
+        return Request(CreateNodeGroup(), f"Accepted the new node group {request.name}", [group_id], desired)
 
-    operation, cluster = changing.accept(context, caller, cluster, Action.CREATE_NODEGROUP, decide)
+    operation, cluster = changing.accept(context, caller, cluster, decide)
     return operation, GroupView(cluster.group(group_id), cluster)
 
 
@@ -64,12 +67,12 @@ def update_nodegroup(
     cluster = changing.find(context, caller, reference, "nodegroup:update")
     group_id = cluster.group(name).uuid
 
-    def decide(cluster: Cluster) -> Wish:
+    def decide(cluster: Cluster) -> Request:
         group = cluster.group(group_id)
-        wanted = changes.edit_group(cluster, group, edit(group))
-        return Wish(wanted=wanted, summary=f"Accepted a change of the node group {group.name}", groups=(group_id,))
+        desired = changes.edit_group(cluster, group, edit(group))
+        return Request(UpdateNodeGroup(), f"Accepted a change of the node group {group.name}", [group_id], desired)
 
-    operation, cluster = changing.accept(context, caller, cluster, Action.UPDATE_NODEGROUP, decide)
+    operation, cluster = changing.accept(context, caller, cluster, decide)
     return operation, GroupView(cluster.group(group_id), cluster)
 
 
@@ -77,14 +80,12 @@ def delete_nodegroup(context: Context, caller: Caller, reference: str, name: str
     """Works from every state of the group. A request for what is already being deleted joins that delete."""
     cluster = changing.find(context, caller, reference, "nodegroup:delete")
     context.driver_for(caller, cluster.driver)
-    with context.database.write() as tx:
+    with context.database.write(cluster.uuid) as tx:
         cluster = context.find_again(tx, cluster)
         group = cluster.group(name)
         changes.check_removable(group)
         if group.status is Status.DELETE_IN_PROGRESS:
             return [item for item in tx.operations.unfinished(cluster.uuid) if group.uuid in item.nodegroups][-1]
         changes.check_changeable(cluster)
-        summary = f"Accepted the delete of the node group {group.name}"
-        return intake.submit(
-            tx, context.queue, cluster, Action.DELETE_NODEGROUP, caller.user_id, summary, groups=[group]
-        )
+        request = Request(DeleteNodeGroup(), f"Accepted the delete of the node group {group.name}", [group.uuid])
+        return transitions.submit(context, tx, cluster, caller.user_id, request)

@@ -9,6 +9,7 @@ from moorage.model.errors import ConflictError, ForbiddenError, InvalidError, No
 from moorage.model.identity import Caller
 from moorage.model.lookup import Page
 from moorage.model.template import Image, Template, TemplateSpec
+from moorage.operations.engine.kind import kind_of
 from moorage.services.context import Context, made_up_name
 from moorage.store.database import Transaction
 
@@ -36,7 +37,7 @@ def list_templates(context: Context, caller: Caller, page: Page, *, whole: bool)
     rule = "clustertemplate:detail" if whole else "clustertemplate:get_all"
     context.policy.require(caller, rule)
     with context.database.read() as tx:
-        return tx.templates.page(context.policy.reach(caller, f"{rule}_all_projects"), page)
+        return tx.templates.page(context.policy.project_scope(caller, f"{rule}_all_projects"), page)
 
 
 def get_template(context: Context, caller: Caller, reference: str) -> Template:
@@ -71,11 +72,11 @@ def update_template(context: Context, caller: Caller, reference: str, edit: Call
 
 
 def delete_template(context: Context, caller: Caller, reference: str) -> None:
-    abroad = "clustertemplate:delete_all_projects"
+    all_projects_rule = "clustertemplate:delete_all_projects"
     with context.database.write() as tx:
-        template = context.find_template(tx, caller, reference, abroad)
+        template = context.find_template(tx, caller, reference, all_projects_rule)
         context.policy.require(caller, "clustertemplate:delete", template)
-        _check_owner(context, caller, template, abroad)
+        _check_owner(context, caller, template, all_projects_rule)
         check_unused(context, tx, template, "it cannot be deleted")
         tx.templates.delete(template.uuid)
 
@@ -108,24 +109,24 @@ def _check(context: Context, caller: Caller, spec: TemplateSpec) -> tuple[str, I
 
 
 def patchable_template(context: Context, tx: Transaction, caller: Caller, reference: str) -> Template:
-    abroad = "clustertemplate:update_all_projects"
-    template = context.find_template(tx, caller, reference, abroad)
+    all_projects_rule = "clustertemplate:update_all_projects"
+    template = context.find_template(tx, caller, reference, all_projects_rule)
     if template.project_id != caller.project_id and not template.public:
         raise NotFoundError(f"There is no cluster template {reference!r} in your project")
     context.policy.require(caller, "clustertemplate:update", template)
-    _check_owner(context, caller, template, abroad)
+    _check_owner(context, caller, template, all_projects_rule)
     return template
 
 
-def _check_owner(context: Context, caller: Caller, template: Template, abroad: str) -> None:
-    if context.policy.reach(caller, abroad) not in (None, template.project_id):
+def _check_owner(context: Context, caller: Caller, template: Template, all_projects_rule: str) -> None:
+    if context.policy.project_scope(caller, all_projects_rule) not in (None, template.project_id):
         raise ForbiddenError(f"The cluster template {template.name} belongs to another project")
 
 
 def check_unused(context: Context, tx: Transaction, template: Template, consequence: str) -> None:
     if template.uuid in _builtins(context):
         raise InvalidError(f"The cluster template {template.name} is built in, so {consequence}")
-    if any(template.uuid in item.parameters.get("templates", ()) for item in tx.operations.unfinished()):
+    if any(kind_of(item).uses_template(template.uuid) for item in tx.operations.unfinished()):
         raise InvalidError(f"An upgrade is using the cluster template {template.name}, so {consequence}")
     if owners := tx.clusters.names_using(template.uuid):
         # A public template may serve other projects, whose clusters are theirs to know of.

@@ -1,17 +1,21 @@
 """Upgrading a cluster, and showing what an upgrade would do."""
 
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from functools import reduce
-from typing import Any
 
-from moorage.model import changes
+from moorage.model import changes, limits
 from moorage.model.cluster import Cluster
 from moorage.model.errors import ConflictError, InvalidError
 from moorage.model.identity import Caller
-from moorage.model.operation import Action, Operation, State
+from moorage.model.operation import Operation, State
 from moorage.model.template import Template
-from moorage.operations import intake, preflight
-from moorage.reconcile import agenda, rollout, upgrade
+from moorage.operations import preflight
+from moorage.operations.engine import transitions
+from moorage.operations.engine.kind import kind_of
+from moorage.operations.kinds.rollback import Rollback
+from moorage.operations.kinds.template_rollout_kind import TemplateRollout
+from moorage.operations.kinds.upgrade import Upgrade
+from moorage.reconcile import rollout, upgrade
 from moorage.reconcile.upgrade import Report, UpgradeRequest
 from moorage.services import changing
 from moorage.services.context import Context
@@ -22,7 +26,7 @@ from moorage.store.database import Transaction
 class Prepared:
     template: Template
     report: Report
-    parameters: dict[str, Any]
+    kind: Upgrade
 
 
 def plan_upgrade(context: Context, caller: Caller, reference: str, request: UpgradeRequest) -> Report:
@@ -39,22 +43,19 @@ def upgrade_cluster(context: Context, caller: Caller, reference: str, request: U
     prepared = prepare(context, caller, cluster, request)
     if prepared.report.obstacles and not request.force:
         raise InvalidError(preflight.refusal(prepared.report))
-    with context.database.write() as tx:
+    with context.database.write(cluster.uuid) as tx:
         current = context.find_again(tx, cluster)
         changes.check_changeable(current)
         if same := _under_way(tx, current, template, request):
             return same
-        is_same = upgrade.starting_point(current) == prepared.parameters["starting_point"]
+        is_same = upgrade.starting_point(current) == prepared.kind.starting_point
         if not is_same or tx.templates.find(template.uuid) != [prepared.template]:
             raise ConflictError(f"The cluster {cluster.name}, or the template, has just been changed; ask again")
-        operation = intake.submit(
-            *(tx, context.queue, current, Action.UPGRADE, caller.user_id, f"Accepted an upgrade to {template.name}"),
-            groups=[current.group(move["group"]) for move in prepared.parameters["moves"]],
-            parameters={**prepared.parameters, "inspect": prepared.parameters["inspect"] or current.status.busy},
-            minutes=request.timeout,
-        )
-        for words in (*prepared.report.obstacles, *prepared.report.warnings):
-            tx.operations.add_event(operation.uuid, f"Warning: {words}")
+        kind = prepared.kind.replacing(inspect=prepared.kind.inspect or current.status.busy)
+        summary = f"Accepted an upgrade to {template.name}"
+        operation = transitions.submit(context, tx, current, caller.user_id, kind.request(summary, request.timeout))
+        for warning in (*prepared.report.obstacles, *prepared.report.warnings):
+            tx.operations.add_event(operation.uuid, f"Warning: {warning}")
         return operation
 
 
@@ -68,13 +69,16 @@ def prepare(context: Context, caller: Caller, cluster: Cluster, request: Upgrade
         failed = _failed_upgrade(tx, cluster)
         with_addons = {uuid for uuid in (template.uuid, cluster.cluster_template_id) if tx.templates.has_addons(uuid)}
     # After several tries, the way back still leads to where the first began.
-    origins = failed.parameters["origins"] if failed else sorted({item.template_id for item in cluster.nodegroups})
-    is_retry = bool(failed and failed.parameters["template"] == template.uuid and not failed.parameters["goes_back"])
+    origins = failed.origins if failed else sorted({item.template_id for item in cluster.nodegroups})
+    is_retry = bool(failed and failed.template == template.uuid and not failed.goes_back)
     goes_back = failed is not None and template.uuid in origins and not is_retry
     moves = upgrade.moves(cluster, target.templates, template, request.nodegroup)[:: -1 if goes_back else 1]
     checks_later = cluster.status.busy or not context.replica.can_reach(cluster.host)
     report, left_broken = preflight.check(
-        *(context, target, moves, template),
+        context,
+        target,
+        moves,
+        template,
         goes_back=goes_back,
         follows_failure=failed is not None,
         only_versions=checks_later,
@@ -86,27 +90,32 @@ def prepare(context: Context, caller: Caller, cluster: Cluster, request: Upgrade
     is_whole, has_own = request.nodegroup is None, driver.addon_manifest(target) is not None
     if is_whole and template.uuid in with_addons:
         report = replace(report, steps=[*report.steps, f"Apply the add-ons of {template.name}"])
-    shared = {"batch_size": request.max_batch_size, "force": request.force, "templates": [template.uuid, *origins]}
-    parameters = shared | {
-        "template": template.uuid,
-        "nodegroup": request.nodegroup and moves[0].group,
-        "origins": origins,
-        "starting_point": upgrade.starting_point(cluster),
-        "moves": [asdict(move) for move in moves],
-        "replace": left_broken,
-        "goes_back": goes_back,
-        "follows_failure": failed is not None,
-        "inspect": checks_later,
-        "manifests": is_whole and (has_own or template.uuid in with_addons),
-    }
-    if request.rollback:
-        parameters["way_back"] = shared | {
-            "template": cluster.cluster_template_id,
-            "moves": [asdict(move) for move in upgrade.undoing(cluster, moves)],
-            "goes_back": True,
-            "manifests": is_whole and cluster.cluster_template_id in with_addons,
-        }
-    return Prepared(template, report, parameters)
+    way_back = Rollback(
+        template=cluster.cluster_template_id,
+        templates=[template.uuid, *origins],
+        moves=upgrade.undoing(cluster, moves),
+        batch_size=request.max_batch_size,
+        force=request.force,
+        goes_back=True,
+        manifests=is_whole and cluster.cluster_template_id in with_addons,
+    )
+    kind = Upgrade(
+        template=template.uuid,
+        templates=way_back.templates,
+        moves=moves,
+        batch_size=request.max_batch_size,
+        force=request.force,
+        goes_back=goes_back,
+        manifests=is_whole and (has_own or template.uuid in with_addons),
+        nodegroup=request.nodegroup and moves[0].group,
+        origins=origins,
+        starting_point=upgrade.starting_point(cluster),
+        replace=left_broken,
+        follows_failure=failed is not None,
+        inspect=checks_later,
+        way_back=way_back if request.rollback else None,
+    )
+    return Prepared(template, report, kind)
 
 
 def _find(context: Context, caller: Caller, reference: str) -> Cluster:
@@ -118,10 +127,13 @@ def _find(context: Context, caller: Caller, reference: str) -> Cluster:
 def _under_way(tx: Transaction, cluster: Cluster, template: Template, request: UpgradeRequest) -> Operation | None:
     """Two upgrades do not queue: the second could only be checked once the first has ended."""
     for operation in tx.operations.unfinished(cluster.uuid):
-        if agenda.stored_moves(operation.parameters) and not operation.superseded:
-            wish = (Action.UPGRADE, template.uuid, request.nodegroup and cluster.group(request.nodegroup).uuid, False)
-            has = operation.parameters
-            if wish == (operation.action, has["template"], has.get("nodegroup"), operation.cancel_requested):
+        if isinstance(kind := kind_of(operation), TemplateRollout) and kind.moves and not operation.superseded:
+            asked = template.uuid, request.nodegroup and cluster.group(request.nodegroup).uuid
+            if (
+                isinstance(kind, Upgrade)
+                and (kind.template, kind.nodegroup) == asked
+                and not operation.cancel_requested
+            ):
                 return operation
             raise ConflictError(
                 f"The cluster {cluster.name} has another {operation.action} under way; wait for the operation "
@@ -130,7 +142,8 @@ def _under_way(tx: Transaction, cluster: Cluster, template: Template, request: U
     return None
 
 
-def _failed_upgrade(tx: Transaction, cluster: Cluster) -> Operation | None:
-    upgrades = (item for item in tx.operations.newest(cluster.uuid, 1000) if item.action is Action.UPGRADE)
-    last = next(upgrades, None) if cluster.status.failed else None
-    return last if last and last.state is not State.SUCCEEDED else None
+def _failed_upgrade(tx: Transaction, cluster: Cluster) -> Upgrade | None:
+    for operation in tx.operations.newest(cluster.uuid, limits.HISTORY) if cluster.status.failed else ():
+        if not operation.withdrawn and isinstance(kind := kind_of(operation), Upgrade):
+            return None if operation.state is State.SUCCEEDED else kind
+    return None

@@ -3,8 +3,9 @@
 import subprocess
 import sys
 import threading
+import zlib
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -21,9 +22,11 @@ from moorage.store.keys import Keys
 from moorage.store.operations import Operations
 from moorage.store.quotas import Quotas
 from moorage.store.templates import Templates
-from moorage.util import origin
+from moorage.util import blocking, origin
 
-_WRITERS_LOCK = 0x6D6F6F72
+# Advisory locks on PostgreSQL. The first release's replicas take the first of them for every write.
+_ALL_RECORDS, _SCOPES = 0x6D6F6F72, 0x6D6F
+_POSTGRES_WRITERS = 8
 _PATIENCE_SECONDS = 30
 # A replica that freezes in a transaction must not keep the others from writing.
 IDLE_TRANSACTION_SECONDS = 8
@@ -55,12 +58,15 @@ class Database:
         self.file = None if self.is_shared else Path(self.address.database or "")
         self._name = str(self.file or self.address.set(drivername="postgresql", query={}).render_as_string())
         # SQLite's own wait for its lock is a poll, in which a thread can lose again and again.
-        self._turn = threading.Lock()
+        # On PostgreSQL, writers that wait for a lock must leave connections to readers.
+        self._writers = threading.Semaphore(_POSTGRES_WRITERS if self.is_shared else 1)
         # Errors are logged, and their parameters could hold secrets.
         if self.is_shared:
-            self.engine = sa.create_engine(self.address, max_overflow=15, pool_pre_ping=True, hide_parameters=True)
+            self.engine = sa.create_engine(self.address, pool_size=12, max_overflow=8, hide_parameters=True)
         else:
-            self.engine = sa.create_engine(self.address, max_overflow=11, hide_parameters=True)
+            self.engine = sa.create_engine(
+                self.address, pool_size=16, max_overflow=0, pool_use_lifo=True, hide_parameters=True
+            )
             sa.event.listen(self.engine, "do_connect", self._create_privately)
         sa.event.listen(self.engine, "connect", _configure_postgres if self.is_shared else _configure_sqlite)
 
@@ -92,32 +98,31 @@ class Database:
 
     @contextmanager
     def read(self) -> Iterator[Transaction]:
-        with self._connected() as connection:
-            begin = "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ" if self.is_shared else "BEGIN"
-            connection.exec_driver_sql(begin)
-            yield Transaction(connection)
+        with self._transaction("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY" if self.is_shared else "BEGIN") as tx:
+            yield tx
 
     @contextmanager
-    def write(self) -> Iterator[Transaction]:
+    def write(self, scope: str | None = None, *, durable: bool = True) -> Iterator[Transaction]:
         """Writers take turns from their first statement, so what one has read still holds as it commits.
+
+        On PostgreSQL, one with a `scope` waits only for those with the same scope, and for those with none. A scope is
+        the id of the one cluster, federation or project whose records it changes. A write that is not `durable` does
+        not wait for the disk: a power cut may lose it, but never one before a durable write.
 
         A request's first write carries its entry in the audit trail.
         """
-        if not self._turn.acquire(timeout=_PATIENCE_SECONDS):
+        blocking.forbid_on_event_loop("The database")
+        if not self._writers.acquire(timeout=_PATIENCE_SECONDS):
             raise StorageError(f"The database has been too busy for {_PATIENCE_SECONDS} s; try again")
         request = origin.current.get()
         request = request if request and request.caller and not request.is_audited else None
         try:
-            with self._connected() as connection:
-                turn = f"SELECT pg_advisory_xact_lock({_WRITERS_LOCK})" if self.is_shared else "BEGIN IMMEDIATE"
-                connection.exec_driver_sql(turn)
-                tx = Transaction(connection)
+            with self._transaction(*self._begin_writing(scope, durable=durable)) as tx:
                 yield tx
                 if request and not request.is_audited:
                     tx.audit.add(request, "accepted")
-                connection.commit()
         finally:
-            self._turn.release()
+            self._writers.release()
         if request:
             request.is_audited = True
         for action in tx.after_commit:
@@ -126,9 +131,8 @@ class Database:
     @contextmanager
     def write_one_row(self) -> Iterator[Transaction]:
         """Without waiting for other writers, where the database allows that."""
-        with self._connected() as connection:
-            yield Transaction(connection)
-            connection.commit()
+        with self._transaction("BEGIN") as tx:
+            yield tx
 
     def allow_long_transaction(self, tx: Transaction) -> None:
         if self.is_shared:
@@ -137,11 +141,36 @@ class Database:
     def close(self) -> None:
         self.engine.dispose()
 
+    def _begin_writing(self, scope: str | None, *, durable: bool) -> list[str]:
+        if not self.is_shared:
+            return [f"PRAGMA synchronous={'FULL' if durable else 'NORMAL'}", "BEGIN IMMEDIATE"]
+        locks = f"pg_advisory_xact_lock({_ALL_RECORDS})"
+        if scope:
+            key = zlib.crc32(scope.encode()) >> 1
+            locks = f"pg_advisory_xact_lock_shared({_ALL_RECORDS}), pg_advisory_xact_lock({_SCOPES}, {key})"
+        return [f"BEGIN; {'' if durable else 'SET LOCAL synchronous_commit = off; '}SELECT {locks}"]
+
     @contextmanager
-    def _connected(self) -> Iterator[sa.Connection]:
+    def _transaction(self, *begin: str) -> Iterator[Transaction]:
+        def connect() -> sa.Connection:
+            with ExitStack() as stack:
+                connection = stack.enter_context(self.engine.connect())
+                for statement in begin:
+                    connection.exec_driver_sql(statement)
+                stack.pop_all()
+            return connection
+
+        blocking.forbid_on_event_loop("The database")
         try:
-            with self.engine.connect() as connection:
-                yield connection
+            try:
+                connection = connect()
+            except sa.exc.DBAPIError as error:
+                if not error.connection_invalidated:
+                    raise
+                connection = connect()  # The database has restarted since the pool's connections were made.
+            with connection:
+                yield Transaction(connection)
+                connection.commit()  # After a read too: psycopg forgets its prepared statements at a rollback.
         except OUTAGES as error:
             cause = " ".join(str(getattr(error, "orig", None) or "every connection is in use").split())
             raise StorageError(f"The database cannot be used just now ({cause[:300]})") from error
@@ -173,6 +202,6 @@ def _configure_sqlite(connection: Any, _record: object) -> None:
 
 
 def _configure_postgres(connection: Any, _record: object) -> None:
+    connection.autocommit = True  # We say when a transaction begins, in the same round trip as its locks.
     connection.execute(f"SET idle_in_transaction_session_timeout = '{IDLE_TRANSACTION_SECONDS}s'")
     connection.execute(f"SET lock_timeout = '{_PATIENCE_SECONDS}s'")
-    connection.commit()

@@ -2,7 +2,7 @@ from datetime import UTC, datetime
 
 import sqlalchemy as sa
 
-from moorage.model.site import Heartbeat
+from moorage.model.heartbeat import Heartbeat
 from moorage.store.tables import heartbeats
 
 

@@ -65,6 +65,9 @@ class Keys:
         old = (cluster_keys.c.generation < before) & (cluster_keys.c.purpose != _SERVICE_ACCOUNT)
         self._connection.execute(cluster_keys.delete().where(old, cluster_keys.c.cluster_id == cluster_id))
 
+    def forget_generation(self, cluster_id: str, generation: int) -> None:
+        self._connection.execute(cluster_keys.delete().filter_by(cluster_id=cluster_id, generation=generation))
+
     def forget_credential(self, cluster_id: str, credential: Credential) -> None:
         self._connection.execute(credentials.delete().filter_by(cluster_id=cluster_id, cloud_id=credential.id))
 

@@ -30,10 +30,12 @@ class Notices:
 
         while True:
             try:
-                with psycopg.connect(self._url, autocommit=True) as connection:
+                with psycopg.connect(self._url, autocommit=True, keepalives_idle=30) as connection:
                     work(connection)
             except psycopg.Error as error:
                 log.debug("No notices for now: %s", error)
+            except Exception:
+                log.exception("The notices between replicas have met a fault; connecting again")
             time.sleep(1)
 
     def _send_all(self, connection: Any) -> None:

@@ -1,6 +1,7 @@
 from collections.abc import Collection
 from datetime import UTC, datetime
 
+import msgspec
 import sqlalchemy as sa
 
 from moorage.model.lookup import Page
@@ -19,7 +20,27 @@ _UNFINISHED_OF = (
     .where(operations.c.cluster_id == sa.bindparam("key"), operations.c.finished_at.is_(None))
     .order_by(operations.c.id)
 )
+_VERSION = (
+    sa.select(*operations.c["superseded", "cancel_requested", "paused"], clusters.c.updated_at)
+    .outerjoin_from(operations, clusters, clusters.c.uuid == operations.c.cluster_id)
+    .where(operations.c.uuid == sa.bindparam("key"))
+)
+_COUNT_UNFINISHED = sa.select(sa.func.count()).where(_UNFINISHED, operations.c.project_id == sa.bindparam("key"))
+_ADD = operations.insert().returning(operations.c.id)
 _ADD_EVENT = events.insert()
+_PLAIN = operations.c[
+    "uuid",
+    "cluster_id",
+    "cluster_name",
+    "project_id",
+    "user_id",
+    "action",
+    "reason",
+    "superseded",
+    "cancel_requested",
+    "paused",
+]
+_UNDECODABLE = (ValueError, LookupError, TypeError, msgspec.DecodeError)
 
 
 class Operations:
@@ -28,18 +49,21 @@ class Operations:
 
     def add(self, operation: Operation) -> int:
         """Returns its place in the order of acceptance."""
-        insert = operations.insert().returning(operations.c.id)
-        return int(self._connection.execute(insert, queries.row_of(operations, operation)).scalar_one())
+        return int(self._connection.execute(_ADD, queries.row_of(operations, operation)).scalar_one())
 
     def get(self, uuid: str) -> Operation | None:
-        result = self._connection.execute(_GET, {"key": uuid})
-        return next(iter(queries.records_of(Operation, result)), None)
+        return next(iter(self._read(_GET, uuid)), None)
+
+    def version(self, uuid: str) -> tuple[object, ...]:
+        """What a request can change under a running operation: its three flags, and its cluster's updated_at."""
+        return tuple(self._connection.execute(_VERSION, {"key": uuid}).first() or ())
 
     def page(self, project_id: str | None, cluster_id: str | None, page: Page) -> list[Operation]:
         where = queries.in_project(operations, project_id)
         if cluster_id:
             where &= operations.c.cluster_id == cluster_id
-        return queries.records_of(Operation, queries.select_page(self._connection, operations, where, page))
+        query = queries.first_page(sa.select(operations).where(where), operations, page)
+        return self._read(queries.after_marker(self._connection, query, operations, page))
 
     def newest(self, cluster_id: str, count: int) -> list[Operation]:
         return self.page(None, cluster_id, Page(limit=count, descending=True))
@@ -47,11 +71,10 @@ class Operations:
     def unfinished(self, cluster_id: str | None = None) -> list[Operation]:
         """In the order accepted."""
         query = _UNFINISHED_OF if cluster_id else sa.select(operations).where(_UNFINISHED).order_by(operations.c.id)
-        return queries.records_of(Operation, self._connection.execute(query, {"key": cluster_id}))
+        return self._read(query, cluster_id)
 
     def count_unfinished(self, project_id: str) -> int:
-        query = sa.select(sa.func.count()).where(_UNFINISHED, operations.c.project_id == project_id)
-        return int(self._connection.execute(query).scalar_one())
+        return int(self._connection.execute(_COUNT_UNFINISHED, {"key": project_id}).scalar_one())
 
     def in_order(self) -> list[tuple[str, int]]:
         """The unfinished ones' ids, each with its place in the order of acceptance."""
@@ -94,3 +117,23 @@ class Operations:
     def events(self, uuid: str) -> list[Event]:
         query = sa.select(events).where(events.c.operation_id == uuid).order_by(events.c.id)
         return [Event(row.time, row.message) for row in self._connection.execute(query)]
+
+    def _read(self, query: queries.Select, key: str | None = None) -> list[Operation]:
+        """A damaged row must not hide the others, nor block its cluster."""
+        try:
+            return queries.records_of(Operation, self._connection.execute(query, {"key": key}))
+        except _UNDECODABLE as error:
+            has_ended = operations.c.finished_at.is_not(None)
+            rows = self._connection.execute(query.with_only_columns(has_ended, *_PLAIN), {"key": key}).all()
+            if query is not _GET:
+                return [operation for row in rows for operation in self._read(_GET, row.uuid)]
+            ((is_over, *plain),), now = rows, datetime.now(UTC)
+            salvaged = Operation(
+                **dict(zip(_PLAIN.keys(), plain, strict=True)),
+                timeout_seconds=60,
+                created_at=now,
+                finished_at=now if is_over else None,
+                state=State.FAILED if is_over else State.RUNNING,
+                damage=f"{type(error).__name__}: {error}",
+            )
+            return [salvaged]

@@ -3,7 +3,7 @@ from datetime import UTC, datetime
 import sqlalchemy as sa
 
 from moorage.model.lookup import Page
-from moorage.model.site import Quota
+from moorage.model.quota import Quota
 from moorage.store import queries
 from moorage.store.tables import quotas
 

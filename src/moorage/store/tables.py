@@ -6,7 +6,7 @@ import sqlalchemy as sa
 
 from moorage.model.cluster import Node
 from moorage.model.node_settings import Taint
-from moorage.model.operation import Action, State
+from moorage.model.operation import State
 from moorage.model.status import Status
 from moorage.store.column_types import Json, Prose, UtcTime, Word
 
@@ -205,7 +205,7 @@ operations = _resource(
     sa.Column("cluster_id", sa.String, nullable=False, index=True),
     sa.Column("state", Word(State), nullable=False, index=True),
     *_required(sa.String, "cluster_name"),
-    *_required(Word(Action), "action"),
+    *_required(sa.String, "action"),
     *_optional(sa.String, "user_id", "request_id", "trace_parent"),
     *_optional(Prose, "reason"),
     *_required(sa.Integer, "timeout_seconds"),

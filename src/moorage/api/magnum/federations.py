@@ -15,8 +15,9 @@ from moorage.model import limits
 from moorage.model.errors import InvalidError, NotFoundError
 from moorage.model.federation import FederationView
 from moorage.reconcile.upgrade import UpgradeRequest
-from moorage.services import federal_rollouts, federations
-from moorage.services.federal_rollouts import Order, Shipment
+from moorage.reconcile.waves import Order
+from moorage.services import federation_rollouts, federations
+from moorage.services.federation_rollouts import ManifestRequest
 
 router = APIRouter(prefix="/federations", tags=["federations"])
 
@@ -161,33 +162,33 @@ def list_federation_operations(
 
 @router.post("/{federation}/actions/apply", status_code=202, dependencies=NO_QUERY)
 def apply_to_federation(call: Call, federation: str, body: FederalApply, response: Response) -> Accepted:
-    return common.accepted(federal_rollouts.apply(call.context, call.caller, federation, *_shipment(body)), response)
+    return common.accepted(federation_rollouts.apply(call.context, call.caller, federation, *_shipment(body)), response)
 
 
 @router.post("/{federation}/actions/plan", dependencies=NO_QUERY)
 def plan_federation_apply(call: Call, federation: str, body: FederalApply) -> FederalPlan:
-    return _plan(federal_rollouts.plan_apply(call.context, call.caller, federation, *_shipment(body)))
+    return _plan(federation_rollouts.plan_apply(call.context, call.caller, federation, *_shipment(body)))
 
 
 @router.post("/{federation}/actions/upgrade", status_code=202, dependencies=NO_QUERY)
 def upgrade_federation(call: Call, federation: str, body: FederalUpgrade, response: Response) -> Accepted:
-    operation = federal_rollouts.upgrade(call.context, call.caller, federation, *_upgrade(body), body.soak_seconds)
+    operation = federation_rollouts.upgrade(call.context, call.caller, federation, *_upgrade(body), body.soak_seconds)
     return common.accepted(operation, response)
 
 
 @router.post("/{federation}/actions/plan-upgrade", dependencies=NO_QUERY)
 def plan_federation_upgrade(call: Call, federation: str, body: FederalUpgrade) -> FederalPlan:
-    return _plan(federal_rollouts.plan_upgrade(call.context, call.caller, federation, *_upgrade(body)))
+    return _plan(federation_rollouts.plan_upgrade(call.context, call.caller, federation, *_upgrade(body)))
 
 
 @router.post("/{federation}/actions/resume", status_code=202, dependencies=NO_QUERY)
 def resume_federation(call: Call, federation: str, response: Response) -> Accepted:
     """Carries on the last rollout, which has failed or been cancelled."""
-    return common.accepted(federal_rollouts.resume(call.context, call.caller, federation), response)
+    return common.accepted(federation_rollouts.resume(call.context, call.caller, federation), response)
 
 
-def _shipment(body: FederalApply) -> tuple[Shipment, Order]:
-    shipment = Shipment(manifest=body.manifest, charts=body.charts, settings=body.set, overrides=body.overrides)
+def _shipment(body: FederalApply) -> tuple[ManifestRequest, Order]:
+    shipment = ManifestRequest(manifest=body.manifest, charts=body.charts, settings=body.set, overrides=body.overrides)
     return shipment, Order(canary=body.canary, members_at_once=body.members_at_once)
 
 
@@ -196,11 +197,11 @@ def _upgrade(body: FederalUpgrade) -> tuple[UpgradeRequest, Order]:
     return request, Order(canary=body.canary, members_at_once=body.members_at_once)
 
 
-def _plan(members: list[federal_rollouts.MemberPlan]) -> FederalPlan:
+def _plan(members: list[federation_rollouts.MemberPlan]) -> FederalPlan:
     return FederalPlan(
         members=[
             MemberPlan(
-                **asdict(item.turn),
+                **asdict(item.member),
                 error=item.error,
                 changes=[ReleaseChange(**vars(change) | {"release": str(change.release)}) for change in item.changes],
                 upgrade=UpgradePlan(**vars(item.report)) if item.report else None,

@@ -1,4 +1,4 @@
-"""One fresh look at a cluster's health."""
+"""Asks the driver and the cluster's own API about its health."""
 
 from typing import NamedTuple
 
@@ -12,10 +12,10 @@ from moorage.operations.dependencies import Dependencies
 from moorage.reconcile import health
 
 
-class Checkup(NamedTuple):
+class HealthCheck(NamedTuple):
     cluster: Cluster
-    """With what was seen."""
-    seen: Observation | None = None
+    """With what was observed."""
+    observed: Observation | None = None
     """None if the driver could not say, or another host must."""
     kube: KubeView | None = None
 
@@ -25,17 +25,17 @@ class Checkup(NamedTuple):
         return reasons.get("driver") or (None if reasons.get("api", "ok") == "ok" else f"its API: {reasons['api']}")
 
 
-def look(own: Dependencies, target: Target) -> Checkup:
+def check_health(deps: Dependencies, target: Target) -> HealthCheck:
     cluster = target.cluster
-    if not own.replica.can_reach(cluster.host):
-        return Checkup(cluster)
+    if not deps.replica.can_reach(cluster.host):
+        return HealthCheck(cluster)
     try:
-        seen = own.drivers.get(cluster.driver).observe(target)
+        observed = deps.drivers.get(cluster.driver).observe(target)
     except StorageError:
         raise
     except MoorageError as error:
-        return Checkup(health.unknown(cluster, str(error)))
+        return HealthCheck(health.unknown(cluster, str(error)))
     kube = None
-    if seen.has_kubernetes and seen.api_address and seen.infrastructure_ready:
-        kube = inspection.glance(dependencies.access(target, seen.api_address))
-    return Checkup(health.observed(cluster, seen, kube), seen, kube)
+    if observed.has_kubernetes and observed.api_address and observed.infrastructure_ready:
+        kube = inspection.probe(dependencies.access(target, observed.api_address))
+    return HealthCheck(health.with_observation(cluster, observed, kube), observed, kube)

@@ -1,0 +1,31 @@
+from collections.abc import Iterator
+
+from moorage.model import lifecycle
+from moorage.model.operation import Operation
+from moorage.operations.dependencies import Dependencies
+from moorage.operations.engine.cluster_kind import ClusterKind, ClusterState
+from moorage.operations.engine.run import Run
+from moorage.reconcile.steps import ApplyManifests, Step
+from moorage.store.database import Transaction
+
+
+class Create(ClusterKind):
+    action = "create"
+    statuses = lifecycle.CREATE
+    success_message = "The cluster is ready"
+
+    manifests: bool = False
+    """Whether its template has add-ons."""
+
+    def steps(self, state: ClusterState) -> Iterator[Step]:
+        yield state.converge(is_new=True)
+        if self.manifests and state.observed.has_kubernetes:
+            addons = ApplyManifests(state.cluster.cluster_template_id, including_the_drivers=False)
+            yield from state.completed.once(addons)
+
+    def cleanup_steps(self, run: Run) -> Iterator[Step]:
+        return iter(())
+
+    def withdraw(self, deps: Dependencies, tx: Transaction, operation: Operation) -> bool:
+        """The cluster has a credential in its cloud already, which only a delete revokes."""
+        return False

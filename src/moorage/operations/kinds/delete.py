@@ -1,0 +1,30 @@
+from collections.abc import Iterator
+
+from moorage.model import lifecycle
+from moorage.model.cluster import DEFAULT_TIMEOUT_MINUTES
+from moorage.model.operation import Operation
+from moorage.operations.engine.cluster_kind import ClusterKind, ClusterState
+from moorage.reconcile import planner
+from moorage.reconcile.steps import RevokeCredentials, RotateCredential, Step
+
+
+class Delete(ClusterKind):
+    action = "delete"
+    statuses = lifecycle.DELETE
+    timeout_minutes = DEFAULT_TIMEOUT_MINUTES
+    success_message = "The cluster is deleted"
+    cancellable = False
+    observes_kubernetes = False
+    reads_keys = True
+
+    def steps(self, state: ClusterState) -> Iterator[Step]:
+        assert state.keyring
+        credentials, completed = state.keyring.credentials, state.completed
+        if len(credentials) > 1 and state.observed.exists:
+            yield from completed.once(RotateCredential(credentials[-1].id))
+        yield planner.plan_delete(state.cluster, state.observed, completed, group_by_group=not state.has_controllers)
+        if credentials:
+            yield from completed.once(RevokeCredentials(keep=None))
+
+    def supersedes(self, operation: Operation, earlier: Operation) -> bool:
+        return True

@@ -1,3 +1,0 @@
-from moorage.services.audit import record as audit
-
-__all__ = ["audit"]
