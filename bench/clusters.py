@@ -10,6 +10,7 @@ from pathlib import Path
 from statistics import median
 
 from bench import bare
+from moorage.binaries.resolver import Binaries
 from moorage.client import Client
 from moorage.config import settings
 from tests.support.server import Server
@@ -38,7 +39,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=7)
     parser.add_argument("--shapes", nargs="+", default=["1+1", "1+3", "3+3"], metavar="MASTERS+WORKERS")
     arguments = parser.parse_args()
-    toolbox = settings.load().toolbox()
+    toolbox = Binaries.from_settings(settings.load())
     seconds: dict[str, list[float]] = defaultdict(list)
     with tempfile.TemporaryDirectory() as folder, Server(Path(folder)) as server, server.start().client() as client:
         idle = {"new": resident_megabytes(server.process.pid)}

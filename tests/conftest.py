@@ -5,7 +5,7 @@ import pytest
 from hypothesis import HealthCheck, Phase, settings
 from hypothesis.internal.conjecture import providers
 
-pytest.register_assert_rewrite("tests.support", "tests.contract.suite")
+pytest.register_assert_rewrite("tests.support", "moorage.drivers.testing")
 settings.register_profile(
     "seeded",
     derandomize=True,

@@ -33,8 +33,13 @@ def cloud(tmp_path_factory, api_servers):
 
 
 @pytest.fixture(scope="session")
-def caller(cloud):
+def alice(cloud):
     return cloud.member("alice")
+
+
+@pytest.fixture(scope="session")
+def caller(alice):
+    return alice
 
 
 @pytest.fixture(scope="session")

@@ -5,9 +5,11 @@ import platform
 import re
 from pathlib import Path
 
-from moorage.drivers.heat.engines import addons
-from moorage.drivers.local import base_images, container_runtime, processes, programs
+from moorage.drivers.local import base_images, processes, programs
+from moorage.drivers.local.images import snapshotter_for
 from moorage.drivers.local.layout import Mode
+from moorage.nodes import NodeOptions
+from moorage.nodes.kubernetes import addons, containerd
 from tests.heat.namespaces import process
 from tests.support import archives, host
 
@@ -25,6 +27,10 @@ _KUBELET = {
 }
 
 
+def local_name(reference):
+    return NodeOptions(image_prefix=LABELS["container_infra_prefix"]).image(reference)
+
+
 def kubernetes_programs(minor):
     return host.toolbox().fetch(programs.needed(Mode.ROOT, egress=False), minor, lambda *_: None)
 
@@ -37,7 +43,7 @@ def kubernetes(server, files, disk):
     ):
         path = f"/etc/kubernetes/{path}.yaml"
         files[path] = json.dumps(json.loads(files[path]) | settings)
-    snapshotter, path = container_runtime.snapshotter_for(disk), "/etc/containerd/moorage.toml"
+    snapshotter, path = snapshotter_for(disk), "/etc/containerd/moorage.toml"
     files[path] = (
         'disabled_plugins = ["io.containerd.internal.v1.opt", "io.containerd.snapshotter.v1.aufs"]\n'
         + files[path].replace("SystemdCgroup = true", "SystemdCgroup = false")
@@ -46,7 +52,7 @@ def kubernetes(server, files, disk):
     files["/etc/flannel.py"] = Path(__file__).with_name("flannel.py").read_text()
 
     held = {"busybox": base_images.archive(found["busybox"].path)}
-    held["pause"] = _archive(addons.PAUSE, {"sleep": found["busybox"].path.read_bytes()}, ["/sleep", "2147483647"])
+    held["pause"] = _archive(containerd.PAUSE, {"sleep": found["busybox"].path.read_bytes()}, ["/sleep", "2147483647"])
     if "master" in server["name"]:
         held["coredns"] = _archive(addons.COREDNS, {"coredns": found["coredns"].path.read_bytes()}, ["/coredns"])
     imports = []
@@ -78,11 +84,11 @@ def docker(server, files, disk):
         "docker",
     )
     found = host.toolbox().fetch(names, "1.34", lambda *_: None)
-    overlay = container_runtime.snapshotter_for(disk) == "overlayfs"
+    overlay = snapshotter_for(disk) == "overlayfs"
     settings = {"storage-driver": "overlay2" if overlay else "vfs", "exec-opts": ["native.cgroupdriver=cgroupfs"]}
     files["/etc/docker/daemon.json"] = json.dumps(json.loads(files["/etc/docker/daemon.json"]) | settings)
     (disk / "sleep.tar").write_bytes(
-        _archive(addons.PAUSE, {"sleep": found["busybox"].path.read_bytes()}, ["/sleep", "2147483647"])
+        _archive(containerd.PAUSE, {"sleep": found["busybox"].path.read_bytes()}, ["/sleep", "2147483647"])
     )
     return found, [
         process("images", "/bin/bash", "-c", "until docker load --input /sleep.tar; do sleep 0.5; done", once=True)
@@ -97,5 +103,5 @@ def _archive(reference, programs, entrypoint):
         "config": {"Entrypoint": entrypoint},
         "rootfs": {"type": "layers", "diff_ids": [archives.digest(layer)]},
     }
-    listing = [{"Config": "config.json", "RepoTags": [addons.image(LABELS, reference)], "Layers": ["one/layer.tar"]}]
+    listing = [{"Config": "config.json", "RepoTags": [local_name(reference)], "Layers": ["one/layer.tar"]}]
     return archives.tar({"config.json": config, "one/layer.tar": layer, "manifest.json": listing})

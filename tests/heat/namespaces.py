@@ -50,7 +50,7 @@ class Namespaces:
                 self._forward(item)
             elif item["kind"] == "PoolMember":
                 self._members.add(item["address"])
-                processes.balance(self.folder, self._balanced())
+                processes.balance(self.folder, self._backends())
 
     def deleted(self, item):
         with self._lock:
@@ -60,7 +60,7 @@ class Namespaces:
                 self._listeners.pop(item["id"]).shutdown(socket.SHUT_RDWR)
             elif item["kind"] == "PoolMember":
                 self._members.discard(item["address"])
-                processes.balance(self.folder, self._balanced())
+                processes.balance(self.folder, self._backends())
 
     def power_off(self, name):
         Cgroup.load(self.folder.cgroup_record).child(name).destroy()
@@ -81,8 +81,8 @@ class Namespaces:
         Cgroup.load(self.folder.cgroup_record).destroy()
         processes.remove_folder(self.folder.path, Mode.ROOT)
 
-    def _balanced(self):
-        return processes.Balanced(sorted(self._members), self._authorities)
+    def _backends(self):
+        return processes.Backends(sorted(self._members), self._authorities)
 
     def _forward(self, floating):
         def connect(_):
@@ -174,7 +174,7 @@ class Namespaces:
                 for item in (*own_processes, *(_as_process(*pair) for pair in units.read(files).items()))
             ],
         }
-        processes.start_node(self.folder, spec, env, self._balanced())
+        processes.start_node(self.folder, spec, env, self._backends())
 
 
 def _as_process(name, unit):

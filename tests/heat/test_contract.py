@@ -1,47 +1,43 @@
-"""The contract suite, on real Heat and Keystone."""
-
-import time
+"""The contract's tests, on real Heat and Keystone."""
 
 import pytest
 
-from moorage.drivers.contract import DriverContext
 from moorage.drivers.heat.driver import HeatDriver
-from moorage.drivers.heat.settings import HeatSettings
-from tests.contract.suite import *  # noqa: F403
-from tests.support import host
+from moorage.drivers.testing import DriverContract, new_context
 from tests.support.records import a_template
 from tests.support.server import PATIENCE
 
 
-class Unhurried(HeatDriver):
-    def observe(self, target):
-        """The suite asks without a pause, which would leave Heat no time for its work."""
-        time.sleep(0.7)
-        return super().observe(target)
-
-
-@pytest.fixture
-def new_driver(openstack, tmp_path, monkeypatch):
-    # The server would try a slow call again, and the suite does not.
-    monkeypatch.setattr("moorage.drivers.openstack.connections._TIMEOUT_SECONDS", PATIENCE)
-    options = {name.removeprefix("heat_"): value for name, value in HeatSettings()} | openstack.cloud.settings
-    return lambda: Unhurried(DriverContext(folder=tmp_path / "heat", options=options, toolbox=host.toolbox()))
-
-
-@pytest.fixture
-def template():
-    return a_template(
-        driver="heat",
-        image_id="flatcar-1.34",
-        cluster_distro="flatcar",
-        flavor_id="m1.small",
-        keypair_id="default",
-        external_network_id="public",
-        master_lb_enabled=False,
-        floating_ip_enabled=False,
-    )
-
-
 @pytest.fixture(scope="module")
-def caller(openstack):
+def member(openstack):
     return openstack.cloud.member("contract")
+
+
+class TestHeat(DriverContract):
+    timeout_seconds = PATIENCE
+    poll_seconds = 1  # More often would leave Heat no time for its work.
+
+    @pytest.fixture
+    def new_driver(self, openstack, tmp_path, monkeypatch):
+        # The server would try a slow call again, and these tests do not.
+        monkeypatch.setattr("moorage.drivers.openstack.connections._TIMEOUT_SECONDS", PATIENCE)
+        return lambda: HeatDriver(new_context(tmp_path / "heat", openstack.cloud.settings))
+
+    @pytest.fixture
+    def template(self):
+        return a_template(
+            driver="heat",
+            image_id="flatcar-1.34",
+            cluster_distro="flatcar",
+            flavor_id="m1.small",
+            keypair_id="default",
+            external_network_id="public",
+            master_lb_enabled=False,
+            floating_ip_enabled=False,
+            # The driver calls the API's address, and only a floating one is on this machine's loopback.
+            labels={"master_lb_floating_ip_enabled": "true"},
+        )
+
+    @pytest.fixture
+    def caller(self, member):
+        return member

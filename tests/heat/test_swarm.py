@@ -2,7 +2,7 @@
 
 import json
 
-from moorage.drivers.heat.engines import addons
+from moorage.nodes.kubernetes.containerd import PAUSE
 from moorage.pki import certificates
 from tests.heat import images, validators
 from tests.heat.world import NEEDED, side_by_side
@@ -38,7 +38,7 @@ def test_a_service_outlives_its_worker_and_its_manager(world):
         eventually(check, f"tasks to run on {nodes}")
 
     options = ("--name=idle", "--detach", "--replicas=2", "--no-resolve-image", "--stop-grace-period=0s")
-    docker("service", "create", *options, addons.image(images.LABELS, addons.PAUSE))
+    docker("service", "create", *options, images.local_name(PAUSE))
     running_on("swarm-master-0", "swarm-worker-0")
     client.clusters.resize(name, 0)
     running_on("swarm-master-0", "swarm-master-0")

@@ -3,7 +3,7 @@
 import json
 import subprocess
 
-from moorage.drivers.kubernetes.control_plane import ETCD_SOCKET
+from moorage.nodes.kubernetes.control_plane import ETCD_SOCKET
 from tests.support import host
 from tests.support.kubectl import Kubectl, claim, fetch_script, pod, start_web
 from tests.support.server import eventually, wait_for_event, wait_for_reason

@@ -11,7 +11,7 @@ import pytest
 import typer.main
 
 from moorage.cli.main import app
-from moorage.config.settings import Settings
+from moorage.config import settings_page
 from tests.support import host
 from tests.support.server import REPOSITORY, Server
 
@@ -49,7 +49,7 @@ def test_links_commands_and_settings_exist(page):
         known = {name for parameter in command.params for name in (*parameter.opts, *parameter.secondary_opts)}
         assert {word.partition("=")[0] for word in words if word.startswith("-")} <= known, words
     for text in blocks(page, "toml"):
-        assert tomllib.loads(text).keys() - {"project"} <= Settings.model_fields.keys()
+        assert tomllib.loads(text).keys() - {"project"} <= settings_page.all_fields().keys()
     if page.parent.name == "docs":
         assert f"(docs/{page.name}" in PAGES[0].read_text(), "the README does not list it"
 

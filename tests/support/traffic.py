@@ -14,11 +14,11 @@ from datetime import UTC, datetime
 from itertools import count
 from urllib.parse import urlsplit
 
-from moorage.drivers.kubernetes.description import DNS_ADDRESS
 from moorage.drivers.local import machines
 from moorage.drivers.local.layout import Stage
 from moorage.drivers.local.runtime import daemon, linux
 from moorage.kube.connection import Access
+from moorage.nodes.description import DNS_ADDRESS
 from moorage.pki import certificates
 from tests.support import host
 from tests.support.kubectl import pod

@@ -1,7 +1,7 @@
 """What is made of the managers' answers, in states that a real swarm is hard to hold in."""
 
-from moorage.drivers.swarm import view
-from moorage.drivers.swarm.view import SwarmView
+from moorage.nodes.swarm import view
+from moorage.nodes.swarm.view import SwarmView
 
 
 def node(name, state="ready", reachability=None):

@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from moorage.drivers.kubernetes import addons
+from moorage.nodes.kubernetes import addons
 
 
 @pytest.mark.parametrize("program", [None, "/opt/coredns"])

@@ -11,11 +11,11 @@ from hypothesis import strategies as st
 
 from moorage.binaries.resolver import Binaries, Program
 from moorage.drivers.contract import DriverContext
-from moorage.drivers.local import capacity, layout, privileges, programs, ways_out
+from moorage.drivers.local import capacity, egress, layout, privileges, programs
 from moorage.drivers.local.driver import LocalDriver
-from moorage.drivers.local.swarm import Swarm
 from moorage.model.errors import InvalidError, MoorageError
 from moorage.model.node_settings import host_label
+from moorage.nodes.kubernetes import containerd
 from tests.support.records import ADMIN, a_target, a_template
 
 
@@ -70,18 +70,20 @@ def test_only_what_is_on_the_hosts_loopback_is_relayed():
     template = a_template(
         http_proxy="http://user:word@localhost:3128", https_proxy="proxy.test:8080", insecure_registry="registry.test"
     )
-    assert ways_out.host_ports(template) == [("localhost", 3128)]
-    variables = ways_out.proxy_environment(template)
+    assert egress.host_ports(template) == [("localhost", 3128)]
+    options = egress.node_options(template)
+    variables = options.proxy_env
     assert (variables["HTTP_PROXY"], variables["HTTPS_PROXY"]) == (
         "http://user:word@10.213.0.2:3128",
         "proxy.test:8080",
     )
-    assert 'server = "http://registry.test"' in ways_out.registry_files(template, "")["/registry.test/hosts.toml"]
+    assert 'server = "http://registry.test"' in containerd.insecure_host(options.registry_address)
+    assert options.insecure_registry == "registry.test"
 
 
 def test_without_egress_or_a_nameserver_no_query_is_forwarded():
-    assert ways_out.nameservers(a_template(), egress=False) == []
-    assert ways_out.nameservers(a_template(), egress=True) == ["10.0.2.3"]
+    assert egress.nameservers(a_template(), egress=False) == []
+    assert egress.nameservers(a_template(), egress=True) == ["10.0.2.3"]
 
 
 def test_an_image_must_fit_the_orchestrator(driver):
@@ -93,4 +95,4 @@ def test_an_image_must_fit_the_orchestrator(driver):
 
 def test_a_swarm_needs_root():
     with pytest.raises(InvalidError, match="runs as root"):
-        Swarm().mode_for(a_target().cluster, privileges.Privileges(layout.Mode.ROOTLESS))
+        privileges.Privileges(layout.Mode.ROOTLESS).mode_for(is_swarm=True, workers=1)

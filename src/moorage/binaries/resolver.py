@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from moorage.binaries import catalog, conda, debian
+from moorage.config.settings import Settings
 from moorage.model.errors import MoorageError
 from moorage.util.files import locked
 
@@ -41,6 +42,10 @@ class Binaries:
     programs_dir: Path | None = None
     conda_channel: str = "conda-forge"
     offline: bool = False
+
+    @classmethod
+    def from_settings(cls, settings: Settings) -> "Binaries":
+        return cls(settings.cache, settings.programs_dir, settings.conda_channel, settings.offline)
 
     def find(self, name: str, kubernetes: str) -> Program | None:
         """The program, if it can be had without a download."""

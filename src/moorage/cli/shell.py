@@ -8,6 +8,7 @@ from datetime import timedelta
 from pathlib import Path
 
 from moorage.binaries.catalog import DEFAULT_KUBERNETES, KUBERNETES_VERSIONS
+from moorage.binaries.resolver import Binaries
 from moorage.cli.connect import connect
 from moorage.cli.output import say
 from moorage.cli.progress import Progress
@@ -90,7 +91,7 @@ def ensure_programs(settings: Settings, coe_version: str | None, *, swarm: bool 
     folder.mkdir(parents=True, exist_ok=True)
     if script := _script():
         _link(folder / "moorage", script)
-    binaries = settings.toolbox()
+    binaries = Binaries.from_settings(settings)
     for name in ("docker",) if swarm else ("kubectl", "helm"):
         program = binaries.find(name, minor)
         try:

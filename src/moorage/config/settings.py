@@ -1,22 +1,25 @@
-"""Settings come from MOORAGE_* variables, then from moorage.toml. docs/settings.md is made from these fields."""
+"""Settings come from MOORAGE_* variables, then from moorage.toml. docs/settings.md is made from these fields.
+
+A driver declares its settings on its class, which is slow to import. So they are read and checked only by what
+loads drivers: the server, and `moorage doctor`.
+"""
 
 import difflib
 import os
 import tomllib
+from collections.abc import Iterable
+from importlib import metadata
 from pathlib import Path
-from typing import Annotated, Any, Literal, get_args
+from typing import Annotated, Any, Literal, TypeVar, get_args
 
-from pydantic import AfterValidator, BeforeValidator, Field, ValidationError
-from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict
+from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, ValidationError, create_model
+from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict, SettingsError
 
-from moorage.binaries.resolver import Binaries
 from moorage.config.types import CommaList, FullPath
-from moorage.drivers.cluster_api.settings import ClusterApiSettings
-from moorage.drivers.heat.settings import HeatSettings
-from moorage.drivers.openstack.settings import CloudSettings
 from moorage.model.errors import MoorageError
 
 FILE_NAME = "moorage.toml"
+DRIVERS_GROUP = "moorage.drivers"
 _URL = r"^https?://[^\s/]+\S*$"
 
 
@@ -30,9 +33,25 @@ def _existing_folder(path: Path) -> Path:
     return path
 
 
-class Settings(BaseSettings, HeatSettings, ClusterApiSettings, CloudSettings):
+class _Sources(BaseSettings):
     model_config = SettingsConfigDict(env_prefix="MOORAGE_", env_ignore_empty=True, extra="forbid", frozen=True)
 
+    @classmethod
+    def settings_customise_sources(
+        cls,
+        settings_cls: type[BaseSettings],
+        init_settings: PydanticBaseSettingsSource,
+        env_settings: PydanticBaseSettingsSource,
+        dotenv_settings: PydanticBaseSettingsSource,
+        file_secret_settings: PydanticBaseSettingsSource,
+    ) -> tuple[PydanticBaseSettingsSource, ...]:
+        return env_settings, init_settings  # The arguments are the file's values.
+
+
+Section = TypeVar("Section", bound=_Sources)
+
+
+class Settings(_Sources):
     home: FullPath = Field(
         default_factory=lambda: _xdg("XDG_STATE_HOME", ".local/state"),
         description="All state. By default `~/.local/state/moorage`, following `XDG_STATE_HOME`",
@@ -67,13 +86,13 @@ class Settings(BaseSettings, HeatSettings, ClusterApiSettings, CloudSettings):
     role: Literal["both", "api", "worker"] = Field("both", description="`api`, `worker` or `both`")
     machine_name: str | None = Field(None, description="This machine's name among replicas. By default its host name")
     lease_seconds: float = Field(20, ge=2, description="How long a replica may be silent. The same on all")
-    stop_seconds: float = Field(10, ge=0, description="How long SIGTERM lets a step in hand go on")
+    stop_seconds: float = Field(10, ge=0, description="How long SIGTERM lets a running step go on")
     keep_operations_days: float = Field(90, gt=0, le=36500, description="How long ended operations and events are kept")
     keep_audit_days: float = Field(400, gt=0, le=36500, description="How long the audit trail is kept")
 
     enabled_drivers: CommaList[str] = Field(["local"], min_length=1, description="The drivers, first match first")
     max_clusters_per_project: int = Field(20, ge=0, description="The quota of a project that has none of its own")
-    health_seconds: float = Field(10, gt=0, description="The least time between two looks at a cluster's health")
+    health_seconds: float = Field(10, gt=0, description="The least time between two checks of a cluster's health")
     heal_after_seconds: float = Field(120, ge=0, description="How long a running node may be unhealthy before healing")
     node_certificate_seconds: int = Field(
         365 * 24 * 3600, ge=60, le=5 * 365 * 24 * 3600, description="The life of a node's certificates"
@@ -83,15 +102,6 @@ class Settings(BaseSettings, HeatSettings, ClusterApiSettings, CloudSettings):
     )
     conda_channel: str = Field("conda-forge", description="A channel's name, or a mirror's URL")
     offline: bool = Field(False, description="Never download. A missing program is then an error")
-    local_egress: bool = Field(
-        True, description="Whether nodes can reach beyond this machine. Read as a cluster starts"
-    )
-    local_allow_non_admins: bool = Field(
-        False, description="Let members use the local driver, and so act as the server's user"
-    )
-    local_cgroup_parent: FullPath | None = Field(
-        None, description="A delegated cgroup v2 folder to make clusters under, instead of systemd scopes"
-    )
 
     policy_file: FullPath | None = Field(
         None, description="[Rules](identity.md#policy) over the defaults. By default `policy.yaml` in `home`, if there"
@@ -114,7 +124,7 @@ class Settings(BaseSettings, HeatSettings, ClusterApiSettings, CloudSettings):
     helm_program: FullPath | None = Field(None, description="The helm to use. By default Moorage fetches one")
     helm_processes: int = Field(8, ge=1, le=1000, description="How many run at once")
     lock_acquire_timeout: int = Field(60, ge=0, description="Seconds to wait for another apply to end")
-    chart_ca_file: FullPath | None = Field(None, description="Authorities to trust for documents and charts")
+    chart_ca_file: FullPath | None = Field(None, description="CAs to trust for documents and charts")
     chart_cache_megabytes: int = Field(
         2048, ge=1, description="The size of each chart cache. The charts used longest ago are removed first"
     )
@@ -130,40 +140,110 @@ class Settings(BaseSettings, HeatSettings, ClusterApiSettings, CloudSettings):
         None, repr=False, description="For commands: its token. By default they log in as the admin of `clouds.yaml`"
     )
 
-    @classmethod
-    def settings_customise_sources(
-        cls,
-        settings_cls: type[BaseSettings],
-        init_settings: PydanticBaseSettingsSource,
-        env_settings: PydanticBaseSettingsSource,
-        dotenv_settings: PydanticBaseSettingsSource,
-        file_secret_settings: PydanticBaseSettingsSource,
-    ) -> tuple[PydanticBaseSettingsSource, ...]:
-        return env_settings, init_settings  # `load` passes the file's values as arguments.
+    openstack_cloud: str | None = Field(
+        None, description="The entry of clouds.yaml that holds Moorage's own account in the cloud"
+    )
+    openstack_clouds_file: FullPath | None = Field(
+        None, description="That clouds.yaml, if it is not where OpenStack's clients look"
+    )
+    openstack_region: str | None = Field(None, description="The region that clusters are made in, if there are several")
+    openstack_interface: Literal["public", "internal", "admin"] = Field(
+        "public", description="Which of the catalog's endpoints Moorage calls. Clusters call the public ones"
+    )
+    openstack_ca_file: FullPath | None = Field(
+        None, description="The CAs that sign the cloud's certificates, else keystone_ca_file. Clusters get them"
+    )
 
-    def toolbox(self) -> Binaries:
-        return Binaries(self.cache, self.programs_dir, self.conda_channel, self.offline)
+    _file: Path | None = None
+    _others: dict[str, Any] = {}
+    """What the file holds for drivers."""
+
+    def of_driver(self, driver: str) -> BaseModel | None:
+        """The values of the model that an installed driver declares, if it does."""
+        if (model := _model_of(metadata.entry_points(group=DRIVERS_GROUP)[driver])) is None:
+            return None
+        return _validated(_with_sources(model), self._others, self._file, _prefix(driver))
 
     def driver_options(self, driver: str) -> dict[str, Any]:
         prefixes = (f"{driver}_", "openstack_", "keystone_")
-        return {key.removeprefix(prefixes[0]): value for key, value in self if key.startswith(prefixes)}
+        shared = {key.removeprefix(prefixes[0]): value for key, value in self if key.startswith(prefixes)}
+        return shared | dict(self.of_driver(driver) or ())
+
+    def check_driver_keys(self) -> None:
+        """Refuses a key in the file that no installed driver declares, enabled or not."""
+        if self._others:
+            named = (item for item in _drivers() if any(key.startswith(_prefix(item.name)) for key in self._others))
+            _refuse_unknown(self._others.keys() - driver_fields(named).keys(), self._file)
 
 
 def load() -> Settings:
     path = _file()
     values = _read(path) if path else {}
-    for key in values.keys() - Settings.model_fields.keys():
-        close = difflib.get_close_matches(key.lower(), Settings.model_fields, n=1)
-        raise MoorageError(f"{path} has the unknown setting {key!r}" + (f"; did you mean {close[0]}?" if close else ""))
+    others = {key: value for key, value in values.items() if key not in Settings.model_fields}
+    prefixes = tuple(_prefix(item.name) for item in _drivers()) if others else ()
+    _refuse_unknown((key for key in others if not key.startswith(prefixes)), path)
+    settings = _validated(Settings, values, path)
+    settings._file, settings._others = path, others
+    return settings
+
+
+def driver_fields(drivers: Iterable[metadata.EntryPoint]) -> dict[str, Any]:
+    """pydantic's description of each of their settings, by its whole name."""
+    return {
+        _prefix(driver.name) + name: field
+        for driver in drivers
+        if (model := _model_of(driver))
+        for name, field in model.model_fields.items()
+    }
+
+
+def _drivers() -> Iterable[metadata.EntryPoint]:
+    return metadata.entry_points(group=DRIVERS_GROUP)
+
+
+def _model_of(driver: metadata.EntryPoint) -> type[BaseModel] | None:
     try:
-        return Settings(**values)
+        return getattr(driver.load(), "settings_model", None)
+    except ImportError:  # Its extra is not installed. That is reported if it is enabled.
+        return None
+
+
+def _with_sources(model: type[BaseModel]) -> type[_Sources]:
+    bases: Any = (model, _Sources)
+    return create_model(model.__name__, __base__=bases)
+
+
+def _prefix(driver: str) -> str:
+    return f"{driver.replace('-', '_')}_"
+
+
+def _refuse_unknown(keys: Iterable[str], path: Path | None) -> None:
+    for key in keys:
+        close = difflib.get_close_matches(key.lower(), [*Settings.model_fields, *driver_fields(_drivers())], n=1)
+        raise MoorageError(f"{path} has the unknown setting {key!r}" + (f"; did you mean {close[0]}?" if close else ""))
+
+
+def _validated(section: type[Section], in_file: dict[str, Any], path: Path | None, prefix: str = "") -> Section:
+    values: dict[str, Any] = {}
+    for name, field in section.model_fields.items():
+        if path and (key := prefix + name) in in_file:
+            values[name] = _beside(path, in_file[key]) if _holds_paths(field.annotation) else in_file[key]
+    try:
+        return section(_env_prefix=f"MOORAGE_{prefix}", **values)
+    except SettingsError as error:
+        name = next(name for name in section.model_fields if f'"{name}"' in str(error))
+        raise MoorageError(f"The setting MOORAGE_{(prefix + name).upper()} is not valid: it must be JSON") from None
     except ValidationError as error:
         problem = error.errors()[0]
-        key = str(problem["loc"][0])
-        origin = f"MOORAGE_{key.upper()}" if os.environ.get(f"MOORAGE_{key.upper()}") else f"{key} in {path}"
-        raise MoorageError(
-            f"The setting {origin} is not valid: {problem['msg'].removeprefix('Value error, ')}"
-        ) from None
+    cause = problem["msg"].removeprefix("Value error, ")
+    if not problem["loc"]:
+        raise MoorageError(f"The settings {prefix}* are not valid: {cause}")
+    key = f"{prefix}{problem['loc'][0]}"
+    variable = f"MOORAGE_{key.upper()}"
+    if problem["type"] == "missing" and len(problem["loc"]) == 1:
+        raise MoorageError(f"The setting {key} is required; set it in {path or FILE_NAME}, or as {variable}")
+    origin = variable if os.environ.get(variable) else f"{key} in {path}"
+    raise MoorageError(f"The setting {origin} is not valid: {cause}")
 
 
 def _file() -> Path | None:
@@ -176,22 +256,20 @@ def _file() -> Path | None:
 
 def _read(path: Path) -> dict[str, Any]:
     try:
-        values = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except UnicodeDecodeError:
         raise MoorageError(f"{path} is not UTF-8 text; save it as that") from None
     except (OSError, tomllib.TOMLDecodeError) as error:
         raise MoorageError(f"Cannot read the settings in {path}: {error}") from None
 
-    # A relative path is beside the file, whichever folder a command runs in.
-    def beside(value: object) -> object:
-        if isinstance(value, dict):
-            return {key: beside(item) for key, item in value.items()}
-        if isinstance(value, list):
-            return [*map(beside, value)]
-        return path.parent / Path(value).expanduser() if isinstance(value, str) else value
 
-    paths = {key for key, field in Settings.model_fields.items() if _holds_paths(field.annotation)}
-    return {key: beside(value) if key in paths else value for key, value in values.items()}
+def _beside(file: Path, value: object) -> object:
+    """A relative path is beside the file, whichever folder a command runs in."""
+    if isinstance(value, dict):
+        return {key: _beside(file, item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_beside(file, item) for item in value]
+    return file.parent / Path(value).expanduser() if isinstance(value, str) else value
 
 
 def _holds_paths(kind: object) -> bool:

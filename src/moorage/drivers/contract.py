@@ -1,4 +1,4 @@
-"""What a driver implements. docs/drivers.md explains it, and tests/contract holds every driver to it.
+"""What a driver implements. docs/drivers.md explains it, and `moorage.drivers.testing` holds a driver to it.
 
 Any method may be cut short by a crash and called again, so each one looks before it acts. Steps are never
 taken at the same time for one cluster, but `observe` and the checks may run beside them. A `MoorageError` shows
@@ -9,18 +9,22 @@ its message to the user; from a check it refuses the request, and from a step it
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from datetime import timedelta
 from enum import Enum, auto
 from pathlib import Path
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, TypeVar
+
+from pydantic import BaseModel
 
 from moorage.binaries.resolver import Binaries
+from moorage.config.types import CommaList, FullPath
 from moorage.model.cluster import Cluster, NodeGroup
 from moorage.model.credentials import Authority, ClusterKeys, Credential, KeyPair, Keyring
+from moorage.model.driver_state import MemoryState, State
 from moorage.model.errors import InvalidError, MoorageError, UnavailableError
 from moorage.model.identity import Caller
 from moorage.model.node_settings import Taint
 from moorage.model.observation import Machine, Observation
+from moorage.model.target import Target
 from moorage.model.template import ClusterType, Image, Template, TemplateSpec
 
 __all__ = [
@@ -30,23 +34,29 @@ __all__ = [
     "Cluster",
     "ClusterKeys",
     "ClusterType",
+    "CommaList",
     "Credential",
     "Driver",
     "DriverContext",
     "Finding",
+    "FullPath",
     "Image",
     "InvalidError",
     "KeyPair",
+    "Keyring",
     "Machine",
     "MoorageError",
     "NodeGroup",
     "Observation",
+    "State",
     "Taint",
     "Target",
     "Template",
     "TemplateSpec",
     "UnavailableError",
 ]
+
+Model = TypeVar("Model", bound=BaseModel)
 
 
 class Capability(Enum):
@@ -57,7 +67,7 @@ class Capability(Enum):
     LOAD_IMAGE = auto()
     """It implements `load_image`."""
     ROTATE_CA = auto()
-    """New machines get `Target.keys_of` their group, so replacing them all replaces the authorities."""
+    """New machines get `Target.keys_of` their group, so replacing them all replaces the CAs."""
     SNAPSHOT = auto()
     """It implements `snapshot`."""
     CONTROLLERS = auto()
@@ -72,42 +82,16 @@ class DriverContext:
     """The settings whose names start with the driver's, without that prefix; and `openstack_*`, `keystone_*`."""
     toolbox: Binaries
     """Internal: for the drivers that come with Moorage."""
+    settings: BaseModel | None = None
+    """The values of the driver's `settings_model`."""
+    state: State = field(default_factory=MemoryState, repr=False, compare=False)
+    """What the driver stores for all its clusters and replicas. It cannot be used until `__init__` has returned."""
 
-
-@dataclass(frozen=True, kw_only=True)
-class Target:
-    """The cluster that a method works on."""
-
-    cluster: Cluster
-    templates: Mapping[str, Template]
-    keyring: Callable[[], Keyring] = field(repr=False)
-    """Internal: it decrypts on first use."""
-    progress: Callable[[str, int, int], None] = field(default=lambda *_: None, repr=False)
-    """Tells the user of slow work: what it is, bytes done, bytes in all (or 0). Raises on a cancel."""
-    batch_size: int = 1
-    """How many of a group's nodes a rollout may replace at once."""
-    certificate_lifetime: timedelta = timedelta(days=365)
-    """For the certificates of new machines."""
-
-    @property
-    def template(self) -> Template:
-        return self.templates[self.cluster.cluster_template_id]
-
-    def template_of(self, group: NodeGroup) -> Template:
-        return self.templates[group.template_id]
-
-    @property
-    def keys(self) -> ClusterKeys:
-        """For calling the cluster. A machine gets `keys_of` its group."""
-        return self.keyring().for_clients(self.cluster.masters.key_stage)
-
-    def keys_of(self, group: NodeGroup) -> ClusterKeys:
-        return self.keyring().at(group.key_stage)
-
-    @property
-    def credential(self) -> Credential | None:
-        """The newest that `issue_credential` has made."""
-        return next(reversed(self.keyring().credentials), None)
+    def settings_as(self, model: type[Model]) -> Model:
+        """`settings`, with its type. A context that was made without them has them in `options`."""
+        if isinstance(self.settings, model):
+            return self.settings
+        return model.model_validate({key: value for key, value in self.options.items() if key in model.model_fields})
 
 
 @dataclass(frozen=True)
@@ -123,6 +107,8 @@ class Driver(ABC):
     provides: tuple[ClusterType, ...]
     """An instance may provide more than its class."""
     capabilities: ClassVar[frozenset[Capability]] = frozenset()
+    settings_model: ClassVar[type[BaseModel] | None] = None
+    """Its field `size` is the setting `NAME_size`, and the variable `MOORAGE_NAME_SIZE`, for the driver NAME."""
     observe_every_seconds: ClassVar[float] = 2.0
     """How often a waiting operation calls `observe`. Changes inside Kubernetes wake it sooner."""
 
@@ -219,5 +205,5 @@ class Driver(ABC):
         raise NotImplementedError
 
     def on_change(self, cluster: Cluster, wake: Callable[[], None]) -> Callable[[], None]:
-        """For a driver that watches: call `wake` whenever `observe` has news. Returns what ends that."""
+        """For a driver that watches: call `wake` whenever `observe` would change. Returns a function that stops it."""
         return lambda: None

@@ -3,17 +3,16 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from importlib.metadata import entry_points
 
+from moorage.config.settings import DRIVERS_GROUP
 from moorage.drivers.contract import Driver, DriverContext
 from moorage.model.errors import InvalidError, MoorageError
 from moorage.model.identity import Caller
 from moorage.model.template import Image, TemplateSpec
 
-ENTRY_POINT_GROUP = "moorage.drivers"
-
 
 class Registry:
     def __init__(self, enabled: Sequence[str], context_for: Callable[[str], DriverContext]) -> None:
-        self._installed = {point.name: point for point in entry_points(group=ENTRY_POINT_GROUP)}
+        self._installed = {point.name: point for point in entry_points(group=DRIVERS_GROUP)}
         for name in enabled:
             if name not in self._installed:
                 raise MoorageError(

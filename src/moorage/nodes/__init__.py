@@ -1,1 +1,36 @@
-"""What runs on a node, and how it joins and leaves a cluster. Drivers only supply the machines."""
+"""What runs on a node, and how a node joins its cluster and leaves it, whichever driver supplies the machine.
+
+The names here are public: see docs/drivers.md. The modules below are internal.
+"""
+
+from moorage.nodes.description import Description, NodeFacts, NodeOptions, Ports, Process, proxy_environment
+from moorage.nodes.engine import Engine
+from moorage.nodes.infrastructure import Infrastructure, Node
+from moorage.nodes.kubernetes.downloads import add_downloads
+from moorage.nodes.kubernetes.engine import Kubernetes
+from moorage.nodes.mesos import Mesos
+from moorage.nodes.render.systemd import Boot, systemd_files
+from moorage.nodes.render.user_data import cloud_init, ignition
+from moorage.nodes.retry import NotReadyError
+from moorage.nodes.swarm.engine import Swarm
+
+__all__ = [
+    "Boot",
+    "Description",
+    "Engine",
+    "Infrastructure",
+    "Kubernetes",
+    "Mesos",
+    "Node",
+    "NodeFacts",
+    "NodeOptions",
+    "NotReadyError",
+    "Ports",
+    "Process",
+    "Swarm",
+    "add_downloads",
+    "cloud_init",
+    "ignition",
+    "proxy_environment",
+    "systemd_files",
+]

@@ -19,6 +19,7 @@ from moorage.operations.replica import Replica
 from moorage.pki.sealing import Sealer
 from moorage.reconcile import health
 from moorage.store.database import Database, Transaction
+from moorage.store.driver_state import StoredState
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,6 +44,7 @@ class Dependencies:
                 templates=templates,
                 keyring=self._keyring_of(cluster),
                 certificate_lifetime=self.certificate_lifetime,
+                state=StoredState(lambda: (self.database, self.sealer), cluster.driver, cluster.uuid),
             )
             for cluster in clusters
         ]

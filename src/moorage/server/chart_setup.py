@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from moorage.binaries.catalog import DEFAULT_KUBERNETES
-from moorage.binaries.resolver import Progress
+from moorage.binaries.resolver import Binaries, Progress
 from moorage.charts.sources.reach import Reach
 from moorage.charts.workspace import Setup
 from moorage.config.settings import Settings
@@ -13,7 +13,8 @@ def chart_setup(settings: Settings, progress: Progress, *, for_others: bool) -> 
     """The server acts `for_others`, and so reaches only what the operator allows."""
 
     def find_helm() -> Path:
-        return settings.helm_program or settings.toolbox().fetch(["helm"], DEFAULT_KUBERNETES, progress)["helm"].path
+        binaries = Binaries.from_settings(settings)
+        return settings.helm_program or binaries.fetch(["helm"], DEFAULT_KUBERNETES, progress)["helm"].path
 
     reach = Reach(
         is_limited=for_others,

@@ -1,32 +1,33 @@
-"""Builds the parts from the settings."""
+"""Builds the server's dependencies from the settings."""
 
 import socket
 from collections.abc import Callable
 from datetime import timedelta
-from typing import TYPE_CHECKING
+from functools import cache, partial
 
 from moorage.auth import policy
 from moorage.auth.keystone import Keystone
+from moorage.auth.throttle import Throttle
+from moorage.binaries.resolver import Binaries
 from moorage.config.settings import Settings
 from moorage.drivers.contract import DriverContext
 from moorage.drivers.registry import Registry
+from moorage.model.errors import UnavailableError
 from moorage.operations.chart_work import ChartWork
+from moorage.operations.queue import Queue
+from moorage.operations.replica import Replica
+from moorage.pki.sealing import Sealer
+from moorage.server import storage
 from moorage.server.chart_setup import chart_setup
 from moorage.server.home import Home
+from moorage.services.context import Context
+from moorage.store import migrations
+from moorage.store.database import Database
+from moorage.store.driver_state import OpenStore, StoredState
 
-if TYPE_CHECKING:
-    from moorage.pki.sealing import Sealer
-    from moorage.services.context import Context
-    from moorage.store.database import Database
 
-
-def context_maker(settings: Settings, database: "Database") -> "Callable[[Sealer], Context]":
+def context_maker(settings: Settings, database: Database) -> Callable[[Sealer], Context]:
     """Bad drivers, rules and certificates are refused here, before any file is made."""
-    from moorage.auth.throttle import Throttle
-    from moorage.operations.queue import Queue
-    from moorage.operations.replica import Replica
-    from moorage.services.context import Context
-
     machine = settings.machine_name or socket.gethostname()
     replica = Replica(
         database,
@@ -35,33 +36,58 @@ def context_maker(settings: Settings, database: "Database") -> "Callable[[Sealer
         works=settings.role != "api",
         lease_seconds=settings.lease_seconds,
     )
-    drivers, rules, keystone = load_drivers(settings), load_policy(settings), load_keystone(settings)
-    return lambda sealer: Context(
-        database=database,
-        drivers=drivers,
-        queue=Queue(database, replica),
-        replica=replica,
-        sealer=sealer,
-        uploads=Home(settings.home).uploads,
-        policy=rules,
-        throttle=Throttle(settings.requests_per_second),
-        keystone=keystone,
-        token_lifetime=timedelta(seconds=settings.token_seconds),
-        charts=ChartWork(chart_setup(settings, lambda *_: None, for_others=True), settings.armada_kubeconfig),
-        certificate_lifetime=timedelta(seconds=settings.node_certificate_seconds),
-        default_quota=settings.max_clusters_per_project,
-    )
+    opened: list[Sealer] = []
+
+    def open_store() -> tuple[Database, Sealer]:
+        if not opened:
+            raise UnavailableError("A driver cannot use its state while it is being loaded")
+        return database, opened[0]
+
+    drivers, rules, keystone = load_drivers(settings, open_store), load_policy(settings), load_keystone(settings)
+
+    def make(sealer: Sealer) -> Context:
+        opened.append(sealer)
+        return Context(
+            database=database,
+            drivers=drivers,
+            queue=Queue(database, replica),
+            replica=replica,
+            sealer=sealer,
+            uploads=Home(settings.home).uploads,
+            policy=rules,
+            throttle=Throttle(settings.requests_per_second),
+            keystone=keystone,
+            token_lifetime=timedelta(seconds=settings.token_seconds),
+            charts=ChartWork(chart_setup(settings, lambda *_: None, for_others=True), settings.armada_kubeconfig),
+            certificate_lifetime=timedelta(seconds=settings.node_certificate_seconds),
+            default_quota=settings.max_clusters_per_project,
+        )
+
+    return make
 
 
-def load_drivers(settings: Settings) -> Registry:
+def load_drivers(settings: Settings, open_store: OpenStore | None = None) -> Registry:
+    """Without `open_store`, as for `moorage doctor`, the database is opened only if a driver reads its state."""
+    settings.check_driver_keys()
+    store = open_store or cache(partial(_open_existing_store, settings))
+
     def context_for(name: str) -> DriverContext:
         return DriverContext(
             folder=Home(settings.home).driver_folder(name),
             options=settings.driver_options(name),
-            toolbox=settings.toolbox(),
+            toolbox=Binaries.from_settings(settings),
+            settings=settings.of_driver(name),
+            state=StoredState(store, name),
         )
 
     return Registry(settings.enabled_drivers, context_for)
+
+
+def _open_existing_store(settings: Settings) -> tuple[Database, Sealer]:
+    database = storage.database_of(settings)
+    if database.revision() != migrations.NEWEST:
+        raise UnavailableError(f"{database} is not set up for this release yet; start the server")
+    return database, storage.prepare(settings, database)
 
 
 def load_policy(settings: Settings) -> policy.Policy:

@@ -199,6 +199,23 @@ cluster_credentials = sa.Table(
     sqlite_autoincrement=True,
 )
 
+# `version` counts the writes, each of which names the version that it replaces.
+driver_state = sa.Table(
+    "driver_state",
+    metadata,
+    sa.Column("driver", sa.String, primary_key=True),
+    *_required(sa.BigInteger, "version"),
+    *_required(sa.String, "sealed"),
+)
+
+cluster_state = sa.Table(
+    "cluster_state",
+    metadata,
+    sa.Column("cluster_id", sa.String, sa.ForeignKey("clusters.uuid", ondelete="CASCADE"), primary_key=True),
+    *_required(sa.BigInteger, "version"),
+    *_required(sa.String, "sealed"),
+)
+
 # Operations outlive their cluster, so that a delete can be waited for and read afterwards.
 operations = _resource(
     "operations",

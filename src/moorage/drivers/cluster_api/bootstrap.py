@@ -8,6 +8,7 @@ from moorage.drivers.cluster_api.facts import Server, Site
 from moorage.drivers.cluster_api.options import Node
 from moorage.model.cluster import NodeGroup
 from moorage.model.node_settings import NODEGROUP_LABEL, ROLE_LABEL, label_value
+from moorage.nodes.kubernetes import containerd
 
 _MOUNT_SCRIPT = "/etc/moorage/mount-volume"
 # Which device a volume becomes depends on the flavor and the bus, so it is known by being blank and of its size.
@@ -93,9 +94,7 @@ def _preparation(group: NodeGroup, node: Node, site: Site) -> tuple[dict[str, st
         lines = (f'Environment="{name.upper()}={text.replace("%", "%%")}"\n' for name, text in variables.items())
         files["/etc/systemd/system/containerd.service.d/50-proxy.conf"] = "[Service]\n" + "".join(lines)
     if host := node.insecure_registry:
-        files[f"/etc/containerd/certs.d/{host}/hosts.toml"] = (
-            f'server = "http://{host}"\n[host."https://{host}"]\nskip_verify = true\n'
-        )
+        files[f"{containerd.REGISTRIES}/{host}/hosts.toml"] = containerd.insecure_host(host)
     volumes = {
         "/var/lib/containerd": group.docker_volume_size,
         "/var/lib/etcd": group.is_master and node.etcd_volume_gb,

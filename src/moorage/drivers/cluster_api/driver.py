@@ -22,6 +22,7 @@ from moorage.drivers.cluster_api.facts import Finder, Site
 from moorage.drivers.cluster_api.groups import Blueprint
 from moorage.drivers.cluster_api.link import Objects
 from moorage.drivers.cluster_api.management import Management
+from moorage.drivers.cluster_api.settings import ClusterApiSettings
 from moorage.drivers.contract import (
     Caller,
     Capability,
@@ -50,15 +51,17 @@ _MASK = "***"
 class ClusterApiDriver(Driver):
     provides = (ClusterType("vm", "ubuntu", "kubernetes"), ClusterType("vm", "flatcar", "kubernetes"))
     capabilities = frozenset({Capability.CONTROLLERS})
+    settings_model = ClusterApiSettings
     observe_every_seconds = 10.0  # The watches wake it.
 
     def __init__(self, context: DriverContext) -> None:
         super().__init__(context)
-        self.management = Management(context.options.get("kubeconfig"))
+        settings = context.settings_as(ClusterApiSettings)
+        self.management = Management(settings.kubeconfig)
         self._cloud = Cloud(context.options)
         self._finder = Finder(self._cloud)
-        self._manifest: Path = context.options.get("addons") or addons.DEFAULT_MANIFEST
-        self._reaches: bool = context.options.get("reach_clusters", True)
+        self._manifest = settings.addons or addons.DEFAULT_MANIFEST
+        self._reaches = settings.reach_clusters
 
     def describe_image(self, image_id: str, coe: str, labels: Mapping[str, str], caller: Caller) -> Image:
         with self._cloud.as_caller(caller) as connection:

@@ -1,18 +1,18 @@
+"""The settings `cluster_api_*`."""
+
 from pydantic import BaseModel, Field
 
 from moorage.config.types import FullPath
 
 
 class ClusterApiSettings(BaseModel):
-    """Part of the server's settings."""
-
-    cluster_api_kubeconfig: FullPath | None = Field(
+    kubeconfig: FullPath | None = Field(
         None, description="The management cluster: the current context of this kubeconfig"
     )
-    cluster_api_addons: FullPath | None = Field(
+    addons: FullPath | None = Field(
         None, description="An Armada manifest to replace the default network plug-in, cloud controller and CSI driver"
     )
-    cluster_api_reach_clusters: bool = Field(
+    reach_clusters: bool = Field(
         True,
         description="Whether Moorage can reach the clusters' own APIs. If not, add-ons are the operator's to install",
     )

@@ -4,12 +4,10 @@ from dataclasses import replace
 
 from moorage.drivers.heat import boot, values
 from moorage.drivers.heat.definitions import Definition, Parameter, Role
-from moorage.drivers.heat.engines.kubernetes import Kubernetes
-from moorage.drivers.heat.engines.mesos import Mesos
-from moorage.drivers.heat.engines.swarm import Swarm
+from moorage.drivers.heat.engines import Kubernetes, Mesos, Swarm
 from moorage.drivers.heat.hot import TEMPLATES
-from moorage.drivers.swarm.description import COES
 from moorage.model.template import ClusterType
+from moorage.nodes.swarm.engine import COES
 
 COMMON = (
     Parameter("cluster_name", cluster="name"),

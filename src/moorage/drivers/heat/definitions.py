@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from moorage.drivers.heat.boot import Boot
-from moorage.drivers.heat.engines.base import Engine
+from moorage.drivers.heat.engines import Engine
 from moorage.model.cluster import Cluster, NodeGroup
 from moorage.model.errors import InvalidError
 from moorage.model.template import ClusterType, TemplateSpec

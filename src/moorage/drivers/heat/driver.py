@@ -4,16 +4,16 @@ import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from datetime import UTC, datetime
 from typing import Any
 
 from moorage.drivers.contract import Capability, Driver, DriverContext, Finding, Target
 from moorage.drivers.heat import builtin, checks, hot, inventory, observing, trusts
 from moorage.drivers.heat.catalog import Catalog, type_of
+from moorage.drivers.heat.cluster_stack import ClusterStack
 from moorage.drivers.heat.definitions import output
-from moorage.drivers.heat.engines.base import Site
 from moorage.drivers.heat.inventory import Inventory
 from moorage.drivers.heat.servers import Group
+from moorage.drivers.heat.settings import HeatSettings
 from moorage.drivers.heat.stacks import RefusedError, Stack, Stacks, client
 from moorage.drivers.openstack.connections import Cloud
 from moorage.drivers.openstack.lookups import Lookups
@@ -24,18 +24,18 @@ from moorage.model.identity import Caller
 from moorage.model.observation import Observation
 from moorage.model.template import ClusterType, Image, TemplateSpec
 
-_SNAPSHOTS_KEPT = 3
-
 
 class HeatDriver(Driver):
     provides = tuple(kind for definition in builtin.DEFINITIONS.values() for kind in definition.provides)
     capabilities = frozenset({Capability.ROTATE_CA, Capability.SNAPSHOT})
+    settings_model = HeatSettings
     observe_every_seconds = 3.0
 
     def __init__(self, context: DriverContext) -> None:
         super().__init__(context)
         self._cloud = Cloud(context.options)
-        self._catalog = Catalog(context.options["enabled_definitions"], context.options["template_files"])
+        self._settings = context.settings_as(HeatSettings)
+        self._catalog = Catalog(self._settings.enabled_definitions, self._settings.template_files)
         self.provides = self._catalog.types()
         # By a cluster's id, what never changes once Heat has said it, and is slow to ask.
         self._roots: dict[str, Stack] = {}
@@ -134,9 +134,9 @@ class HeatDriver(Driver):
             self._server_ids.pop(cluster.uuid, None)
             return seen
         self._server_ids[cluster.uuid] = server_ids
-        site, engine = self._site(target, found, root), definition.engine
-        address, url = f"{engine.scheme}://{site.api_host}:{site.api_port}", root.outputs.get("discovery_url")
-        return engine.inspect(site, replace(seen, api_address=address, discovery_url=url or None))
+        cluster_stack, engine = self._cluster_stack(target, found, root), definition.engine
+        address, url = engine.api_address(cluster_stack), root.outputs.get("discovery_url")
+        return engine.inspect(cluster_stack, replace(seen, api_address=address, discovery_url=url or None))
 
     def ensure_infrastructure(self, target: Target) -> None:
         cluster, definition = target.cluster, self._catalog.of(target.template)
@@ -151,7 +151,7 @@ class HeatDriver(Driver):
                 )
             mapped = definition.of_cluster(target.template, cluster, cluster.default_workers)
             own_url = str(mapped.get("discovery_url", "")) or None
-            extra = definition.engine.discover(target, own_url, self.context.options)
+            extra = definition.engine.discover(target, own_url, dict(self._settings))
             if "ssh_key_name" in mapped:
                 extra["ssh_authorized_key"] = Lookups(connection).keypair(str(mapped["ssh_key_name"]))
             stacks.create(
@@ -192,15 +192,11 @@ class HeatDriver(Driver):
                 stacks.delete(found.root)
 
     def addons(self, target: Target) -> Sequence[Mapping[str, Any]]:
-        return self._catalog.of(target.template).engine.addons(self._fresh_site(target))
+        return self._catalog.of(target.template).engine.addons(self._fresh_cluster_stack(target))
 
     def snapshot(self, target: Target) -> str:
-        folder = self.context.folder / target.cluster.uuid
-        path = folder / f"etcd-{datetime.now(UTC):%Y%m%dT%H%M%SZ}.db"
-        self._catalog.of(target.template).engine.snapshot(self._fresh_site(target), path)
-        for old in sorted(folder.glob("etcd-*"))[:-_SNAPSHOTS_KEPT]:
-            old.unlink()
-        return str(path)
+        engine = self._catalog.of(target.template).engine
+        return str(engine.keep_snapshot(self._fresh_cluster_stack(target), self.context.folder / target.cluster.uuid))
 
     def _request(self, target: Target, extra: Mapping[str, object]) -> dict[str, Any]:
         cluster, definition = target.cluster, self._catalog.of(target.template)
@@ -220,10 +216,10 @@ class HeatDriver(Driver):
         return Group(
             group=group,
             definition=self._catalog.of(target.template_of(group)),
-            site=self._site(target, found, root),
+            cluster_stack=self._cluster_stack(target, found, root),
             stacks=stacks,
             root=root,
-            cloud_authorities=self._cloud.authorities(),
+            cloud_ca=self._cloud.authorities(),
         )
 
     def _root(self, target: Target, stacks: Stacks, found: Inventory) -> Stack | None:
@@ -242,20 +238,22 @@ class HeatDriver(Driver):
             raise UnavailableError("The cluster's stack does not give its output `shared` yet")
         return root
 
-    def _fresh_site(self, target: Target) -> Site:
+    def _fresh_cluster_stack(self, target: Target) -> ClusterStack:
         with self._stacks(target) as stacks:
             found = Inventory(stacks.all())
-            return self._site(target, found, self._needed_root(target, stacks, found))
+            return self._cluster_stack(target, found, self._needed_root(target, stacks, found))
 
-    def _site(self, target: Target, found: Inventory, root: Stack) -> Site:
+    def _cluster_stack(self, target: Target, found: Inventory, root: Stack) -> ClusterStack:
         cluster, definition = target.cluster, self._catalog.of(target.template)
         shared = root.outputs["shared"]
         last_known = cluster.api_address and cluster.api_address.partition("://")[2].rpartition(":")[0]
-        return Site(
+        parameters = definition.of_cluster(target.template, cluster, cluster.default_workers) | dict(root.parameters)
+        return ClusterStack(
             target=target,
             inventory=found,
-            options=self.context.options,
-            parameters=definition.of_cluster(target.template, cluster, cluster.default_workers) | dict(root.parameters),
+            options=dict(self._settings),
+            parameters=parameters,
+            api_port=int(str(parameters["api_port"])),
             api_host=output(root.outputs, definition.api_address, last_known or shared["inner_api_address"]),
             inner_api_host=shared["inner_api_address"],
             balanced=bool(shared["pool"]),

@@ -3,33 +3,27 @@
 The tags are a stored format: a later release must still read them.
 """
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from moorage.drivers.heat.stacks import Stack
 from moorage.model.cluster import Cluster, NodeGroup
+from moorage.model.node_settings import host_label
+from moorage.nodes import Node
 
 _UNREADY = ("INIT", "CREATE_IN_PROGRESS", "CREATE_FAILED", "DELETE")
 
 
 @dataclass(frozen=True, kw_only=True)
-class Server:
+class Server(Node):
     stack: Stack
-    name: str
     group_id: str
     place: int
     """Its index in its ResourceGroup. A removed one is never used again."""
     revision: str
     version: str | None
-    address: str
-    external_address: str
     founders: int
     """The masters in places below this one began the cluster together."""
-
-    @property
-    def booted(self) -> bool:
-        return not (self.stack.busy or self.stack.failed)
 
 
 class Inventory:
@@ -67,21 +61,17 @@ class Inventory:
 
 def machine_name(cluster: Cluster, group: NodeGroup, place: int) -> str:
     """An added group may have the name of one that was deleted, so its id is in the name too."""
-    stem = group.name.removeprefix("default-") if group.is_default else f"{_label(group.name, 14)}-{group.uuid[:4]}"
-    return f"{_label(cluster.name, 36)}-{stem}-{place}"
+    stem = group.name.removeprefix("default-") if group.is_default else f"{host_label(group.name, 14)}-{group.uuid[:4]}"
+    return f"{host_label(cluster.name, 36)}-{stem}-{place}"
 
 
 def stack_name(cluster: Cluster, part: str = "") -> str:
     """Heat wants a letter first, and a name that no other stack of the project has."""
-    return f"moorage-{part or _label(cluster.name, 36)}-{cluster.uuid[:8]}"
+    return f"moorage-{part or host_label(cluster.name, 36)}-{cluster.uuid[:8]}"
 
 
 def group_stack_name(cluster: Cluster, group: NodeGroup) -> str:
     return stack_name(cluster, machine_name(cluster, group, 0).removesuffix("-0"))
-
-
-def _label(name: str, length: int) -> str:
-    return re.sub(r"[^a-z0-9]+", "-", name.lower()).strip("-")[:length].rstrip("-") or "node"
 
 
 def _server(stack: Stack) -> Server:
@@ -95,5 +85,6 @@ def _server(stack: Stack) -> Server:
         version=facts.get("version"),
         address=facts["address"],
         external_address=facts["external_address"],
+        booted=not (stack.busy or stack.failed),
         founders=int(facts.get("founders", 0)),
     )

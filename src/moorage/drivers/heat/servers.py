@@ -5,15 +5,15 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from moorage.drivers.heat import hot, inventory
-from moorage.drivers.heat.boot import CLOUD_AUTHORITIES, script
+from moorage.drivers.heat.boot import CLOUD_CA, script
+from moorage.drivers.heat.cluster_stack import ClusterStack, NewNode
 from moorage.drivers.heat.definitions import Definition, Role, output
-from moorage.drivers.heat.engines.base import NewNode, Site
 from moorage.drivers.heat.inventory import Server
 from moorage.drivers.heat.places import Places
 from moorage.drivers.heat.stacks import Stack, Stacks
-from moorage.drivers.kubernetes.description import Process
 from moorage.model.cluster import NodeGroup
 from moorage.model.errors import MoorageError, UnavailableError
+from moorage.nodes.description import Process
 
 _ADDED_GROUP = Role("number_of_nodes", "nodes_to_remove", "server_flavor", "nodes_external")
 _SERVER_PARAMETERS = ("server_image", "docker_volume_size")
@@ -23,16 +23,16 @@ _SERVER_PARAMETERS = ("server_image", "docker_volume_size")
 class Group:
     group: NodeGroup
     definition: Definition
-    site: Site
+    cluster_stack: ClusterStack
     stacks: Stacks
     root: Stack
     """For the parameters and outputs that last."""
-    cloud_authorities: str
+    cloud_ca: str
 
     def ensure(self) -> None:
         """Each call takes one of the two steps."""
-        servers, holder = self.site.inventory.servers(self.group), self._holder()
-        self.definition.engine.enrol(self.site, self.group)
+        servers, holder = self.cluster_stack.inventory.servers(self.group), self._holder()
+        self.definition.engine.enrol(self.cluster_stack, self.group)
         if len(servers) >= self.group.node_count:
             return
         if holder is None:
@@ -55,7 +55,7 @@ class Group:
         holder = self._holder()
         places = holder and Places.read(holder.parameters, self._role)
         if holder and places and server.place in places.indexes:
-            self.definition.engine.release(self.site, self.group, server)
+            self.definition.engine.release(self.cluster_stack, self.group, server)
             self.stacks.change(holder, places.without(server.place).parameters(self._role), roll_back=False)
         self.stacks.delete(server.stack)
 
@@ -64,14 +64,14 @@ class Group:
         return self.definition.role(self.group) if self.group.is_default else _ADDED_GROUP
 
     def _holder(self) -> Stack | None:
-        listed = self.site.inventory.holder(self.group)
+        listed = self.cluster_stack.inventory.holder(self.group)
         holder = self.stacks.show(listed, outputs=False) if listed else None
         if holder and holder.busy:
             raise UnavailableError(f"Waiting for {holder.awaited}")
         return holder
 
     def _mapped(self) -> dict[str, object]:
-        target = self.site.target
+        target = self.cluster_stack.target
         return self.definition.of_cluster(target.template_of(self.group), target.cluster, self.group)
 
     def _shape(self) -> dict[str, str]:
@@ -83,9 +83,12 @@ class Group:
         }
 
     def _create_holder(self) -> None:
-        cluster, template = self.site.target.cluster, hot.read(hot.beside(self.definition.template, "nodegroup.yaml"))
+        cluster, template = (
+            self.cluster_stack.target.cluster,
+            hot.read(hot.beside(self.definition.template, "nodegroup.yaml")),
+        )
         values = {
-            **self.site.parameters,
+            **self.cluster_stack.parameters,
             **self._needed(self.root, "shared")["worker_place"],
             **self._shape(),
             **Places(self.group.node_count).parameters(self._role),
@@ -94,12 +97,12 @@ class Group:
         self.stacks.create(request, {"kind": "nodegroup", "group": self.group.uuid}, cluster.create_timeout)
 
     def _create_servers(self, holder: Stack, places: Places, taken: set[int]) -> None:
-        cluster, group = self.site.target.cluster, self.group
+        cluster, group = self.cluster_stack.target.cluster, self.group
         made = self._needed(holder, "masters" if group.is_master else "workers")
         inner = [place["address"] for place in made["places"]]
         outer = dict(zip(places.indexes, output(holder.outputs, self._role.addresses, inner), strict=True))
         found = dict(zip(places.indexes, made["places"], strict=True))
-        old_masters = self.site.inventory.servers(cluster.masters)
+        old_masters = self.cluster_stack.inventory.servers(cluster.masters)
         masters = {server.name: server.address for server in old_masters}
         founders = None
         if group.is_master:
@@ -117,13 +120,13 @@ class Group:
                 group=group,
                 address=found[index]["address"],
                 external_address=outer[index],
-                parameters={**self.site.parameters, **self._not_lasting()},
+                parameters={**self.cluster_stack.parameters, **self._not_lasting()},
                 masters=masters,
                 is_founder=index < (founders or 0),
                 is_original=not places.removed,
                 after=("volume",) if group.docker_volume_size else (),
             )
-            self.site.target.progress(f"Creating {node.name}", 0, 0)
+            self.cluster_stack.target.progress(f"Creating {node.name}", 0, 0)
             self._create_server(
                 template, node, {**made["server"], **found[index]}, {"place": index, "founders": founders}
             )
@@ -140,7 +143,7 @@ class Group:
     def _create_server(
         self, template: hot.Hot, node: NewNode, values: Mapping[str, Any], facts: Mapping[str, object]
     ) -> None:
-        target, minutes = self.site.target, self.site.options["boot_timeout_minutes"]
+        target, minutes = self.cluster_stack.target, self.cluster_stack.options["boot_timeout_minutes"]
         own = {
             "name": node.name,
             "user_data": self._user_data(node, seconds=minutes * 60),
@@ -163,14 +166,16 @@ class Group:
         self.stacks.create(request, {**tags, **facts}, minutes + target.cluster.create_timeout)
 
     def _user_data(self, node: NewNode, seconds: int) -> str:
-        site, engine = self.site, self.definition.engine
-        boot = engine.describe(site, node)
+        cluster_stack, engine = self.cluster_stack, self.definition.engine
+        boot = engine.describe(cluster_stack, node)
         processes = [Process(name=name, argv=script("volume", engine.data_folder), once=True) for name in node.after]
         processes += boot.processes
-        if self.group.is_master and not site.balanced:
-            hold = script("hold-address", site.inner_api_host, node.address, *engine.api_probe(site, node))
+        if self.group.is_master and not cluster_stack.balanced:
+            hold = script(
+                "hold-address", cluster_stack.inner_api_host, node.address, *engine.api_probe(cluster_stack, node)
+            )
             processes.append(Process(name="api-address", argv=hold))
-        files = {**boot.files, **({CLOUD_AUTHORITIES: self.cloud_authorities} if self.cloud_authorities else {})}
+        files = {**boot.files, **({CLOUD_CA: self.cloud_ca} if self.cloud_ca else {})}
         key = node.parameters.get("ssh_authorized_key", "")
         return self.definition.boot(
             replace(boot, files=files, processes=processes, authorized_key=key, seconds=seconds)

@@ -1,10 +1,10 @@
 """What a new local cluster holds: CoreDNS, the default StorageClass, and the rights that they need."""
 
-from moorage.drivers.kubernetes.addons import Object, dns, kubelet_api, role
-from moorage.drivers.kubernetes.description import Ports
 from moorage.drivers.local import base_images
 from moorage.drivers.local.layout import HUB_ADDRESS
 from moorage.drivers.local.runtime.volumes import PROVISIONER
+from moorage.nodes.description import Ports
+from moorage.nodes.kubernetes.addons import Object, dns, kubelet_api, role
 
 VOLUMES_USER = "moorage:volumes"
 _READ = ["get", "list", "watch"]

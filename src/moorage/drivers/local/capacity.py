@@ -9,7 +9,7 @@ from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 
-from moorage.drivers.local.offer import Flavor
+from moorage.drivers.local.catalog import Flavor
 from moorage.drivers.local.runtime import cgroups
 from moorage.model.errors import InvalidError
 

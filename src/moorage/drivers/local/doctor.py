@@ -19,7 +19,7 @@ _INOTIFY_PER_NODE = 12
 
 def findings(privileges: Privileges, toolbox: Binaries, folder: Path, *, egress: bool) -> Iterator[Finding]:
     if privileges.missing:
-        yield Finding("nodes", "problem", explain_missing(privileges))
+        yield Finding("nodes", "problem", privileges.explain_missing())
     else:
         user = "as root" if privileges.mode is Mode.ROOT else "without root"
         yield Finding("nodes", "ok", f"whole clusters run {user}, on cgroup v{2 if cgroups.is_unified() else 1}")
@@ -34,13 +34,6 @@ def findings(privileges: Privileges, toolbox: Binaries, folder: Path, *, egress:
         nodes = int(Path("/proc/sys/fs/inotify/max_user_instances").read_text()) // _INOTIFY_PER_NODE
         if nodes < 20:
             yield Finding("inotify", "warning", f"enough for about {nodes} nodes; raise fs.inotify.max_user_instances")
-
-
-def explain_missing(privileges: Privileges) -> str:
-    return (
-        f"Nodes cannot run here for want of {'; and of '.join(privileges.missing)}; "
-        "provide that, or run as root, or make a control plane alone with --nodes 0"
-    )
 
 
 def _programs(names: tuple[str, ...], toolbox: Binaries) -> Finding:

@@ -2,88 +2,89 @@
 
 import threading
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 from moorage.drivers.contract import Capability, Driver, DriverContext, Finding, Target
-from moorage.drivers.kubernetes.description import POD_RANGE, SERVICE_RANGE
 from moorage.drivers.local import (
+    addons,
     capacity,
-    container_runtime,
+    catalog,
     doctor,
+    egress,
+    images,
     layout,
-    node_spec,
-    nodes,
-    offer,
+    lifecycle,
+    machines,
     privileges,
     processes,
     programs,
-    ways_out,
+    swarm_node,
 )
-from moorage.drivers.local.kubernetes import Kubernetes
+from moorage.drivers.local.cluster import LocalCluster
 from moorage.drivers.local.layout import ClusterFolder, ClusterRecord, Mode
-from moorage.drivers.local.orchestrator import Orchestrator
 from moorage.drivers.local.runtime import daemon
 from moorage.drivers.local.runtime.cgroups import Cgroup
-from moorage.drivers.local.swarm import Swarm
-from moorage.drivers.swarm.description import COES as SWARM_COES
+from moorage.drivers.local.settings import LocalSettings
+from moorage.model import versions
 from moorage.model.cluster import MASTER_ROLE, Cluster, NodeGroup
 from moorage.model.errors import InvalidError, MoorageError
 from moorage.model.identity import Caller
 from moorage.model.node_settings import host_label
 from moorage.model.observation import Observation
 from moorage.model.template import ClusterType, Image, TemplateSpec
-
-_ORCHESTRATORS: dict[str, Orchestrator] = {"kubernetes": Kubernetes(), **dict.fromkeys(SWARM_COES, Swarm())}
+from moorage.nodes.description import POD_RANGE, SERVICE_RANGE
+from moorage.nodes.swarm.engine import COES as SWARM_COES
 
 
 class LocalDriver(Driver):
-    provides = tuple(ClusterType("vm", offer.OS, coe) for coe in _ORCHESTRATORS)
+    provides = tuple(ClusterType("vm", catalog.OS, coe) for coe in ("kubernetes", *SWARM_COES))
     capabilities = frozenset(Capability) - {Capability.CONTROLLERS}
+    settings_model = LocalSettings
     observe_every_seconds = 0.1
 
     def __init__(self, context: DriverContext) -> None:
         super().__init__(context)
-        self._egress: bool = context.options["egress"]
+        self._settings = context.settings_as(LocalSettings)
         self._choosing_port = threading.Lock()
         self._known_privileges: privileges.Privileges | None = None
 
     @property
     def admins_only(self) -> bool:
-        return not self.context.options["allow_non_admins"]
+        return not self._settings.allow_non_admins
 
     def builtin_templates(self) -> Sequence[TemplateSpec]:
-        return offer.builtin_templates()
+        return catalog.builtin_templates()
 
     def diagnose(self) -> Sequence[Finding]:
-        return list(doctor.findings(self._privileges(), self.context.toolbox, self.context.folder, egress=self._egress))
+        return list(
+            doctor.findings(self._privileges(), self.context.toolbox, self.context.folder, egress=self._settings.egress)
+        )
 
     def describe_image(self, image_id: str, coe: str, labels: Mapping[str, str], caller: Caller) -> Image:
-        return offer.image(image_id)
+        return catalog.image(image_id)
 
     def check_template(self, template: TemplateSpec, caller: Caller) -> None:
-        offer.check_template(template)
+        catalog.check_template(template)
 
     def check_cluster(self, target: Target, caller: Caller) -> None:
-        cluster, template, orchestrator = target.cluster, target.template, _orchestrator(target)
+        cluster, template, is_swarm = target.cluster, target.template, _is_swarm(target)
         for group in cluster.nodegroups:
-            offer.check_group(group, template.coe)
-        offer.check_networks(cluster.fixed_network, subnet=cluster.fixed_subnet)
-        offer.check_labels(cluster.labels, template.image_id)
+            catalog.check_group(group, template.coe)
+        catalog.check_networks(cluster.fixed_network, subnet=cluster.fixed_subnet)
+        catalog.check_labels(cluster.labels, template.image_id)
         if (total := cluster.master_count + cluster.node_count) > len(layout.SLOTS):
             raise InvalidError(f"A local cluster has at most {len(layout.SLOTS)} nodes, not {total}")
         folder = self._folder(cluster)
         record = folder.read()
-        mode = record.mode if record else orchestrator.mode_for(cluster, self._privileges())
+        mode = record.mode if record else self._mode_for(target)
+        names = programs.needed(mode, egress=self._settings.egress, is_swarm=is_swarm)
         for image in {group.image_id for group in cluster.nodegroups}:
-            self._check_programs(orchestrator.programs(mode, egress=self._egress), offer.kubernetes_of(image))
-        for group in cluster.nodegroups if record else ():
-            for host, port in set(ways_out.host_ports(target.template_of(group))) - set(
-                record.host_ports if record else ()
-            ):
-                raise InvalidError(f"Only a new cluster can be given a way to this host's {host}:{port}")
+            self._check_programs(names, catalog.kubernetes_of(image))
+        needed = {address for group in cluster.nodegroups for address in egress.host_ports(target.template_of(group))}
+        for host, port in needed - set(record.host_ports) if record else ():
+            raise InvalidError(f"Only a new cluster can be given a way to this host's {host}:{port}")
         if record and cluster.node_count and not record.isolated:
             raise InvalidError(
                 f"The cluster {cluster.name} is a control plane alone, made without the privilege that nodes need"
@@ -91,7 +92,8 @@ class LocalDriver(Driver):
         roles = [node.role for node in folder.nodes()]
         masters = max(0, cluster.master_count - roles.count(MASTER_ROLE))
         workers = max(0, cluster.node_count - (len(roles) - roles.count(MASTER_ROLE)))
-        capacity.check_memory(masters * orchestrator.master_memory + workers * capacity.WORKER_MEMORY)
+        master_memory = capacity.WORKER_MEMORY if is_swarm else capacity.MASTER_MEMORY
+        capacity.check_memory(masters * master_memory + workers * capacity.WORKER_MEMORY)
         capacity.check_disk(
             self.context.folder, masters * capacity.MASTER_DISK + workers * capacity.WORKER_DISK, "these nodes"
         )
@@ -99,18 +101,25 @@ class LocalDriver(Driver):
             capacity.choose_port(template.apiserver_port, self._reserved_ports())
 
     def observe(self, target: Target) -> Observation:
-        cluster = target.cluster
-        folder = self._folder(cluster)
-        record = folder.read()
-        if record is None:
-            return Observation(exists=folder.path.exists(), has_kubernetes=target.template.coe not in SWARM_COES)
-        hub_runs = daemon.holder(folder.hub_lock) is not None
-        return replace(
-            _orchestrator(target).observe(cluster, folder, record, hub_runs=hub_runs),
+        folder = self._folder(target.cluster)
+        if (record := folder.read()) is None:
+            return Observation(exists=folder.path.exists(), has_kubernetes=not _is_swarm(target))
+        cluster, hub_runs = self._cluster(target, record), daemon.holder(folder.hub_lock) is not None
+        found = tuple(machines.observe(cluster, node, hub_runs=hub_runs) for node in folder.nodes())
+        without_dns = (item.name for item in found if item.running and machines.lacks_only_dns(folder.logs(item.name)))
+        seen = Observation(
+            exists=True,
             infrastructure_ready=hub_runs,
-            stack_id=f"moorage-{cluster.uuid}",
+            machines=found,
+            waiting_for=next((f"DNS to answer on {name}" for name in without_dns), None),
+            api_address=cluster.engine.api_address(cluster),
+            stack_id=f"moorage-{target.cluster.uuid}",
+            coe_version=versions.oldest(
+                item.version for item in found if item.nodegroup == target.cluster.masters.name
+            ),
             container_version=record.container_version,
         )
+        return cluster.engine.inspect(cluster, seen)
 
     def ensure_infrastructure(self, target: Target) -> None:
         folder = self._folder(target.cluster)
@@ -140,7 +149,7 @@ class LocalDriver(Driver):
             "host_alias": layout.HOST_ALIAS,
             "node_range": layout.NODE_RANGE,
             "private_ranges": [POD_RANGE, SERVICE_RANGE],
-            "egress": self._egress,
+            "egress": self._settings.egress,
             "host_ports": record.host_ports,
             "programs": {name: str(program.path) for name, program in found.items()},
         }
@@ -149,39 +158,51 @@ class LocalDriver(Driver):
             raise MoorageError(f"Could not start the cluster's network: {error}")
 
     def ensure_nodegroup(self, target: Target, group: NodeGroup) -> None:
-        _orchestrator(target).ensure(self._site(target), group)
+        lifecycle.ensure(self._cluster(target), group)
 
     def delete_machine(self, target: Target, group: NodeGroup, name: str) -> None:
-        _orchestrator(target).remove(self._site(target), group, name)
+        for node in self._folder(target.cluster).nodes_of(group):
+            if node.name == name:
+                lifecycle.remove(self._cluster(target), group, node)
 
     def addons(self, target: Target) -> Sequence[Mapping[str, Any]]:
-        return _orchestrator(target).addons(self._site(target)) if self._folder(target.cluster).read() else ()
+        record = self._folder(target.cluster).read()
+        if not (record and record.isolated) or record.is_swarm:
+            return ()
+        forward = bool(egress.nameservers(target.template, egress=self._settings.egress))
+        return addons.objects(masters=target.cluster.master_count, forward_dns=forward)
 
     def load_image(self, target: Target, archive: Path) -> None:
         folder = self._folder(target.cluster)
         record = folder.read()
         if not (record and record.isolated):
             raise MoorageError("This cluster has no nodes to load images on")
-        site = self._site(target)
+        cluster = self._cluster(target, record)
         for node in folder.nodes():
             target.progress(f"Loading on {node.name}", 0, 0)
             init = daemon.holder(folder.node_lock(node.name))
             if init is None:
                 raise MoorageError(f"{node.name} is not running; load the archive again once it is")
-            _orchestrator(target).load_image(site, node.name, init, archive)
-        container_runtime.keep(archive, folder.path / "images")
+            if record.is_swarm:
+                with archive.open("rb") as file:
+                    swarm_node.load(cluster, node, file)
+            else:
+                ctr = cluster.programs_for(target.cluster.masters.image_id)["ctr"]
+                images.import_archive(ctr, node.name, init, images.snapshotter_for(folder.path), archive)
+        images.keep(archive, folder.images)
 
     def snapshot(self, target: Target) -> str:
-        return _orchestrator(target).snapshot(self._site(target))
+        cluster = self._cluster(target)
+        return str(cluster.engine.keep_snapshot(cluster, cluster.folder.path / "snapshots"))
 
     def hand_over(self, target: Target, name: str, heir: str) -> None:
-        site = self._site(target)
-        nodes.hand_over(site.folder, site.record.mode, name, heir)
+        cluster = self._cluster(target)
+        lifecycle.hand_over(cluster.folder, cluster.record.mode, name, heir)
 
     def delete_nodegroup(self, target: Target, group: NodeGroup) -> None:
         folder = self._folder(target.cluster)
         if record := folder.read():
-            nodes.destroy(folder, record.mode, [node for node in folder.nodes() if node.nodegroup == group.name])
+            lifecycle.destroy(folder, record.mode, folder.nodes_of(group))
 
     def delete_infrastructure(self, target: Target) -> None:
         folder = self._folder(target.cluster)
@@ -199,40 +220,52 @@ class LocalDriver(Driver):
         if not all(toolbox.find(name, minor) for name in names):
             capacity.check_disk(toolbox.cache, capacity.DOWNLOAD_DISK, "the programs to fetch")
 
-    def _site(self, target: Target) -> node_spec.Site:
+    def _cluster(self, target: Target, record: ClusterRecord | None = None) -> LocalCluster:
         folder = self._folder(target.cluster)
-        record = folder.read()
+        record = record or folder.read()
         assert record, "the infrastructure comes first"
-        found = cache(partial(self._programs, target, record.mode))
-        return node_spec.Site(target=target, folder=folder, record=record, programs_for=found, egress=self._egress)
+        return LocalCluster(
+            target=target,
+            api_host="127.0.0.1",
+            api_port=record.port,
+            inner_api_host=layout.HUB_ADDRESS,
+            balanced=True,
+            folder=folder,
+            record=record,
+            programs_for=cache(partial(self._programs, target, record.mode)),
+            has_egress=self._settings.egress,
+        )
+
+    def _mode_for(self, target: Target) -> Mode:
+        return self._privileges().mode_for(is_swarm=_is_swarm(target), workers=target.cluster.node_count)
 
     def _first_record(self, target: Target) -> ClusterRecord:
-        mode = _orchestrator(target).mode_for(target.cluster, self._privileges())
+        mode = self._mode_for(target)
         found = self._programs(target, mode, target.template.image_id)
         if "busybox" in found:
             programs.check_static(found["busybox"])
-        container_version = _orchestrator(target).container_version(found)
+        container_version = programs.container_version(found)
         with self._choosing_port:
             record = ClusterRecord(
                 mode=mode,
                 port=capacity.choose_port(target.template.apiserver_port, self._reserved_ports()),
                 node_prefix=host_label(target.cluster.name, 36),
-                host_ports=ways_out.host_ports(target.template),
+                host_ports=egress.host_ports(target.template),
                 container_version=container_version,
-                is_swarm=target.template.coe in SWARM_COES,
+                is_swarm=_is_swarm(target),
             )
             self._folder(target.cluster).write(record)
         return record
 
     def _privileges(self) -> privileges.Privileges:
-        # A lack is looked into again each time, since the user may have mended it.
+        # What is missing is checked again each time, since the user may have provided it.
         if self._known_privileges is None or self._known_privileges.missing:
-            self._known_privileges = privileges.detect(self.context.options["cgroup_parent"])
+            self._known_privileges = privileges.detect(self._settings.cgroup_parent)
         return self._known_privileges
 
     def _programs(self, target: Target, mode: Mode, image: str) -> programs.Programs:
-        names = _orchestrator(target).programs(mode, egress=self._egress)
-        return self.context.toolbox.fetch(names, offer.kubernetes_of(image), target.progress)
+        names = programs.needed(mode, egress=self._settings.egress, is_swarm=_is_swarm(target))
+        return self.context.toolbox.fetch(names, catalog.kubernetes_of(image), target.progress)
 
     def _reserved_ports(self) -> set[int]:
         return {record.port for path in self.context.folder.glob("*") if (record := ClusterFolder(path).read())}
@@ -241,5 +274,5 @@ class LocalDriver(Driver):
         return ClusterFolder(self.context.folder / cluster.uuid)
 
 
-def _orchestrator(target: Target) -> Orchestrator:
-    return _ORCHESTRATORS[target.template.coe]
+def _is_swarm(target: Target) -> bool:
+    return target.template.coe in SWARM_COES

@@ -1,70 +1,111 @@
-"""The files and processes of a local Kubernetes node."""
+"""What a Kubernetes node needs because it shares the host's kernel and disk."""
 
+import time
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
 from moorage.binaries.catalog import CNI_PLUGINS
-from moorage.drivers.kubernetes import control_plane, node_agents
-from moorage.drivers.kubernetes.description import Description, Process
-from moorage.drivers.local import addons, capacity, container_runtime, node_spec, offer, processes
+from moorage.drivers.local import addons, base_images, capacity, catalog, images, machines, node_spec, processes
+from moorage.drivers.local.cluster import LocalCluster
 from moorage.drivers.local.layout import Mode, NodeRecord, Stage
-from moorage.drivers.local.node_spec import Site
-from moorage.drivers.local.offer import Flavor
 from moorage.drivers.local.runtime.daemon import Spec
-from moorage.model.cluster import MASTER_ROLE, NodeGroup
+from moorage.drivers.local.runtime.init import COMMANDS_FILE
+from moorage.model.cluster import NodeGroup
 from moorage.model.node_settings import DISK_LABEL_PREFIX
-from moorage.model.template import Template
+from moorage.nodes import Description, Process
+from moorage.nodes.kubernetes.containerd import CNI_FOLDER
 
 # Kept from pods, so that a full node evicts a pod before the kernel kills the kubelet.
 _MASTER_RESERVE, _WORKER_RESERVE = "768Mi", "192Mi"
+_TUNED_FOR_ONE = ("etcd", "kube-controller-manager", "kube-scheduler")
+_API_SERVER = "kube-apiserver"
 
 
-def render(site: Site, record: NodeRecord, group: NodeGroup) -> Spec:
-    node = Description(
-        replace(
-            node_spec.facts(site, record, group),
-            joins_etcd=record.stage is Stage.JOINING,
-            unconfigured=bool(group.node_labels or group.node_taints),
-            labels={DISK_LABEL_PREFIX + record.name: ""},
+def prepare(cluster: LocalCluster, group: NodeGroup, record: NodeRecord) -> Spec:
+    node, links = _describe(cluster, group, record), {}
+    if cluster.record.isolated:
+        base = base_images.archive(cluster.programs_for(record.image)["busybox"].path)
+        images.stock(cluster.folder.disk(record.name), base, cluster.folder.images)
+        images.import_at_boot(node, images.snapshotter_for(cluster.folder.path))
+        server, credential = (
+            f"{node.facts.api_host}:{node.facts.api_port}",
+            node.certificate("volumes", addons.VOLUMES_USER),
         )
+        argv = (*processes.command("volumes"), record.name, DISK_LABEL_PREFIX, server, node.ca(), *credential)
+        node.processes.append(Process(name="volumes", argv=argv, after=("kubelet",)))
+        links = {f"{CNI_FOLDER}/{name}": f"{node.programs_folder}/{name}" for name in CNI_PLUGINS}
+    return node_spec.render(cluster, record, group, node, links)
+
+
+def retune_lone_master(cluster: LocalCluster, group: NodeGroup) -> None:
+    """Before a second one joins."""
+    voters = [item for item in cluster.folder.nodes_of(group) if item.stage is Stage.MEMBER]
+    if len(voters) == 1:
+        described = _describe(cluster, group, voters[0]).processes
+        commands = {item.name: item.argv for item in described if item.name in _TUNED_FOR_ONE}
+        processes.change_commands(cluster.folder, voters[0].name, commands)
+        _wait_briefly(lambda: not (cluster.folder.logs(voters[0].name) / COMMANDS_FILE).exists())
+
+
+def stop_api_server(cluster: LocalCluster, name: str) -> None:
+    """Stopped gently, it takes itself out of the Service `kubernetes`."""
+
+    def has_stopped() -> bool:
+        units = machines.read_status(cluster.folder.logs(name)) if cluster.folder.is_running(name) else []
+        return not any(unit["name"] == _API_SERVER and unit["running"] for unit in units)
+
+    processes.change_commands(cluster.folder, name, {_API_SERVER: []})
+    _wait_briefly(has_stopped)
+
+
+def _describe(cluster: LocalCluster, group: NodeGroup, record: NodeRecord) -> Description:
+    facts = cluster.facts(group, cluster.node(record))
+    facts = replace(
+        facts,
+        joins_etcd=record.stage is Stage.JOINING,
+        labels={DISK_LABEL_PREFIX + record.name: ""},
+        runs_pods=cluster.record.isolated,
+        pod_subnet=record.pod_range,
+        options=replace(facts.options, config=_config(cluster, group)),
     )
-    links = {}
-    if record.role == MASTER_ROLE:
-        control_plane.add_control_plane(node)
-    if site.record.isolated:
-        flavor = capacity.within_host(offer.flavor(group.flavor_id))
-        _add_node_programs(node, site, record, flavor, site.target.template_of(group))
-        links = {f"/opt/cni/bin/{name}": f"{node.programs_folder}/{name}" for name in CNI_PLUGINS}
-    return node_spec.render(site, record, group, node, links)
+    return cluster.engine.describe_node(facts)
 
 
-def _add_node_programs(node: Description, site: Site, record: NodeRecord, flavor: Flavor, template: Template) -> None:
-    mode = site.record.mode
-    snapshotter = container_runtime.snapshotter_for(site.folder.path)
-    container_runtime.add_containerd(node, record, template, mode, snapshotter)
-    node_agents.add_kubelet(node, _kubelet_settings(record, flavor, mode), after=(container_runtime.READY,))
-    # Its defaults would tune the host's connection tracking, and ask for a capability that we may lack.
-    conntrack = {"maxPerCore": 0, "min": 0, "tcpEstablishedTimeout": "0s", "tcpCloseWaitTimeout": "0s"}
-    node_agents.add_proxy(node, {"conntrack": conntrack, "oomScoreAdj": 0}, after=("kubelet",))
-    server = f"{node.facts.api_host}:{node.facts.api_port}"
-    credential = node.certificate("volumes", addons.VOLUMES_USER)
-    argv = (*processes.command("volumes"), record.name, DISK_LABEL_PREFIX, server, node.authority(), *credential)
-    node.processes.append(Process(name="volumes", argv=argv, after=("kubelet",)))
-
-
-def _kubelet_settings(record: NodeRecord, flavor: Flavor, mode: Mode) -> dict[str, Any]:
-    memory = _MASTER_RESERVE if record.role == MASTER_ROLE else _WORKER_RESERVE
+def _config(cluster: LocalCluster, group: NodeGroup) -> dict[str, dict[str, Any]]:
+    mode, flavor = cluster.record.mode, capacity.within_host(catalog.flavor(group.flavor_id))
+    memory = _MASTER_RESERVE if group.is_master else _WORKER_RESERVE
     return {
-        "cgroupDriver": "cgroupfs",
-        "failSwapOn": False,
-        "oomScoreAdj": 0,
-        "makeIPTablesUtilChains": False,
-        # Never let it write the host's kernel settings.
-        "protectKernelDefaults": mode is Mode.ROOT,
-        "featureGates": {"KubeletInUserNamespace": mode is Mode.ROOTLESS},
-        # The disk is the host's: its fullness is no reason to drop images that cannot be pulled again.
-        "imageGCHighThresholdPercent": 100,
-        "evictionHard": {"memory.available": "100Mi"},
-        # The kubelet counts all the host's processors.
-        "systemReserved": {"cpu": str(capacity.host_cpus() - flavor.cpus), "memory": memory},
+        "containerd": {
+            "sandbox_image": base_images.PAUSE,
+            "restrict_oom_score_adj": True,
+            # Loading a profile would change the host's kernel.
+            "disable_apparmor": True,
+            "disable_hugetlb_controller": mode is Mode.ROOTLESS,
+            "containerd.snapshotter": images.snapshotter_for(cluster.folder.path),
+        },
+        "kubelet": {
+            "failSwapOn": False,
+            "oomScoreAdj": 0,
+            "makeIPTablesUtilChains": False,
+            # Never let it write the host's kernel settings.
+            "protectKernelDefaults": mode is Mode.ROOT,
+            "featureGates": {"KubeletInUserNamespace": mode is Mode.ROOTLESS},
+            # The disk is the host's: its fullness is no reason to drop images that cannot be pulled again.
+            "imageGCHighThresholdPercent": 100,
+            "evictionHard": {"memory.available": "100Mi"},
+            # The kubelet counts all the host's processors.
+            "systemReserved": {"cpu": str(capacity.host_cpus() - flavor.cpus), "memory": memory},
+        },
+        # Its defaults would tune the host's connection tracking, and ask for a capability that we may lack.
+        "kube-proxy": {
+            "conntrack": {"maxPerCore": 0, "min": 0, "tcpEstablishedTimeout": "0s", "tcpCloseWaitTimeout": "0s"},
+            "oomScoreAdj": 0,
+        },
     }
+
+
+def _wait_briefly(done: Callable[[], bool]) -> None:
+    deadline = time.monotonic() + 10
+    while not done() and time.monotonic() < deadline:
+        time.sleep(0.05)

@@ -14,13 +14,14 @@ from dataclasses import asdict, dataclass, field
 from enum import StrEnum
 from pathlib import Path
 
-from moorage.drivers.kubernetes.description import POD_RANGE, Ports
+from moorage.drivers.local.runtime import daemon
 from moorage.drivers.local.runtime.init import LOG_FOLDER
 from moorage.drivers.local.runtime.volumes import FOLDER as VOLUMES
-from moorage.drivers.swarm.description import API_PORT
 from moorage.model.cluster import MASTER_ROLE, NodeGroup
 from moorage.model.errors import MoorageError
 from moorage.model.node_settings import host_label
+from moorage.nodes.description import POD_RANGE, Ports
+from moorage.nodes.swarm.engine import API_PORT
 from moorage.util.files import write_private
 
 FORMAT = 1
@@ -102,6 +103,10 @@ class ClusterFolder:
         return self.path / "hub.lock"
 
     @property
+    def images(self) -> Path:
+        return self.path / "images"
+
+    @property
     def cgroup_record(self) -> Path:
         return self.path / "cgroups.json"
 
@@ -111,11 +116,17 @@ class ClusterFolder:
     def node_lock(self, name: str) -> Path:
         return self.node_folder(name) / "node.lock"
 
+    def is_running(self, name: str) -> bool:
+        return daemon.holder(self.node_lock(name)) is not None
+
+    def disk(self, name: str) -> Path:
+        return self.node_folder(name) / "disk"
+
     def volumes(self, name: str) -> Path:
         return self.node_folder(name) / f"disk{VOLUMES}"
 
     def logs(self, name: str) -> Path:
-        return self.node_folder(name) / "disk" / LOG_FOLDER
+        return self.disk(name) / LOG_FOLDER
 
     def read(self) -> ClusterRecord | None:
         try:
@@ -141,6 +152,12 @@ class ClusterFolder:
                 continue
             records.append(NodeRecord(**fields | {"stage": Stage(fields["stage"])}))
         return sorted(records, key=lambda record: (record.role != MASTER_ROLE, record.nodegroup, record.number))
+
+    def nodes_of(self, group: NodeGroup) -> list[NodeRecord]:
+        return [node for node in self.nodes() if node.nodegroup == group.name]
+
+    def node(self, name: str) -> NodeRecord:
+        return next(node for node in self.nodes() if node.name == name)
 
     def add_node(self, prefix: str, group: NodeGroup, version: str, stage: Stage = Stage.MEMBER) -> NodeRecord:
         """A name is never used twice: a volume that was tied to it would find an empty disk."""

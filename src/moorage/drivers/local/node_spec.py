@@ -2,70 +2,35 @@
 
 import hashlib
 import sys
-from collections.abc import Callable, Mapping
-from dataclasses import asdict, dataclass
+from collections.abc import Mapping
 from pathlib import Path
 
-from moorage.drivers.contract import Target
-from moorage.drivers.kubernetes.description import Description, NodeFacts
-from moorage.drivers.local import capacity, layout, offer, processes, ways_out
-from moorage.drivers.local.layout import ClusterFolder, ClusterRecord, Mode, NodeRecord, Stage
+from moorage.drivers.local import capacity, catalog, egress, layout, processes
+from moorage.drivers.local.cluster import LocalCluster
+from moorage.drivers.local.layout import Mode, NodeRecord
 from moorage.drivers.local.programs import Programs, libraries
 from moorage.drivers.local.runtime.daemon import Spec
 from moorage.model.cluster import MASTER_ROLE, NodeGroup
+from moorage.nodes import Description
+from moorage.nodes.render.processes import as_json
 
 
-@dataclass(frozen=True, kw_only=True)
-class Site:
-    """What all of a cluster's nodes share."""
-
-    target: Target
-    folder: ClusterFolder
-    record: ClusterRecord
-    programs_for: Callable[[str], Programs]
-    """By an image's name. It fetches those that are missing."""
-    egress: bool
-
-    def masters(self) -> dict[str, str]:
-        """The address of each, by its name."""
-        nodes = [node for node in self.folder.nodes() if node.role == MASTER_ROLE and node.stage is not Stage.LEAVING]
-        return {node.name: self.record.address(node.slot) for node in nodes}
-
-
-def facts(site: Site, record: NodeRecord, group: NodeGroup) -> NodeFacts:
-    cluster = site.record
-    return NodeFacts(
-        cluster_id=site.target.cluster.uuid,
-        name=record.name,
-        address=cluster.address(record.slot),
-        nodegroup=record.nodegroup,
-        role=record.role,
-        masters=site.masters(),
-        api_host=layout.HUB_ADDRESS if cluster.isolated else "127.0.0.1",
-        api_port=cluster.ports.api if cluster.isolated else cluster.port,
-        keys=site.target.keys_of(group),
-        certificate_lifetime=site.target.certificate_lifetime,
-        ports=cluster.ports,
-        root="" if cluster.isolated else str(site.folder.node_folder(record.name) / "disk"),
-    )
-
-
-def render(site: Site, record: NodeRecord, group: NodeGroup, node: Description, links: Mapping[str, str]) -> Spec:
+def render(
+    cluster: LocalCluster, record: NodeRecord, group: NodeGroup, node: Description, links: Mapping[str, str]
+) -> Spec:
     """`links` are those that the node needs beyond one for each program."""
-    cluster, flavor = site.record, capacity.within_host(offer.flavor(group.flavor_id))
-    programs = site.programs_for(record.image)
+    flavor = capacity.within_host(catalog.flavor(group.flavor_id))
+    programs = cluster.programs_for(record.image)
     links = {**{f"{node.programs_folder}/{name}": str(item.path.resolve()) for name, item in programs.items()}, **links}
-    if cluster.isolated:
-        _add_system_files(node, ways_out.nameservers(site.target.template_of(group), egress=site.egress))
+    if cluster.record.isolated:
+        _add_system_files(node, egress.nameservers(cluster.target.template_of(group), egress=cluster.has_egress))
         links[f"{node.programs_folder}/iptables"] = "xtables-nft-multi"
-    shared_env = processes.environment(libraries(programs))
-    shared_env["PATH"] = f"{node.programs_folder}:{shared_env['PATH']}"
     return {
         "name": record.name,
-        "folder": str(site.folder.node_folder(record.name)),
-        "cgroup_record": str(site.folder.cgroup_record),
-        "isolated": cluster.isolated,
-        "rootless": cluster.mode is Mode.ROOTLESS,
+        "folder": str(cluster.folder.node_folder(record.name)),
+        "cgroup_record": str(cluster.folder.cgroup_record),
+        "isolated": cluster.record.isolated,
+        "rootless": cluster.record.mode is Mode.ROOTLESS,
         "cpus": flavor.cpus,
         "memory": flavor.memory,
         # Busy workers must not starve the control plane, nor a starting master the workers.
@@ -80,7 +45,7 @@ def render(site: Site, record: NodeRecord, group: NodeGroup, node: Description, 
         "secrets_folder": node.secrets_folder,
         "links": links,
         "files": node.files,
-        "processes": [asdict(process) | {"env": {**shared_env, **process.env}} for process in node.processes],
+        "processes": as_json(node, processes.environment(libraries(programs))),
     }
 
 

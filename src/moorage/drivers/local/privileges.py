@@ -11,6 +11,7 @@ from moorage.drivers.local import processes
 from moorage.drivers.local.layout import Mode
 from moorage.drivers.local.runtime import cgroups, user_namespace
 from moorage.drivers.local.runtime.cgroups import NEEDED_CONTROLLERS, Cgroup
+from moorage.model.errors import InvalidError
 
 _APPARMOR_RESTRICTION = Path("/proc/sys/kernel/apparmor_restrict_unprivileged_userns")
 
@@ -21,6 +22,24 @@ class Privileges:
     missing: tuple[str, ...] = ()
     cgroup_parent: Cgroup | None = None
     """None where systemd delegates a scope instead."""
+
+    def mode_for(self, *, is_swarm: bool, workers: int) -> Mode:
+        """Raises InvalidError if they are too few for such a cluster."""
+        if is_swarm and self.mode is not Mode.ROOT:
+            lack = f"; here, {'; and '.join(self.missing)} cannot be had" if self.missing else ""
+            raise InvalidError(
+                f"A local swarm needs a server that runs as root with cgroups and namespaces{lack}. "
+                "Without root, Docker has no overlay networks; use Kubernetes, or run the server as root"
+            )
+        if self.missing and workers:
+            raise InvalidError(self.explain_missing())
+        return self.mode
+
+    def explain_missing(self) -> str:
+        return (
+            f"Nodes cannot run here for want of {'; and of '.join(self.missing)}; "
+            "provide that, or run as root, or make a control plane alone with --nodes 0"
+        )
 
 
 def detect(configured_parent: Path | None) -> Privileges:
@@ -93,7 +112,7 @@ def _namespace_obstacles(*, as_root: bool) -> list[str]:
             for table in ("subuid", "subgid")
             if not user_namespace.subordinate_range(table)
         ]
-    if not missing and (error := processes.run("errands", {"errand": "try", "rootless": not as_root})):
+    if not missing and (error := processes.run("namespace_tasks", {"task": "try", "rootless": not as_root})):
         restricted = not as_root and _APPARMOR_RESTRICTION.exists() and _APPARMOR_RESTRICTION.read_text() == "1\n"
         cause = "AppArmor forbids it: kernel.apparmor_restrict_unprivileged_userns is 1" if restricted else error
         missing.append(f"the right to make namespaces ({cause})")

@@ -26,7 +26,7 @@ PACKAGE = Path(moorage.__file__).resolve().parent
 _TIMEOUT_SECONDS = 120
 
 
-class Balanced(NamedTuple):
+class Backends(NamedTuple):
     api_servers: list[str]
     authorities: str
 
@@ -65,14 +65,14 @@ def run(module: str, spec: daemon.Spec, *, libraries: Sequence[Path] = (), prefi
     return (result.stderr.strip() or f"exit status {result.returncode}") if result.returncode else None
 
 
-def start_node(folder: ClusterFolder, spec: daemon.Spec, env: Mapping[str, str], balanced: Balanced) -> None:
-    request = {**balanced._asdict(), "argv": command("node"), "env": env, "input": json.dumps(spec)}
+def start_node(folder: ClusterFolder, spec: daemon.Spec, env: Mapping[str, str], backends: Backends) -> None:
+    request = {**backends._asdict(), "argv": command("node"), "env": env, "input": json.dumps(spec)}
     if error := _ask_hub(folder, request):
         raise MoorageError(f"Could not start {spec['name']}: {error}")
 
 
-def balance(folder: ClusterFolder, balanced: Balanced) -> None:
-    if error := _ask_hub(folder, balanced._asdict()):
+def balance(folder: ClusterFolder, backends: Backends) -> None:
+    if error := _ask_hub(folder, backends._asdict()):
         raise MoorageError(f"Could not change the API's balancer: {error}")
 
 
@@ -117,5 +117,5 @@ def remove_folder(path: Path, mode: Mode) -> None:
         return
     if mode is not Mode.ROOTLESS:
         shutil.rmtree(path)
-    elif error := run("errands", {"errand": "remove", "rootless": True, "folder": str(path)}):
+    elif error := run("namespace_tasks", {"task": "remove", "rootless": True, "folder": str(path)}):
         raise MoorageError(f"Could not remove {path}: {error}")

@@ -9,25 +9,37 @@ from pathlib import Path
 
 from moorage.binaries.catalog import CNI_PLUGINS
 from moorage.binaries.resolver import Program
-from moorage.drivers.kubernetes import control_plane, node_agents
 from moorage.drivers.local import processes
 from moorage.drivers.local.layout import Mode
 from moorage.model.errors import MoorageError
+from moorage.model.versions import parse
+from moorage.nodes.kubernetes import control_plane, node_agents
 
 Programs = Mapping[str, Program]
-_RUNTIME = ("containerd", "containerd-shim-runc-v2", "ctr", "runc", "busybox")
-_NETWORK = ("coredns", "ip", "nft", "xtables-nft-multi", *CNI_PLUGINS)
+_EVERY_NODE = ("containerd", "containerd-shim-runc-v2", "runc", "busybox", "ip", "nft", "xtables-nft-multi")
+_DOCKER = ("dockerd", "docker-proxy", "tini-static")
 _INTERPRETER_HEADER = 3
 
 
-def needed(mode: Mode, *, egress: bool) -> tuple[str, ...]:
+def needed(mode: Mode, *, egress: bool, is_swarm: bool = False) -> tuple[str, ...]:
     if mode is Mode.BARE:
         return control_plane.PROGRAMS
-    return (*control_plane.PROGRAMS, *node_agents.PROGRAMS, *_RUNTIME, *_NETWORK, *(["slirp4netns"] * egress))
+    engine = _DOCKER if is_swarm else (*control_plane.PROGRAMS, *node_agents.PROGRAMS, "ctr", "coredns", *CNI_PLUGINS)
+    return (*engine, *_EVERY_NODE, *(["slirp4netns"] * egress))
 
 
 def libraries(programs: Programs) -> list[Path]:
     return sorted({folder for program in programs.values() for folder in program.library_folders})
+
+
+def engine_version(programs: Programs, kubernetes: str) -> str:
+    return str(container_version(programs)) if "dockerd" in programs else kubernetes_version(programs, kubernetes)
+
+
+def container_version(programs: Programs) -> str | None:
+    if "dockerd" in programs:  # Without what a distribution adds, as in 20.10.24+dfsg1.
+        return str(parse(version(programs["dockerd"])))
+    return version(programs["containerd"]) if "containerd" in programs else None
 
 
 def kubernetes_version(programs: Programs, minor: str) -> str:

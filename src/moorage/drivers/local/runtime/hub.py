@@ -52,13 +52,13 @@ def _start(spec: Spec) -> Callable[[], None]:
     except OSError as error:
         raise OSError(f"port {spec['port']}, for the cluster's API, is taken by another program") from error
     if spec["isolated"]:
-        way_out = gateway.start(spec)
+        gateway_socket = gateway.start(spec)
         if spec["rootless"]:
             user_namespace.enter()
         linux.unshare(linux.NEW_NET)
         _build_network(spec)
-        gateway.open_up(way_out, spec)
-        way_out.detach()
+        gateway.open_up(gateway_socket, spec)
+        gateway_socket.detach()
         listeners.append(socket.create_server((spec["address"], spec["api_port"]), backlog=512))
     balancer = Failover(spec["api_port"]) if spec["keep_to_one"] else Balancer(spec["api_port"])
     for listener in listeners:

@@ -1,0 +1,153 @@
+"""The images, flavors and networks that this driver has, and the fields that it must refuse."""
+
+import ipaddress
+import re
+from collections.abc import Mapping
+from typing import NamedTuple
+from urllib.parse import urlsplit
+
+from moorage.binaries.catalog import DEFAULT_KUBERNETES, KUBERNETES_VERSIONS
+from moorage.model.cluster import NodeGroup
+from moorage.model.errors import InvalidError
+from moorage.model.template import Image, TemplateSpec
+from moorage.nodes.swarm.engine import COES as SWARM_COES
+
+GIB = 1024**3
+OS = "local"
+NETWORK = "public"
+DEFAULT_FLAVOR = "m1.medium"
+SWARM_IMAGE = "swarm"
+KUBERNETES_IMAGES = {f"k8s-{minor}": minor for minor in KUBERNETES_VERSIONS}
+IMAGES = (*KUBERNETES_IMAGES, SWARM_IMAGE)
+
+
+class Flavor(NamedTuple):
+    cpus: int
+    memory: int
+
+
+FLAVORS = {"m1.small": Flavor(1, 2 * GIB), "m1.medium": Flavor(2, 4 * GIB), "m1.large": Flavor(4, 8 * GIB)}
+
+
+def builtin_templates() -> list[TemplateSpec]:
+    return [
+        TemplateSpec(
+            name=image,
+            coe="swarm" if image == SWARM_IMAGE else "kubernetes",
+            image_id=image,
+            flavor_id=DEFAULT_FLAVOR,
+            master_flavor_id=DEFAULT_FLAVOR,
+            external_network_id=NETWORK,
+            master_lb_enabled=True,
+            public=True,
+        )
+        for image in IMAGES
+    ]
+
+
+def image(image_id: str) -> Image:
+    """Docker's version is the one that the host's release offers, and is known only once it is fetched."""
+    return Image(OS, None if image_id == SWARM_IMAGE else f"v{KUBERNETES_VERSIONS[kubernetes_of(image_id)]}")
+
+
+def kubernetes_of(image_id: str) -> str:
+    """The minor version of Kubernetes by which the toolbox finds the image's programs. Any serves for a swarm."""
+    if image_id not in IMAGES:
+        raise InvalidError(f"There is no image {image_id!r}; the local driver has {', '.join(IMAGES)}")
+    return KUBERNETES_IMAGES.get(image_id, DEFAULT_KUBERNETES)
+
+
+def flavor(name: str | None) -> Flavor:
+    if name and name not in FLAVORS:
+        raise InvalidError(f"There is no flavor {name!r}; the local driver has {', '.join(FLAVORS)}")
+    return FLAVORS[name or DEFAULT_FLAVOR]
+
+
+def check_template(template: TemplateSpec) -> None:
+    flavor(template.flavor_id)
+    flavor(template.master_flavor_id)
+    check_networks(template.external_network_id, template.fixed_network, subnet=template.fixed_subnet)
+    check_labels(template.labels, template.image_id)
+    _check_image(template.image_id, template.coe)
+    if template.coe in SWARM_COES:
+        # flannel is every template's default, so it cannot be told from no wish at all.
+        if template.network_driver not in ("docker", "flannel"):
+            raise InvalidError(f"A swarm has no network_driver {template.network_driver!r}; use docker")
+    elif template.network_driver != "flannel":
+        raise InvalidError(
+            f"The local driver has no network_driver {template.network_driver!r}: it routes between nodes "
+            "as flannel does, and enforces no NetworkPolicy; use flannel"
+        )
+    if template.tls_disabled:
+        raise InvalidError("The local driver always uses TLS; leave tls_disabled false")
+    if template.registry_enabled:
+        raise InvalidError("The local driver runs no registry; leave registry_enabled false, and load images instead")
+    for server in nameservers(template):
+        if server.version != 4 or server.is_loopback:
+            raise InvalidError(f"Nodes cannot reach the dns_nameserver {server}; give a non-loopback IPv4 address")
+    registry_address(template)
+    proxy_addresses(template)
+
+
+def _check_image(image_id: str, coe: str) -> None:
+    fitting = [SWARM_IMAGE] if coe in SWARM_COES else list(KUBERNETES_IMAGES)
+    if image_id not in fitting:
+        raise InvalidError(f"The image {image_id} cannot run {coe}; use {' or '.join(fitting)}")
+
+
+def check_group(group: NodeGroup, coe: str) -> None:
+    flavor(group.flavor_id)
+    check_labels(group.labels, group.image_id)
+    _check_image(group.image_id, coe)
+    if coe in SWARM_COES and (group.node_labels or group.node_taints):
+        raise InvalidError(f"Node labels and taints need Kubernetes, and this cluster runs {coe}")
+
+
+def check_networks(*networks: str | None, subnet: str | None) -> None:
+    for network in networks:
+        if network and network != NETWORK:
+            raise InvalidError(f"There is no network {network!r}; the local driver has only {NETWORK}")
+    if subnet:
+        raise InvalidError(f"There is no subnet {subnet!r}; each local cluster gets its own, so leave fixed_subnet out")
+
+
+def check_labels(labels: Mapping[str, str], image_id: str) -> None:
+    minor, tag = kubernetes_of(image_id), labels.get("kube_tag")
+    if tag and image_id != SWARM_IMAGE and tag.removeprefix("v").split(".")[:2] != minor.split("."):
+        raise InvalidError(
+            f"The label kube_tag asks for {tag}, but the image {image_id} has Kubernetes {minor}; "
+            f"choose the version by image: {', '.join(KUBERNETES_IMAGES)}"
+        )
+
+
+def nameservers(template: TemplateSpec) -> list[ipaddress.IPv4Address | ipaddress.IPv6Address]:
+    return [ipaddress.ip_address(item.strip()) for item in (template.dns_nameserver or "").split(",") if item]
+
+
+def registry_address(template: TemplateSpec) -> tuple[str, int | None] | None:
+    if not template.insecure_registry:
+        return None
+    match = re.fullmatch(
+        r"(?:https?://)?([A-Za-z0-9][A-Za-z0-9.-]*)(?::([0-9]{1,5}))?(?:/\S*)?", template.insecure_registry
+    )
+    if not match or not 0 < int(match[2] or 80) < 65536:
+        raise InvalidError(f"The insecure_registry {template.insecure_registry!r} is not of the form HOST or HOST:PORT")
+    return match[1], int(match[2]) if match[2] else None
+
+
+def proxy_addresses(template: TemplateSpec) -> dict[str, tuple[str, int]]:
+    """The host and port of each proxy that is set, by its field's name."""
+    found = {}
+    for name, url in (("http_proxy", template.http_proxy), ("https_proxy", template.https_proxy)):
+        if not url:
+            continue
+        try:
+            parts = urlsplit(url if "://" in url else f"http://{url}")
+            default_port = {"http": 80, "https": 443, "socks5": 1080}[parts.scheme]
+            if not parts.hostname or re.search(r"\s", url):
+                raise ValueError(name)
+            found[name] = (parts.hostname, parts.port or default_port)
+        except (ValueError, KeyError):
+            # The value may hold a password, so it is not repeated.
+            raise InvalidError(f"The {name} is not a URL of the form http://HOST:PORT") from None
+    return found

@@ -1,0 +1,52 @@
+"""What a Swarm node needs because it shares the host's kernel and disk, and has no registry."""
+
+import io
+from dataclasses import replace
+from typing import IO
+
+from moorage.drivers.local import base_images, images, machines, node_spec
+from moorage.drivers.local.cluster import LocalCluster
+from moorage.drivers.local.layout import NodeRecord, Stage
+from moorage.drivers.local.runtime.daemon import Spec
+from moorage.model.cluster import NodeGroup
+from moorage.model.errors import MoorageError
+from moorage.nodes import NotReadyError
+from moorage.nodes.retry import keep_trying
+from moorage.nodes.swarm.engine import DAEMON
+from moorage.nodes.swarm.images import for_docker
+
+_BOOT_SECONDS = 300
+
+
+def prepare(cluster: LocalCluster, group: NodeGroup, record: NodeRecord) -> Spec:
+    overlay = images.snapshotter_for(cluster.folder.path) == "overlayfs"
+    settings = {"storage-driver": "overlay2" if overlay else "vfs", "exec-opts": ["native.cgroupdriver=cgroupfs"]}
+    facts = cluster.facts(group, cluster.node(record))
+    node = cluster.engine.describe_node(replace(facts, options=replace(facts.options, config={DAEMON: settings})))
+    return node_spec.render(cluster, record, group, node, {f"{node.programs_folder}/docker-init": "tini-static"})
+
+
+def load_first_images(cluster: LocalCluster, record: NodeRecord) -> None:
+    """Before it joins, since it gets tasks as soon as it is in."""
+
+    def answers() -> None:
+        machine = machines.observe(cluster, replace(record, stage=Stage.MEMBER), hub_runs=True)
+        if machine.fault or not machine.running:
+            raise MoorageError(f"{record.name}: {machine.fault or 'it stopped as it started'}")
+        if machine.waiting_for:
+            raise NotReadyError(f"its last log lines:\n{machine.log_tail}")
+
+    keep_trying(f"Waiting for dockerd on {record.name}", answers, cluster.target.progress, _BOOT_SECONDS)
+    base = base_images.archive(cluster.programs_for(record.image)["busybox"].path, [base_images.BUSYBOX])
+    load(cluster, record, io.BytesIO(base))
+    for archive in sorted(cluster.folder.images.glob("*.tar")):
+        cluster.target.progress(f"Loading images on {record.name}", 0, 0)
+        with archive.open("rb") as file:
+            load(cluster, record, file)
+
+
+def load(cluster: LocalCluster, record: NodeRecord, archive: IO[bytes]) -> None:
+    try:
+        cluster.docker(cluster.node(record)).load(for_docker(archive))
+    except NotReadyError as error:
+        raise MoorageError(f"{record.name} refused the archive: {error}") from error

@@ -1,0 +1,1 @@
+"""Kubernetes nodes: the control plane, etcd, containerd, the kubelet and the add-ons."""

@@ -1,0 +1,154 @@
+"""What every Kubernetes cluster that Moorage sets up holds: CoreDNS, and the API server's right to call kubelets."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from moorage.model.cluster import MASTER_ROLE
+from moorage.model.node_settings import ROLE_LABEL
+from moorage.nodes.description import CONTROL_PLANE, DNS_ADDRESS, DOMAIN
+from moorage.nodes.kubernetes.control_plane import API_CLIENT_NAME
+
+Object = dict[str, Any]
+COREDNS = "registry.k8s.io/coredns/coredns:v1.12.1"
+_RBAC = "rbac.authorization.k8s.io"
+_READ = ["get", "list", "watch"]
+_UNTIL_READY = "until wget -qO- http://127.0.0.1:8181/ready; do usleep 50000; done"
+_DNS_LABELS = {"k8s-app": "kube-dns"}
+
+
+def kubelet_api() -> Object:
+    return _binding("moorage:kubelet-api", "system:kubelet-api-admin", {"kind": "User", "name": API_CLIENT_NAME})
+
+
+def replicas(masters: int) -> dict[str, int]:
+    """DNS runs on masters, one pod on each at most."""
+    return {"coredns": min(masters, 2)}
+
+
+def dns(*, masters: int, forward: bool, image: str, api: tuple[str, int], program: str | None = None) -> list[Object]:
+    """`api` is the balanced API's address. `program` is CoreDNS's path on the nodes, for an image that lacks it."""
+    plugins = [
+        "errors",
+        # It serves on while the nodes learn that it is leaving.
+        "health {\n        lameduck 5s\n    }",
+        "ready",
+        f"kubernetes {DOMAIN} in-addr.arpa ip6.arpa {{\n        pods insecure\n        ttl 5\n"
+        + ("        fallthrough in-addr.arpa ip6.arpa\n" if forward else "")
+        + "    }",
+        "prometheus :9153",
+        *(["forward . /etc/resolv.conf"] if forward else []),
+        "cache 30 {\n        denial 1024 1 1\n    }",
+        "reload",
+        "loadbalance",
+    ]
+    corefile = ".:53 {\n" + "".join(f"    {plugin}\n" for plugin in plugins) + "}\n"
+    rules = [
+        {"apiGroups": [""], "resources": ["endpoints", "services", "pods", "namespaces"], "verbs": _READ},
+        {"apiGroups": ["discovery.k8s.io"], "resources": ["endpointslices"], "verbs": _READ},
+    ]
+    account = {"kind": "ServiceAccount", "name": "coredns", "namespace": "kube-system"}
+    ports = [("dns", 53, "UDP"), ("dns-tcp", 53, "TCP"), ("metrics", 9153, "TCP")]
+    service = {
+        "clusterIP": DNS_ADDRESS,
+        "selector": _DNS_LABELS,
+        "ports": [{"name": name, "port": port, "protocol": protocol} for name, port, protocol in ports],
+    }
+    deployment = {
+        "replicas": replicas(masters)["coredns"],
+        "selector": {"matchLabels": _DNS_LABELS},
+        "template": {"metadata": {"labels": _DNS_LABELS}, "spec": _dns_pod(image, api, program)},
+    }
+    return [
+        *_let_nodes_read("coredns", "kube-root-ca.crt"),
+        in_kube_system("v1", "ServiceAccount", "coredns"),
+        in_kube_system("v1", "ConfigMap", "coredns", data={"Corefile": corefile}),
+        in_kube_system("apps/v1", "Deployment", "coredns", spec=deployment),
+        in_kube_system("v1", "Service", "kube-dns", spec=service),
+        *role("system:coredns", rules, account),
+    ]
+
+
+def _let_nodes_read(*config_maps: str) -> list[Object]:
+    """A node may read a new pod's ConfigMaps only a moment after it gets the pod, and backs off if it is early."""
+    name = "moorage:dns-config"
+    rule = {"apiGroups": [""], "resources": ["configmaps"], "resourceNames": list(config_maps), "verbs": _READ}
+    return [
+        in_kube_system(f"{_RBAC}/v1", "Role", name, rules=[rule]),
+        in_kube_system(
+            f"{_RBAC}/v1",
+            "RoleBinding",
+            name,
+            roleRef={"apiGroup": _RBAC, "kind": "Role", "name": name},
+            subjects=[{"kind": "Group", "name": "system:nodes"}],
+        ),
+    ]
+
+
+def _dns_pod(image: str, api: tuple[str, int], program: str | None) -> Object:
+    mounts = [{"name": "config", "mountPath": "/etc/coredns", "readOnly": True}]
+    volumes: list[Object] = [{"name": "config", "configMap": {"name": "coredns"}}]
+    # It must fail while a leaving pod still serves: until then, kube-proxy keeps the UDP flows that lead to it.
+    probe = {"httpGet": {"path": "/ready", "port": 8181}, "periodSeconds": 1, "timeoutSeconds": 20}
+    readiness: Object = {"readinessProbe": {**probe, "failureThreshold": 1}}
+    if program:
+        # That image has a shell. With this the first probe passes, and a second is saved.
+        readiness["lifecycle"] = {"postStart": {"exec": {"command": ["sh", "-c", _UNTIL_READY]}}}
+        mounts.append({"name": "program", "mountPath": "/coredns", "readOnly": True})
+        volumes.append({"name": "program", "hostPath": {"path": program}})
+    container = {
+        "name": "coredns",
+        "image": image,
+        "command": ["/coredns", "-conf", "/etc/coredns/Corefile"],
+        # Straight to the balancer, so that DNS waits for neither kube-proxy nor a lost master.
+        "env": [
+            {"name": "KUBERNETES_SERVICE_HOST", "value": api[0]},
+            {"name": "KUBERNETES_SERVICE_PORT", "value": str(api[1])},
+        ],
+        "volumeMounts": mounts,
+        "resources": {"requests": {"cpu": "100m", "memory": "70Mi"}, "limits": {"memory": "170Mi"}},
+        **readiness,
+        "livenessProbe": {"httpGet": {"path": "/health", "port": 8080}, "initialDelaySeconds": 60, "timeoutSeconds": 5},
+        "securityContext": {
+            "runAsUser": 65534,
+            "allowPrivilegeEscalation": False,
+            "readOnlyRootFilesystem": True,
+            # The program in CoreDNS's own image does not start without it.
+            "capabilities": {"drop": ["ALL"], "add": [] if program else ["NET_BIND_SERVICE"]},
+        },
+    }
+    apart = {"labelSelector": {"matchLabels": _DNS_LABELS}, "topologyKey": "kubernetes.io/hostname"}
+    return {
+        "serviceAccountName": "coredns",
+        "priorityClassName": "system-cluster-critical",
+        "dnsPolicy": "Default",
+        "nodeSelector": {ROLE_LABEL: MASTER_ROLE},
+        "tolerations": [
+            {"key": key, "operator": "Exists", "effect": "NoSchedule"}
+            for key in (CONTROL_PLANE, "node.kubernetes.io/not-ready")
+        ],
+        "affinity": {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [apart]}},
+        "containers": [container],
+        "volumes": volumes,
+    }
+
+
+def in_kube_system(
+    api_version: str, kind: str, name: str, labels: Mapping[str, str] = _DNS_LABELS, **fields: object
+) -> Object:
+    metadata = {"name": name, "namespace": "kube-system", "labels": dict(labels)}
+    return {"apiVersion": api_version, "kind": kind, "metadata": metadata, **fields}
+
+
+def role(name: str, rules: list[Object], subject: Object) -> list[Object]:
+    rights = {"apiVersion": f"{_RBAC}/v1", "kind": "ClusterRole", "metadata": {"name": name}, "rules": rules}
+    return [rights, _binding(name, name, subject)]
+
+
+def _binding(name: str, role_name: str, subject: Object) -> Object:
+    return {
+        "apiVersion": f"{_RBAC}/v1",
+        "kind": "ClusterRoleBinding",
+        "metadata": {"name": name},
+        "roleRef": {"apiGroup": _RBAC, "kind": "ClusterRole", "name": role_name},
+        "subjects": [subject],
+    }

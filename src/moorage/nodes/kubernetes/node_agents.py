@@ -1,0 +1,74 @@
+"""The programs that make a machine a node: the kubelet and kube-proxy."""
+
+from moorage.model.node_settings import NODEGROUP_LABEL, ROLE_LABEL, UNCONFIGURED, label_value
+from moorage.nodes.description import (
+    CONTROL_PLANE,
+    DNS_ADDRESS,
+    DOMAIN,
+    Description,
+    Process,
+)
+from moorage.nodes.kubernetes import containerd
+
+PROGRAMS = ("kubelet", "kube-proxy")
+DNS_CHECK = "dns-check"
+
+
+def add_kubelet(node: Description) -> None:
+    facts = node.facts
+    credential = node.certificate(
+        "kubelet", f"system:node:{facts.name}", group="system:nodes", serves=[facts.name, facts.address]
+    )
+    taints = [{"key": CONTROL_PLANE, "effect": "NoSchedule"}] if facts.is_master else []
+    if facts.unconfigured:
+        taints.append({"key": UNCONFIGURED.key, "effect": UNCONFIGURED.effect})
+    configuration = {
+        "apiVersion": "kubelet.config.k8s.io/v1beta1",
+        "kind": "KubeletConfiguration",
+        "authentication": {"x509": {"clientCAFile": node.ca()}},
+        "tlsCertFile": credential[0],
+        "tlsPrivateKeyFile": credential[1],
+        "clusterDNS": [DNS_ADDRESS],
+        "clusterDomain": DOMAIN,
+        "containerRuntimeEndpoint": f"unix://{containerd.SOCKET}",
+        "registerWithTaints": taints,
+        "serializeImagePulls": False,
+        "volumePluginDir": "/var/lib/kubelet/volume-plugins",
+        "cgroupDriver": "systemd" if facts.systemd else "cgroupfs",
+        **({"resolvConf": "/run/systemd/resolve/resolv.conf"} if facts.systemd else {}),
+    }
+    labels = {ROLE_LABEL: label_value(facts.role), NODEGROUP_LABEL: label_value(facts.nodegroup), **facts.labels}
+    flags = {
+        "config": node.file("/etc/kubernetes/kubelet.yaml", node.config("kubelet", configuration)),
+        "kubeconfig": node.kubeconfig("kubelet", credential),
+        "hostname-override": facts.name,
+        "node-ip": facts.address,
+        "node-labels": ",".join(f"{key}={value}" for key, value in labels.items()),
+    }
+    node.processes.append(
+        Process(
+            name="kubelet",
+            argv=node.command("kubelet", flags),
+            after=("containerd",),
+            probe=("http", "127.0.0.1:10248/healthz"),
+        )
+    )
+
+
+def add_proxy(node: Description) -> None:
+    kubeconfig = node.kubeconfig("kube-proxy", node.certificate("kube-proxy", "system:kube-proxy"))
+    configuration = {
+        "apiVersion": "kubeproxy.config.k8s.io/v1alpha1",
+        "kind": "KubeProxyConfiguration",
+        "clientConnection": {"kubeconfig": kubeconfig, "qps": 50, "burst": 100},
+        "hostnameOverride": node.facts.name,
+        "clusterCIDR": node.facts.options.pod_range,
+        "mode": "nftables",
+        "nftables": {"minSyncPeriod": "100ms"},
+    }
+    flags = {"config": node.file("/etc/kubernetes/kube-proxy.yaml", node.config("kube-proxy", configuration))}
+    node.processes += [
+        # Until it has caught up, requests go on to pods that are stopping.
+        Process(name="kube-proxy", argv=node.command("kube-proxy", flags), after=("kubelet",), urgent=True),
+        Process(name=DNS_CHECK, after=("kube-proxy",), probe=("dns", f"{DNS_ADDRESS}/kubernetes.default.svc.{DOMAIN}")),
+    ]

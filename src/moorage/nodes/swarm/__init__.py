@@ -1,0 +1,1 @@
+"""Docker Swarm nodes, and how they become one swarm and leave it again."""
