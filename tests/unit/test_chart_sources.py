@@ -18,7 +18,7 @@ from moorage.charts.documents import load
 from moorage.charts.documents.document import Text
 from moorage.charts.sources import archives, eviction
 from moorage.charts.sources.library import Library
-from moorage.charts.sources.reach import Reach
+from moorage.charts.sources.policy import SourcePolicy
 from moorage.config.settings import Settings
 from moorage.model.credentials import Authority
 from moorage.model.errors import InvalidError
@@ -30,13 +30,13 @@ from tests.support.manifests import chart, write_chart
 
 @pytest.fixture
 def fetch(tmp_path):
-    def run(reach=None, unlisted=(), dependencies=None, cache_bytes=2**30, **source):
+    def run(policy=None, unlisted=(), dependencies=None, cache_bytes=2**30, **source):
         more = {} if dependencies is None else {"dependencies": dependencies}
         text = manifests.text(chart("a", source=source, **more), unlisted=unlisted)
         manifest, _ = load.load(load.Input(documents=[Text(str(tmp_path / "m.yaml"), text.encode())]))
 
         async def get():
-            async with Library(tmp_path / "cache", cache_bytes, reach or Reach(), lambda _: None) as library:
+            async with Library(tmp_path / "cache", cache_bytes, policy or SourcePolicy(), lambda _: None) as library:
                 return await library.bundle(manifest.charts[0].recipe)
 
         return asyncio.run(get())
@@ -128,7 +128,8 @@ def test_tls_is_checked(fetch, tmp_path):
         with pytest.raises(InvalidError, match="chart_ca_file"):
             fetch(type="tar", location=f"{url}/web.tgz")
         assert (
-            fetch(Reach(ca_file=tmp_path / "ca.pem"), type="tar", location=f"{url}/web.tgz").metadata["name"] == "web"
+            fetch(SourcePolicy(ca_file=tmp_path / "ca.pem"), type="tar", location=f"{url}/web.tgz").metadata["name"]
+            == "web"
         )
 
 
@@ -155,9 +156,9 @@ def test_a_limited_reach_holds_across_redirects_and_links(fetch, tmp_path):
         serving({"/web.tgz": archive()}) as (other, untouched),
         serving({"/away": f"{other}/web.tgz", "/near": "/web.tgz", "/web.tgz": archive()}) as (url, _),
     ):
-        reach = Reach(is_limited=True, hosts=(url.removeprefix("http://"),), folders=(tmp_path / "open",))
-        assert fetch(reach, type="tar", location=f"{url}/near").files
-        assert fetch(reach, type="local", location=str(tmp_path / "open/fine")).files
+        policy = SourcePolicy(is_limited=True, hosts=(url.removeprefix("http://"),), folders=(tmp_path / "open",))
+        assert fetch(policy, type="tar", location=f"{url}/near").files
+        assert fetch(policy, type="local", location=str(tmp_path / "open/fine")).files
         for source in (
             {"type": "tar", "location": f"{url}/away"},
             {"type": "tar", "location": f"{url}/web.tgz", "proxy_server": other},
@@ -169,19 +170,19 @@ def test_a_limited_reach_holds_across_redirects_and_links(fetch, tmp_path):
             {"type": "local", "location": str(tmp_path / "open/linked")},
         ):
             with pytest.raises(InvalidError, match="The server may not"):
-                fetch(reach, **source)
+                fetch(policy, **source)
         assert untouched == []
 
 
 def test_a_limited_reach_lets_helm_fetch_no_schema(fetch, tmp_path):
-    reach, folder = Reach(is_limited=True, folders=(tmp_path,)), write_chart(tmp_path / "app")
+    policy, folder = SourcePolicy(is_limited=True, folders=(tmp_path,)), write_chart(tmp_path / "app")
     (folder / "values.schema.json").write_text('{"$schema": "http://json-schema.org/draft-07/schema#", "$ref": "#/a"}')
-    assert fetch(reach, type="local", location=str(folder)).files
+    assert fetch(policy, type="local", location=str(folder)).files
     (folder / "charts").mkdir()
     (folder / "charts/web.tgz").write_bytes(archive("1.0.0", ("web/values.schema.json", b'{"$ref": "other.json"}')))
     assert fetch(type="local", location=str(folder)).files
     with pytest.raises(InvalidError, match="may not fetch schemas"):
-        fetch(reach, type="local", location=str(folder))
+        fetch(policy, type="local", location=str(folder))
 
 
 def test_git_by_branch_tag_commit_and_ref(fetch, tmp_path):

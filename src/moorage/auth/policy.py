@@ -60,8 +60,6 @@ class Policy:
         """The project that the caller is held to; None for an admin whom `rule` lets into all of them."""
         return None if self.is_admin(caller) and (rule is None or self.allows(caller, rule)) else caller.project_id
 
-    reach = project_scope
-
     def require_driver_access(self, caller: Caller, driver: str, *, admins_only: bool) -> None:
         if admins_only and not self.is_admin(caller):
             raise ForbiddenError(

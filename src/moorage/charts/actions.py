@@ -18,7 +18,7 @@ from moorage.model.errors import MoorageError
 async def delete_selected(
     work: Workspace, revision: Revision, selections: Sequence[Selection], deadline: float
 ) -> None:
-    """Labels reach the whole namespace, as in Armada. With none, only the release's own objects are reached."""
+    """Labels select in the whole namespace, as in Armada. With none, only the release's own objects are selected."""
     for selection in selections:
         own, live = await _look(work, revision, KINDS[selection.type])
         chosen = [item for item in live if is_selected(item, selection) and (selection.labels or own.has(item))]
@@ -34,9 +34,9 @@ async def recreate_pods(work: Workspace, revision: Revision, deadline: float) ->
 
 async def _look(work: Workspace, revision: Revision, kind: str) -> tuple[Own, list[Object]]:
     namespace = revision.release.namespace
-    await work.mirror.follow((other, namespace) for other in {kind, *WORKLOADS})
+    await work.informers.follow((other, namespace) for other in {kind, *WORKLOADS})
     live, _ = await work.api.listing(KNOWN[kind], namespace)
-    return Own(work.mirror, namespace, revision.objects, (item for _, item in revision.hooks)), live
+    return Own(work.informers, namespace, revision.objects, (item for _, item in revision.hooks)), live
 
 
 async def delete(work: Workspace, release: ReleaseId, items: Sequence[Object], deadline: float) -> None:
@@ -46,7 +46,7 @@ async def delete(work: Workspace, release: ReleaseId, items: Sequence[Object], d
         await work.api.delete(KNOWN[item["kind"]], item)
     for item in items:
         ref = objects.ref(item)
-        await work.mirror.follow([ref[:2]])
+        await work.informers.follow([ref[:2]])
         while (found := await work.api.get(KNOWN[ref.kind], *ref[1:])) and found["metadata"]["uid"] == item["metadata"][
             "uid"
         ]:
@@ -54,7 +54,7 @@ async def delete(work: Workspace, release: ReleaseId, items: Sequence[Object], d
                 raise MoorageError(
                     f"Timed out waiting for {ref} to go; its finalizers are {found['metadata'].get('finalizers')}"
                 )
-            await work.mirror.next_change(min(1, deadline - time.monotonic()))
+            await work.informers.next_change(min(1, deadline - time.monotonic()))
 
 
 async def delete_named(work: Workspace, release: ReleaseId, refs: Iterable[Ref], deadline: float) -> None:

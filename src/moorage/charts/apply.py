@@ -61,7 +61,7 @@ async def apply(work: Workspace, manifest: Manifest, options: Options) -> Outcom
 
 async def fetch(work: Workspace, manifest: Manifest) -> dict[str, Bundle]:
     """By chart. It raises for all that cannot be had, together."""
-    bundles = {name: Bundle(files) for name, files in (manifest.carried or {}).items()}
+    bundles = {name: Bundle(files) for name, files in (manifest.bundled or {}).items()}
     errors: list[str] = []
     recipes = {chart.name: chart.recipe for chart in manifest.charts if chart.name not in bundles}
 

@@ -89,7 +89,7 @@ class Deployment:
             self._work.say(self._release, f"{why}; skipped", "done")
             return False
         with self._work.meter.measuring("chart_delete", self._manifest, self._chart.name):
-            async with self._work.helm.turns:
+            async with self._work.helm.slots:
                 self._work.say(self._release, f"Purging what is left of it, as it is {decided.latest.status}")
                 await self._work.helm.uninstall(self._release, self._chart.delete_timeout)
         self._outcome.purge.append(self._release)
@@ -152,7 +152,7 @@ class Deployment:
     async def _call_helm(self, verb: str, flags: list[str], number: int) -> None:
         queued_at = time.monotonic()
         await self._work.helm.found()
-        async with self._work.helm.turns:
+        async with self._work.helm.slots:
             self._deadline += time.monotonic() - queued_at  # The queue is not the chart's fault.
             self._work.say(self._release, "Installing" if verb == "install" else "Upgrading")
             reporter = asyncio.create_task(self._report_hooks(number))

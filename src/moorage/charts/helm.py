@@ -33,7 +33,7 @@ class HelmError(MoorageError):
 class Helm:
     def __init__(self, find_program: Callable[[], Path], kubeconfig: Kubeconfig, cache: Path, at_once: int) -> None:
         """`find_program` may download, so it is called only once helm is needed."""
-        self._find_program, self.turns = find_program, asyncio.Semaphore(at_once)
+        self._find_program, self.slots = find_program, asyncio.Semaphore(at_once)
         self._found: asyncio.Task[tuple[str, int]] | None = None
         self._env = {name: value for name, value in os.environ.items() if not name.startswith("HELM_")} | {
             "KUBECONFIG": os.pathsep.join(map(str, kubeconfig.paths)),
@@ -62,7 +62,7 @@ class Helm:
     async def render(
         self, release: ReleaseId, bundle: Bundle, values: Mapping[str, object], flags: Sequence[str]
     ) -> str:
-        async with self.turns, _staged(bundle) as chart:
+        async with self.slots, _staged(bundle) as chart:
             flags, stdin = [*flags, *_value_flags(values)], _as_json(values)
             try:
                 return await self._run("template", release, ["--dry-run=server", *flags], 300, chart, stdin=stdin)

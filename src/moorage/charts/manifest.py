@@ -94,7 +94,7 @@ class Manifest(NamedTuple):
     name: str
     release_prefix: str
     groups: tuple[Group, ...]
-    carried: Mapping[str, Mapping[str, bytes]] | None = None
+    bundled: Mapping[str, Mapping[str, bytes]] | None = None
     """By chart, files that came with the manifest, in place of the chart's source."""
 
     @property

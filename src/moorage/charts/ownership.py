@@ -21,16 +21,16 @@ def placed(item: Object, namespace: str) -> Ref:
 
 class Own:
     def __init__(
-        self, mirror: Informers, namespace: str, manifest: Iterable[Object], hooks: Iterable[Object] = ()
+        self, informers: Informers, namespace: str, manifest: Iterable[Object], hooks: Iterable[Object] = ()
     ) -> None:
-        self._mirror, self.namespace = mirror, namespace
+        self._informers, self.namespace = informers, namespace
         self.declared = {placed(item, namespace): item for item in manifest}
         self.hooks = {placed(item, namespace) for item in hooks}
         self.workloads = [ref for ref, item in self.declared.items() if ref.kind in WORKLOADS and is_built_in(item)]
         self.namespaces = {namespace, *(ref.namespace for ref in self.workloads)}
 
     def live(self, kind: str) -> Iterator[Object]:
-        return (item for place in self.namespaces for item in self._mirror.all(kind, place) if self.has(item))
+        return (item for place in self.namespaces for item in self._informers.all(kind, place) if self.has(item))
 
     def has(self, item: Object) -> bool:
         return any(ref in self.declared or ref in self.hooks for ref in self.lineage(item))
@@ -47,7 +47,7 @@ class Own:
             if ref.kind == "ReplicaSet" and (suffix := dig(item, "metadata", "labels", "pod-template-hash")):
                 ref = ref._replace(kind="Deployment", name=ref.name.removesuffix(f"-{suffix}"))
             yield ref
-            item = self._mirror.get(ref)
+            item = self._informers.get(ref)
 
 
 def is_built_in(item: Object) -> bool:

@@ -53,7 +53,7 @@ class Package:
 
     def manifest(self) -> Manifest:
         manifest, _ = load.load(self.given)
-        return manifest._replace(carried={name: _files(name, files) for name, files in self.charts.items()})
+        return manifest._replace(bundled={name: _files(name, files) for name, files in self.charts.items()})
 
 
 def _files(chart: str, encoded: Mapping[str, str]) -> dict[str, bytes]:

@@ -27,7 +27,7 @@ async def run(work: Workspace, revision: Revision, seconds: float, *, cleanup: b
     # Helm would stumble over what an earlier run has left.
     await actions.delete_named(work, release, pods, deadline)
     try:
-        async with work.helm.turns:
+        async with work.helm.slots:
             work.say(release, "Running its tests")
             await work.helm.test(release, seconds)
     except HelmError as error:

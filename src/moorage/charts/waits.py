@@ -33,15 +33,15 @@ class Waiter:
     """Made before helm runs, so that a Job that fails and is removed at once does not go unseen."""
 
     def __init__(self, work: Workspace, release: ReleaseId) -> None:
-        self._work, self._mirror, self._release = work, work.mirror, release
-        self._own = Own(work.mirror, release.namespace, ())
+        self._work, self._informers, self._release = work, work.informers, release
+        self._own = Own(work.informers, release.namespace, ())
         self._old_jobs: set[str] = set()
-        self._deletions_before = len(work.mirror.deleted_jobs)
+        self._deletions_before = len(work.informers.deleted_jobs)
 
     async def watch_jobs(self) -> set[str]:
         """Returns the UIDs of the Jobs that are there already."""
-        await self._mirror.follow([("Job", self._release.namespace)])
-        self._old_jobs = {job["metadata"]["uid"] for job in self._mirror.all("Job", self._release.namespace)}
+        await self._informers.follow([("Job", self._release.namespace)])
+        self._old_jobs = {job["metadata"]["uid"] for job in self._informers.all("Job", self._release.namespace)}
         return self._old_jobs
 
     async def until_ready(
@@ -49,15 +49,15 @@ class Waiter:
     ) -> None:
         """`written` says that the release's objects have just been changed."""
         namespace = self._release.namespace
-        own = self._own = Own(self._mirror, namespace, revision.objects, (item for _, item in revision.hooks))
+        own = self._own = Own(self._informers, namespace, revision.objects, (item for _, item in revision.hooks))
         named = [ref for ref, item in own.declared.items() if _is_awaited_by_name(item, native=native)]
         needs_workloads = own.workloads or own.hooks or any(wait.labels or not wait.is_default for wait in waits)
         places = own.namespaces if needs_workloads and (waits or native) else ()
-        await self._mirror.follow(
+        await self._informers.follow(
             [*((kind, place) for kind in WORKLOADS for place in places), *(ref[:2] for ref in named)]
         )
         if written:
-            await asyncio.gather(*map(self._mirror.refresh, {*named, *(own.workloads if places else ())}))
+            await asyncio.gather(*map(self._informers.refresh, {*named, *(own.workloads if places else ())}))
         waits = self._heeding_labels(waits)
 
         def blockers() -> Iterator[Blocker]:
@@ -69,10 +69,10 @@ class Waiter:
 
     async def until_done(self, refs: Sequence[Ref], deadline: float) -> None:
         """For Jobs and definitions that we have just made."""
-        await self._mirror.follow(
+        await self._informers.follow(
             [*(ref[:2] for ref in refs), *(("Pod", ref.namespace) for ref in refs if ref.namespace)]
         )
-        await asyncio.gather(*map(self._mirror.refresh, refs))
+        await asyncio.gather(*map(self._informers.refresh, refs))
         await self._until_none(lambda: (found for ref in refs for found in self._judge(ref, Demand())), deadline)
 
     async def hook_trouble(self, revision: Revision) -> str | None:
@@ -80,7 +80,7 @@ class Waiter:
         for hook, item in revision.hooks:
             ref = Ref(item["kind"], dig(item, "metadata", "namespace", default=self._release.namespace), hook["name"])
             if ref.kind in ("Job", "Pod") and dig(hook, "last_run", "phase") in ("Running", "Failed", "Unknown"):
-                await self._mirror.follow((kind, ref.namespace) for kind in ("Job", "Pod"))
+                await self._informers.follow((kind, ref.namespace) for kind in ("Job", "Pod"))
                 if blocker := next(self._judge(ref, Demand()), None):
                     return f"the hook {await self._explain(blocker)}"
         return None
@@ -92,9 +92,9 @@ class Waiter:
             if time.monotonic() >= deadline:
                 named = [await self._explain(item) for item in found[:_MOST_NAMED]]
                 more = [f"and {len(found) - _MOST_NAMED} more"] if len(found) > _MOST_NAMED else []
-                raise MoorageError(f"Timed out waiting for {'; '.join([*named, *more, *self._mirror.troubles()])}")
+                raise MoorageError(f"Timed out waiting for {'; '.join([*named, *more, *self._informers.troubles()])}")
             self._work.say(self._release, f"Waiting for {self._words(found[0])}")
-            await self._mirror.next_change(deadline - time.monotonic())
+            await self._informers.next_change(deadline - time.monotonic())
             await asyncio.sleep(_GATHER_SECONDS)
 
     def _heeding_labels(self, waits: Sequence[Wait]) -> list[Wait]:
@@ -121,7 +121,7 @@ class Waiter:
                 item, is_v1
             )
 
-        live = [item for place in own.namespaces for item in self._mirror.all(kind, place) if is_chosen(item)]
+        live = [item for place in own.namespaces for item in self._informers.all(kind, place) if is_chosen(item)]
         gone = [item for item in self._deleted_jobs() if is_chosen(item)] if kind == "Job" else []
         for item in (*live, *gone):
             if (obstacle := workloads.obstacle(item, demand)) and (item in live or obstacle.is_final):
@@ -129,7 +129,7 @@ class Waiter:
         expected = [ref for ref in own.workloads if self._is_expected(ref, wait, is_v1=is_v1)]
         for ref in expected:
             # Pods alone could all be ready, and all be the old ones.
-            if ref.kind != kind or self._mirror.get(ref) is None:
+            if ref.kind != kind or self._informers.get(ref) is None:
                 yield from self._judge(ref, Demand())
         if wait.required and not (wait.is_default or live or gone or expected):
             yield self._nothing_found(wait)
@@ -157,7 +157,7 @@ class Waiter:
         return Blocker(f"a {wait.type} of the release", Obstacle(advice, is_final=not has_custom))
 
     def _judge(self, ref: Ref, demand: Demand) -> Iterator[Blocker]:
-        item = self._mirror.get(ref)
+        item = self._informers.get(ref)
         if item is None and ref.kind == "Job":
             item = next((job for job in self._deleted_jobs() if objects.ref(job) == ref), None)
             if item is None and dig(self._own.declared.get(ref), "spec", "ttlSecondsAfterFinished") is not None:
@@ -167,12 +167,12 @@ class Waiter:
 
     def _deleted_jobs(self) -> list[Object]:
         """Those that have come and gone during this chart's turn, or that its manifest still holds."""
-        last_of_each_name = {objects.ref(job): job for job in self._mirror.deleted_jobs[self._deletions_before :]}
+        last_of_each_name = {objects.ref(job): job for job in self._informers.deleted_jobs[self._deletions_before :]}
         return [
             job
             for job in last_of_each_name.values()
             if (job["metadata"]["uid"] not in self._old_jobs or objects.ref(job) in self._own.declared)
-            and self._mirror.get(objects.ref(job)) is None
+            and self._informers.get(objects.ref(job)) is None
         ]
 
     def _cause(self, blocker: Blocker) -> tuple[Ref | str, Obstacle]:
@@ -180,8 +180,8 @@ class Waiter:
         ref = blocker.subject
         if not isinstance(ref, Ref) or ref.kind not in (*CONTROLLERS, "Job") or blocker.obstacle.is_final:
             return blocker
-        pods = [pod for pod in self._mirror.all("Pod", ref.namespace) if ref in self._own.lineage(pod)]
-        wanted = _images(_template(self._mirror.get(ref) or {}))
+        pods = [pod for pod in self._informers.all("Pod", ref.namespace) if ref in self._own.lineage(pod)]
+        wanted = _images(_template(self._informers.get(ref) or {}))
         for pod in sorted(pods, key=lambda item: item["metadata"]["creationTimestamp"], reverse=True):
             is_going = workloads.is_replaced(pod) and ref.kind != "Job"
             if not is_going and (obstacle := workloads.obstacle(pod, Demand())):

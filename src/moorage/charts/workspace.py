@@ -11,7 +11,7 @@ from moorage.charts.helm import Helm
 from moorage.charts.manifest import ReleaseId
 from moorage.charts.meter import Meter
 from moorage.charts.sources.library import Library
-from moorage.charts.sources.reach import Reach
+from moorage.charts.sources.policy import SourcePolicy
 from moorage.kube import lease
 from moorage.kube.api import Api
 from moorage.kube.informers import Informers
@@ -39,19 +39,19 @@ class Setup:
     cache: Path
     cache_bytes: int
     find_helm: Callable[[], Path]
-    reach: Reach = field(default_factory=Reach)
+    policy: SourcePolicy = field(default_factory=SourcePolicy)
     lock_seconds: float = 60
     at_once: int = 8
 
     def library(self, on_note: Callable[[str], None]) -> Library:
-        return Library(self.cache, self.cache_bytes, self.reach, lambda place: on_note(f"Fetching {place}"))
+        return Library(self.cache, self.cache_bytes, self.policy, lambda place: on_note(f"Fetching {place}"))
 
 
 class Workspace:
     def __init__(self, kubeconfig: Kubeconfig, setup: Setup, on_note: Callable[[Note], None], meter: Meter) -> None:
         self.setup, self.meter, self._on_note = setup, meter, on_note
         self.api = Api(kubeconfig)
-        self.mirror = Informers(self.api)
+        self.informers = Informers(self.api)
         self.helm = Helm(setup.find_helm, kubeconfig, setup.cache, setup.at_once)
         self.listings: dict[tuple[object, str], asyncio.Task[dict[str, Object]]] = {}
         """For drift: one list for each kind and namespace serves every release."""
@@ -76,5 +76,5 @@ async def opened(
     try:
         yield work
     finally:
-        await work.mirror.close()
+        await work.informers.close()
         await work.api.close()

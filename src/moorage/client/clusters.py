@@ -11,7 +11,7 @@ from moorage.client.records import Cluster, Node, Operation, UpgradePlan, parse
 from moorage.model.errors import MoorageError
 from moorage.pki import certificates, kubeconfig
 
-AuthorityName = Literal["kubernetes", "etcd", "front-proxy"]
+CaName = Literal["kubernetes", "etcd", "front-proxy"]
 KUBECONFIG_LIFETIME = timedelta(hours=12)
 
 
@@ -126,7 +126,7 @@ class Clusters:
     def rotate_ca(
         self, cluster: str, *, wait: bool = True, timeout: float | None = None, on_progress: OnProgress | None = None
     ) -> Operation:
-        """Replace the cluster's three authorities. Afterwards every earlier kubeconfig is refused."""
+        """Replace the cluster's three CAs. Afterwards every earlier kubeconfig is refused."""
         reply = self._connection.send("PATCH", "certificates", cluster)
         return self._operations._follow(reply, wait, timeout, on_progress)
 
@@ -182,12 +182,12 @@ class Clusters:
             )
         return self._operations._follow(reply, wait, timeout, on_progress)
 
-    def ca(self, cluster: str, authority: AuthorityName = "kubernetes") -> str:
-        """The authority's certificate, in PEM."""
+    def ca(self, cluster: str, authority: CaName = "kubernetes") -> str:
+        """The CA's certificate, in PEM."""
         return str(self._connection.get("certificates", cluster, ca_cert_type=authority)["pem"])
 
     def sign(
-        self, cluster: str, csr: str, *, authority: AuthorityName = "kubernetes", lifetime: timedelta | None = None
+        self, cluster: str, csr: str, *, authority: CaName = "kubernetes", lifetime: timedelta | None = None
     ) -> str:
         """A certificate for the PEM request; for five years unless `lifetime` says less."""
         seconds = None if lifetime is None else int(lifetime.total_seconds())

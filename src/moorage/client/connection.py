@@ -30,7 +30,7 @@ class Connection:
             headers={"X-Auth-Token": token.strip(), "OpenStack-API-Version": "container-infra 1.14"},
             timeout=timeout,
             # OpenSSL's own defaults, so that SSL_CERT_FILE counts on loopback too.
-            # Plain HTTP gets a context that trusts no one, as reading the authorities is a quarter of a command's time.
+            # Plain HTTP gets a context that trusts no one, as reading the CAs is a quarter of a command's time.
             verify=ssl.create_default_context()
             if address.scheme == "https"
             else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),

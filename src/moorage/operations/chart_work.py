@@ -82,8 +82,8 @@ class ChartWork:
     ) -> None:
         """A manifest that the operator has chosen, so it may reach whatever the server can."""
         manifest, _ = load.load(load.Input(documents=[Text(str(path), path.read_bytes())], settings=settings))
-        unlimited = replace(self.setup.reach, is_limited=False)
-        setup = replace(self.setup, reach=unlimited, cache=self.setup.cache.with_name("operator-charts"))
+        unlimited = replace(self.setup.policy, is_limited=False)
+        setup = replace(self.setup, policy=unlimited, cache=self.setup.cache.with_name("operator-charts"))
         self.run(target, lambda work: apply.apply(work, manifest, Options()), on_note, check, setup)
 
     @contextmanager

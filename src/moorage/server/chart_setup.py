@@ -4,19 +4,19 @@ from pathlib import Path
 
 from moorage.binaries.catalog import DEFAULT_KUBERNETES
 from moorage.binaries.resolver import Binaries, Progress
-from moorage.charts.sources.reach import Reach
+from moorage.charts.sources.policy import SourcePolicy
 from moorage.charts.workspace import Setup
 from moorage.config.settings import Settings
 
 
 def chart_setup(settings: Settings, progress: Progress, *, for_others: bool) -> Setup:
-    """The server acts `for_others`, and so reaches only what the operator allows."""
+    """The server acts `for_others`, and so reads only what the operator allows."""
 
     def find_helm() -> Path:
         binaries = Binaries.from_settings(settings)
         return settings.helm_program or binaries.fetch(["helm"], DEFAULT_KUBERNETES, progress)["helm"].path
 
-    reach = Reach(
+    policy = SourcePolicy(
         is_limited=for_others,
         hosts=tuple(settings.armada_allowed_hosts),
         folders=tuple(settings.armada_allowed_folders),
@@ -28,7 +28,7 @@ def chart_setup(settings: Settings, progress: Progress, *, for_others: bool) -> 
         cache=settings.cache / ("server-charts" if for_others else "charts"),
         cache_bytes=settings.chart_cache_megabytes << 20,
         find_helm=find_helm,
-        reach=reach,
+        policy=policy,
         lock_seconds=settings.lock_acquire_timeout,
         at_once=settings.helm_processes,
     )

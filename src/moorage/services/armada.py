@@ -49,8 +49,8 @@ class Armada:
     def read(self, locations: Sequence[str]) -> list[Text]:
         if not 0 < len(locations) <= _MOST_HREFS:
             raise InvalidError(f"Give from 1 to {_MOST_HREFS} hrefs")
-        reach, token = self._work.setup.reach, self._caller.token or None
-        return [asyncio.run(hrefs.read(location, reach, token)) for location in locations]
+        policy, token = self._work.setup.policy, self._caller.token or None
+        return [asyncio.run(hrefs.read(location, policy, token)) for location in locations]
 
     def validate(self, given: load.Input) -> list[Problem]:
         """The warnings."""

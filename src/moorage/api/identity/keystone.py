@@ -30,12 +30,12 @@ class InDomain(Named):
     domain: Named | None = None
 
 
-class Claimant(InDomain):
+class UserWithPassword(InDomain):
     password: str = Field(max_length=4096)
 
 
 class Password(BaseModel):
-    user: Claimant
+    user: UserWithPassword
 
 
 class EarlierToken(BaseModel):

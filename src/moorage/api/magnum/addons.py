@@ -50,6 +50,6 @@ def _record(found: addons.Addons) -> dict[str, Any]:
     return {
         "name": found.manifest.name,
         "releases": [str(chart.release) for chart in found.manifest.charts],
-        "carried_charts": sorted(found.manifest.carried or ()),
+        "carried_charts": sorted(found.manifest.bundled or ()),
         "manifest": found.text,
     }

@@ -10,7 +10,7 @@ from moorage.api.magnum.common import NO_QUERY, Call, Listing, Options, Text, Ti
 from moorage.api.magnum.operations import NewestFirst
 from moorage.services import audit, stats
 
-router = APIRouter(tags=["site"])
+router = APIRouter(tags=["administration"])
 
 
 class StatsQuery(Options):

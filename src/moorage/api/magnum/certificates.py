@@ -10,11 +10,11 @@ from moorage.model.errors import InvalidError, NotFoundError
 from moorage.services import certificates
 
 router = APIRouter(prefix="/certificates", tags=["certificates"])
-_AUTHORITIES = {"etcd": Authority.ETCD, "front-proxy": Authority.FRONT_PROXY, "front_proxy": Authority.FRONT_PROXY}
+_CAS = {"etcd": Authority.ETCD, "front-proxy": Authority.FRONT_PROXY, "front_proxy": Authority.FRONT_PROXY}
 _FIVE_YEARS = 5 * 365 * 24 * 3600
 
 
-class AuthorityQuery(Options):
+class CaQuery(Options):
     ca_cert_type: str | None = None
 
 
@@ -37,7 +37,7 @@ class SignedCertificate(Certificate):
 
 
 @router.get("/{cluster}", response_model=Certificate)
-def show_authority(call: Call, cluster: str, query: Annotated[AuthorityQuery, Query()]) -> dict[str, Any]:
+def show_ca(call: Call, cluster: str, query: Annotated[CaQuery, Query()]) -> dict[str, Any]:
     return _record(call, *certificates.get_authority(call.context, call.caller, cluster, _kind(query.ca_cert_type)))
 
 
@@ -56,15 +56,15 @@ def sign_certificate(call: Call, body: SigningRequest) -> dict[str, Any]:
 
 
 @router.patch("/{cluster}", status_code=202, dependencies=NO_QUERY)
-def rotate_authorities(call: Call, cluster: str, response: Response) -> Accepted:
+def rotate_ca(call: Call, cluster: str, response: Response) -> Accepted:
     """The header Moorage-Operation-Id names the operation to wait for."""
     operation = certificates.rotate_authorities(call.context, call.caller, cluster)
     return accepted(operation, response)
 
 
 def _kind(name: str | None) -> Authority:
-    """As in Magnum, any other name means the Kubernetes authority."""
-    return _AUTHORITIES.get(name or "", Authority.KUBERNETES)
+    """As in Magnum, any other name means the Kubernetes CA."""
+    return _CAS.get(name or "", Authority.KUBERNETES)
 
 
 def _record(call: Call, cluster_id: str, pem: str) -> dict[str, Any]:

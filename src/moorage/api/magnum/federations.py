@@ -68,12 +68,12 @@ class Waves(Body):
     members_at_once: Size = 1
 
 
-class FederalApply(SentManifest, Waves):
+class FederationApply(SentManifest, Waves):
     set: list[str] = Field([], max_length=1000, description="Overrides for all, as KIND:NAME:PATH=VALUE")
     overrides: dict[Text, list[str]] = Field({}, description="More of those, by a member's name or UUID")
 
 
-class FederalUpgrade(UpgradeOptions, Waves):
+class FederationUpgrade(UpgradeOptions, Waves):
     soak_seconds: common.Count = Field(0, description="How long a wave must stay healthy before the next")
 
 
@@ -93,7 +93,7 @@ class MemberPlan(BaseModel):
     upgrade: UpgradePlan | None
 
 
-class FederalPlan(BaseModel):
+class FederationPlan(BaseModel):
     members: list[MemberPlan]
 
 
@@ -161,23 +161,23 @@ def list_federation_operations(
 
 
 @router.post("/{federation}/actions/apply", status_code=202, dependencies=NO_QUERY)
-def apply_to_federation(call: Call, federation: str, body: FederalApply, response: Response) -> Accepted:
-    return common.accepted(federation_rollouts.apply(call.context, call.caller, federation, *_shipment(body)), response)
+def apply_to_federation(call: Call, federation: str, body: FederationApply, response: Response) -> Accepted:
+    return common.accepted(federation_rollouts.apply(call.context, call.caller, federation, *_manifest(body)), response)
 
 
 @router.post("/{federation}/actions/plan", dependencies=NO_QUERY)
-def plan_federation_apply(call: Call, federation: str, body: FederalApply) -> FederalPlan:
-    return _plan(federation_rollouts.plan_apply(call.context, call.caller, federation, *_shipment(body)))
+def plan_federation_apply(call: Call, federation: str, body: FederationApply) -> FederationPlan:
+    return _plan(federation_rollouts.plan_apply(call.context, call.caller, federation, *_manifest(body)))
 
 
 @router.post("/{federation}/actions/upgrade", status_code=202, dependencies=NO_QUERY)
-def upgrade_federation(call: Call, federation: str, body: FederalUpgrade, response: Response) -> Accepted:
+def upgrade_federation(call: Call, federation: str, body: FederationUpgrade, response: Response) -> Accepted:
     operation = federation_rollouts.upgrade(call.context, call.caller, federation, *_upgrade(body), body.soak_seconds)
     return common.accepted(operation, response)
 
 
 @router.post("/{federation}/actions/plan-upgrade", dependencies=NO_QUERY)
-def plan_federation_upgrade(call: Call, federation: str, body: FederalUpgrade) -> FederalPlan:
+def plan_federation_upgrade(call: Call, federation: str, body: FederationUpgrade) -> FederationPlan:
     return _plan(federation_rollouts.plan_upgrade(call.context, call.caller, federation, *_upgrade(body)))
 
 
@@ -187,18 +187,18 @@ def resume_federation(call: Call, federation: str, response: Response) -> Accept
     return common.accepted(federation_rollouts.resume(call.context, call.caller, federation), response)
 
 
-def _shipment(body: FederalApply) -> tuple[ManifestRequest, Order]:
-    shipment = ManifestRequest(manifest=body.manifest, charts=body.charts, settings=body.set, overrides=body.overrides)
-    return shipment, Order(canary=body.canary, members_at_once=body.members_at_once)
+def _manifest(body: FederationApply) -> tuple[ManifestRequest, Order]:
+    request = ManifestRequest(manifest=body.manifest, charts=body.charts, settings=body.set, overrides=body.overrides)
+    return request, Order(canary=body.canary, members_at_once=body.members_at_once)
 
 
-def _upgrade(body: FederalUpgrade) -> tuple[UpgradeRequest, Order]:
+def _upgrade(body: FederationUpgrade) -> tuple[UpgradeRequest, Order]:
     request = UpgradeRequest(**body.model_dump(include=set(UpgradeOptions.model_fields)))
     return request, Order(canary=body.canary, members_at_once=body.members_at_once)
 
 
-def _plan(members: list[federation_rollouts.MemberPlan]) -> FederalPlan:
-    return FederalPlan(
+def _plan(members: list[federation_rollouts.MemberPlan]) -> FederationPlan:
+    return FederationPlan(
         members=[
             MemberPlan(
                 **asdict(item.member),

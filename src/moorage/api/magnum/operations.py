@@ -59,7 +59,7 @@ class ShortOperation(BaseModel):
     finished_at: Time | None
 
 
-class Turn(BaseModel):
+class MemberProgress(BaseModel):
     cluster_id: str
     name: str
     wave: int
@@ -69,7 +69,9 @@ class Turn(BaseModel):
 
 
 class Operation(ShortOperation):
-    members: list[Turn] = Field(description="For a federation's operation, whose cluster_id is the federation's")
+    members: list[MemberProgress] = Field(
+        description="For a federation's operation, whose cluster_id is the federation's"
+    )
     events: list[Event]
 
 

@@ -12,7 +12,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from moorage.charts.sources import eviction
-from moorage.charts.sources.reach import Reach, chunks, public
+from moorage.charts.sources.policy import SourcePolicy, chunks, public
 from moorage.model.errors import InvalidError
 from moorage.util.files import write_private
 
@@ -40,14 +40,14 @@ def filling(folder: Path) -> Iterator[Path]:
 async def download(
     url: str,
     cache: Path,
-    reach: Reach,
+    policy: SourcePolicy,
     proxy: str | None,
     *,
     digest: str = "",
     headers: Mapping[str, str] | None = None,
 ) -> Path:
     """The unpacked folder. With a `digest`, a cached copy needs no request; with an ETag, it needs no transfer."""
-    reach.check_url(url)
+    policy.check_url(url)
     if digest.isalnum() and (cache / digest).is_dir():
         return cache / digest
     note, known = cache / f"{key(url)}.json", {}
@@ -57,7 +57,7 @@ async def download(
     cache.mkdir(mode=0o700, parents=True, exist_ok=True)
     with tempfile.NamedTemporaryFile(dir=cache, prefix=".unfinished-") as file:
         condition = {"If-None-Match": known["etag"]} if is_cached else {}
-        async with reach.get(url, {**(headers or {}), **condition}, proxy) as reply:
+        async with policy.get(url, {**(headers or {}), **condition}, proxy) as reply:
             if reply.status_code == 304 and is_cached:
                 eviction.mark_used(note)
                 return cache / str(known["digest"])

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from moorage.charts.manifest import Source
 from moorage.charts.sources import archives
-from moorage.charts.sources.reach import Reach, public
+from moorage.charts.sources.policy import SourcePolicy, public
 from moorage.model.errors import InvalidError
 from moorage.util import processes
 
@@ -18,9 +18,9 @@ _SCP_LIKE = re.compile(r"(?:[\w.-]+@)?([A-Za-z0-9][\w.-]*):(?!//|:).*")
 _URL = re.compile(r"(https?|ssh|git)://([^/@\s\\?#]+@)?[A-Za-z0-9\[][\w.:\[\]-]*(/\S*)?")
 
 
-async def checkout(source: Source, cache: Path, reach: Reach) -> Path:
-    location = _checked_location(source, reach)
-    git = _Git(source, reach)
+async def checkout(source: Source, cache: Path, policy: SourcePolicy) -> Path:
+    location = _checked_location(source, policy)
+    git = _Git(source, policy)
     # A branch or a tag may have moved, so the remote is asked. A commit cannot.
     commit, wanted = await git.resolve(location, source.reference)
     if commit and (folder := cache / archives.key(location, commit)).is_dir():
@@ -45,39 +45,41 @@ async def checkout(source: Source, cache: Path, reach: Reach) -> Path:
     return folder
 
 
-def _checked_location(source: Source, reach: Reach) -> str:
+def _checked_location(source: Source, policy: SourcePolicy) -> str:
     location = source.location
     if source.proxy:
-        reach.check_url(source.proxy if "://" in source.proxy else f"http://{source.proxy}")
+        policy.check_url(source.proxy if "://" in source.proxy else f"http://{source.proxy}")
     if _URL.fullmatch(location):
-        reach.check_url(location)
+        policy.check_url(location)
     elif match := _SCP_LIKE.fullmatch(location):
-        reach.check_url(f"ssh://{match[1]}")
+        policy.check_url(f"ssh://{match[1]}")
     elif "::" in location or ("://" in location and not location.startswith("file://")):
         raise InvalidError(f"{public(location)} is not a git location: give an http, https, ssh or git URL, or a path")
     else:
-        return str(reach.path(Path(location.removeprefix("file://"))))
+        return str(policy.path(Path(location.removeprefix("file://"))))
     return location
 
 
 class _Git:
-    def __init__(self, source: Source, reach: Reach) -> None:
+    def __init__(self, source: Source, policy: SourcePolicy) -> None:
         self._source = source
         ssh = ["ssh", "-oBatchMode=yes", "-oStrictHostKeyChecking=yes"]
         if source.uses_ssh_key:
-            if reach.ssh_key is None:
+            if policy.ssh_key is None:
                 raise InvalidError("The auth_method ssh needs a key; name one with the setting ssh_key_path")
-            ssh += ["-oIdentitiesOnly=yes", "-i", str(reach.ssh_key)]
+            ssh += ["-oIdentitiesOnly=yes", "-i", str(policy.ssh_key)]
         self._env = {name: value for name, value in os.environ.items() if name not in ("GIT_DIR", "GIT_INDEX_FILE")} | {
             "GIT_TERMINAL_PROMPT": "0",
             "GIT_ALLOW_PROTOCOL": "http:https:ssh:git:file",
             "GIT_SSH_COMMAND": shlex.join(ssh),
-            **({"GIT_SSL_CAINFO": str(reach.ca_file)} if reach.ca_file else {}),
+            **({"GIT_SSL_CAINFO": str(policy.ca_file)} if policy.ca_file else {}),
         }
         self._options = ["-c", "core.autocrlf=false", "-c", "core.hooksPath=/dev/null"]
         if source.proxy:
             self._options += ["-c", f"http.proxy={source.proxy}"]
-        if reach.is_limited:  # Git would follow one without asking us, and the server's own logins are not for lending.
+        if (
+            policy.is_limited
+        ):  # Git would follow one without asking us, and the server's own logins are not for lending.
             self._options += ["-c", "http.followRedirects=false", "-c", "credential.helper="]
 
     async def resolve(self, location: str, reference: str | None) -> tuple[str | None, str]:

@@ -9,13 +9,13 @@ from typing import Any, Self
 from moorage.charts.manifest import Recipe, Source
 from moorage.charts.sources import archives, bundle, eviction, git, repositories, schema_links
 from moorage.charts.sources.bundle import Bundle
-from moorage.charts.sources.reach import Reach, public
+from moorage.charts.sources.policy import SourcePolicy, public
 from moorage.model.errors import InvalidError
 from moorage.util.retry import Backoff
 
 _AT_ONCE = 8
 _REFETCH = Backoff(tries=3)
-_FETCHERS: dict[str, Callable[[Source, Path, Reach], Coroutine[Any, Any, Path]]] = {
+_FETCHERS: dict[str, Callable[[Source, Path, SourcePolicy], Coroutine[Any, Any, Path]]] = {
     "git": git.checkout,
     "helm": repositories.from_repository,
     "oci": repositories.from_registry,
@@ -25,11 +25,11 @@ _FETCHERS: dict[str, Callable[[Source, Path, Reach], Coroutine[Any, Any, Path]]]
 class Library:
     """Charts are read into memory, so the cache can be trimmed as the block ends."""
 
-    def __init__(self, cache: Path, cache_bytes: int, reach: Reach, on_fetch: Callable[[str], None]) -> None:
-        self._cache, self._cache_bytes, self._reach, self._on_fetch = cache, cache_bytes, reach, on_fetch
+    def __init__(self, cache: Path, cache_bytes: int, policy: SourcePolicy, on_fetch: Callable[[str], None]) -> None:
+        self._cache, self._cache_bytes, self._policy, self._on_fetch = cache, cache_bytes, policy, on_fetch
         self._roots: dict[object, asyncio.Task[Path]] = {}
         self._bundles: dict[Path, Bundle] = {}
-        self._turns = asyncio.Semaphore(_AT_ONCE)
+        self._slots = asyncio.Semaphore(_AT_ONCE)
 
     async def __aenter__(self) -> Self:
         return self
@@ -40,7 +40,7 @@ class Library:
     async def bundle(self, recipe: Recipe) -> Bundle:
         try:
             own = await _REFETCH.call_async(lambda: self._load(recipe.source), on=eviction.EvictedError)
-            if self._reach.is_limited:
+            if self._policy.is_limited:
                 schema_links.refuse_outside_links(own.files.items())
             own.metadata  # noqa: B018 (it raises for a broken Chart.yaml)
         except (InvalidError, OSError, ValueError, RuntimeError) as error:
@@ -69,11 +69,11 @@ class Library:
         if source.type == "local" or (source.type == "tar" and not source.location.startswith(("http://", "https://"))):
             path = self._local_path(source)
             return archives.unpack(path, source.location, self._cache) if path.is_file() else path
-        async with self._turns:
+        async with self._slots:
             self._on_fetch(public(source.location))
             if source.type == "tar":
-                return await archives.download(source.location, self._cache, self._reach, source.proxy)
-            return await _FETCHERS[source.type](source, self._cache, self._reach)
+                return await archives.download(source.location, self._cache, self._policy, source.proxy)
+            return await _FETCHERS[source.type](source, self._cache, self._policy)
 
     def _local_path(self, source: Source) -> Path:
         """A relative one is taken from the working folder, as in Armada, or else from beside its document."""
@@ -81,11 +81,11 @@ class Library:
         beside = Path(source.file).parent / path
         if (
             not path.is_absolute()
-            and (self._reach.is_limited or not (path / source.subpath).exists())
+            and (self._policy.is_limited or not (path / source.subpath).exists())
             and beside.exists()
         ):
             path = beside
-        if not self._reach.path(path).exists():
+        if not self._policy.path(path).exists():
             raise InvalidError("there is no such file or folder")
         return path.resolve()
 
@@ -95,7 +95,7 @@ class Library:
                 raise InvalidError(f"{path.relative_to(root)} leads outside its source")
 
         is_fetched = root.is_relative_to(self._cache)
-        check: Callable[[Path], object] = stay_inside if is_fetched else self._reach.path
+        check: Callable[[Path], object] = stay_inside if is_fetched else self._policy.path
         folder = root if source.type in ("helm", "oci") else root / source.subpath.lstrip("/")
         if is_fetched and source.type != "git" and folder == root and not (root / "Chart.yaml").exists():
             # A packaged chart is one folder, of the chart's name.

@@ -13,7 +13,7 @@ import yaml
 
 from moorage.charts.manifest import Source
 from moorage.charts.sources import archives, eviction
-from moorage.charts.sources.reach import Reach, chunks, public
+from moorage.charts.sources.policy import SourcePolicy, chunks, public
 from moorage.model.errors import InvalidError
 from moorage.util.files import write_private
 
@@ -23,16 +23,16 @@ _CHART_LAYER = "application/vnd.cncf.helm.chart.content.v1.tar+gzip"
 _MALFORMED = (LookupError, TypeError, ValueError, AttributeError, yaml.YAMLError)
 
 
-async def from_repository(source: Source, cache: Path, reach: Reach) -> Path:
+async def from_repository(source: Source, cache: Path, policy: SourcePolicy) -> Path:
     """A version is taken never to change, so once it is cached the repository is not asked again."""
-    reach.check_url(source.location)
+    policy.check_url(source.location)
     note = cache / f"{archives.key(source.location, source.subpath, source.reference)}.version"
     with suppress(FileNotFoundError):
         if source.reference and (folder := cache / note.read_text()).is_dir():
             eviction.mark_used(note)
             return folder
     base = source.location.rstrip("/") + "/"
-    index = await reach.read(base + "index.yaml", _LARGEST_INDEX, proxy=source.proxy)
+    index = await policy.read(base + "index.yaml", _LARGEST_INDEX, proxy=source.proxy)
     try:
         entries = await asyncio.to_thread(_entries, index, source.subpath)
         if not entries:
@@ -41,7 +41,7 @@ async def from_repository(source: Source, cache: Path, reach: Reach) -> Path:
         url, digest = urljoin(base, entry["urls"][0]), entry.get("digest", "")
     except _MALFORMED:
         raise InvalidError(f"{public(base)}index.yaml is not the index of a Helm repository") from None
-    folder = await archives.download(url, cache, reach, source.proxy, digest=digest)
+    folder = await archives.download(url, cache, policy, source.proxy, digest=digest)
     write_private(note, folder.name)
     return folder
 
@@ -64,14 +64,14 @@ def _entries(index: bytes, chart: str) -> dict[str, Any]:
     return {entry["version"]: entry for entry in versions}
 
 
-async def from_registry(source: Source, cache: Path, reach: Reach) -> Path:
+async def from_registry(source: Source, cache: Path, policy: SourcePolicy) -> Path:
     match = re.fullmatch(r"oci://([^/@\s]+)/([a-z0-9][a-z0-9._/-]*?)/?(?::([\w][\w.+-]*))?", source.location)
     if not match:
         raise InvalidError(f"{public(source.location)} is not of the form oci://HOST/PATH/CHART")
     host, path, tag = match[1], match[2], source.reference or match[3]
     if source.subpath not in (".", path.rpartition("/")[2]):
         path = f"{path}/{quote(source.subpath)}"
-    registry = _Registry(host, path, source, reach)
+    registry = _Registry(host, path, source, policy)
     try:
         tag = tag or _choose([item.replace("_", "+") for item in (await registry.get("tags/list"))["tags"]], source)
         manifest = await registry.get(f"manifests/{quote(tag.replace('+', '_'), safe=':')}")
@@ -80,13 +80,13 @@ async def from_registry(source: Source, cache: Path, reach: Reach) -> Path:
     except _MALFORMED:
         raise InvalidError(f"{source.location} is not a Helm chart") from None
     return await archives.download(
-        url, cache, reach, source.proxy, digest=digest.removeprefix("sha256:"), headers=registry.headers
+        url, cache, policy, source.proxy, digest=digest.removeprefix("sha256:"), headers=registry.headers
     )
 
 
 class _Registry:
-    def __init__(self, host: str, path: str, source: Source, reach: Reach) -> None:
-        self._host, self._source, self._reach = host, source, reach
+    def __init__(self, host: str, path: str, source: Source, policy: SourcePolicy) -> None:
+        self._host, self._source, self._policy = host, source, policy
         self.url = f"https://{host}/v2/{path}"
         self.headers = {"Accept": "application/vnd.oci.image.manifest.v1+json"}
 
@@ -103,7 +103,7 @@ class _Registry:
 
     async def _get(self, path: str) -> Any:
         url = f"{self.url}/{path}"
-        async with self._reach.get(url, self.headers, self._source.proxy) as reply:
+        async with self._policy.get(url, self.headers, self._source.proxy) as reply:
             if reply.status_code != 401 or "Authorization" in self.headers:
                 return json.loads(b"".join([chunk async for chunk in chunks(reply, url, _LARGEST_REPLY)]))
             challenge = reply.headers.get("WWW-Authenticate", "")
@@ -111,7 +111,7 @@ class _Registry:
         return await self._get(path)
 
     async def _answer(self, challenge: str) -> str:
-        login = None if self._reach.is_limited else _saved_login(self._host)
+        login = None if self._policy.is_limited else _saved_login(self._host)
         if not challenge.lower().startswith("bearer"):
             if login is None:
                 raise InvalidError(f"{self._host} needs a login; run: helm registry login {self._host}")
@@ -119,7 +119,7 @@ class _Registry:
         fields = dict(re.findall(r'(\w+)="([^"]*)"', challenge))
         url = f"{fields.pop('realm')}?{urlencode(fields)}"
         headers = {"Authorization": login} if login else None
-        granted = json.loads(await self._reach.read(url, _LARGEST_REPLY, headers, self._source.proxy))
+        granted = json.loads(await self._policy.read(url, _LARGEST_REPLY, headers, self._source.proxy))
         return f"Bearer {granted.get('token') or granted['access_token']}"
 
 

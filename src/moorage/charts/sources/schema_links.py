@@ -1,4 +1,4 @@
-"""Helm fetches whatever a chart's values.schema.json refers to, which would take the server past its reach."""
+"""Helm fetches whatever a chart's values.schema.json refers to, which would take the server past its allow-list."""
 
 import io
 import json

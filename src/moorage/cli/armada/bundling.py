@@ -15,7 +15,7 @@ def read(location: str) -> tuple[str, Charts]:
     setup = chart_setup(settings(), lambda *_: None, for_others=False)
 
     async def gather() -> tuple[str, Charts]:
-        text = await hrefs.read(location, setup.reach, None)
+        text = await hrefs.read(location, setup.policy, None)
         manifest, warnings = load.load(load.Input(documents=[text]))
         for warning in dict.fromkeys(map(str, warnings)):
             say(f"Warning: {warning}")

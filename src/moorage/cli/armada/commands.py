@@ -7,7 +7,7 @@ import typer
 
 from moorage.charts.deploy import Options
 from moorage.charts.maintenance import Rollback
-from moorage.charts.sources.reach import public
+from moorage.charts.sources.policy import public
 from moorage.cli.armada import documents, local, options, remote
 from moorage.cli.armada.options import (
     BearerToken,

@@ -12,7 +12,7 @@ from moorage.charts.documents.document import Text
 from moorage.charts.documents.reader import MOST_BYTES
 from moorage.charts.manifest import Manifest
 from moorage.charts.sources import hrefs
-from moorage.charts.sources.reach import Reach
+from moorage.charts.sources.policy import SourcePolicy
 from moorage.cli.armada.options import Target
 from moorage.cli.output import say
 from moorage.config import settings as settings_file
@@ -45,14 +45,14 @@ def manifest(wanted: Wanted, target: Target, *, any_manifest: bool = False) -> M
 
 
 def read(locations: Sequence[str], target: Target) -> list[Text]:
-    reach, token = Reach(ca_file=settings().chart_ca_file), target.remote.token or os.environ.get("TOKEN")
+    policy, token = SourcePolicy(ca_file=settings().chart_ca_file), target.remote.token or os.environ.get("TOKEN")
     texts, errors = [], []
     for location in locations:
         try:
             if location == "-":
                 texts.append(Text("standard input", sys.stdin.buffer.read(MOST_BYTES + 1)))
             else:
-                texts.append(asyncio.run(hrefs.read(location, reach, token)))
+                texts.append(asyncio.run(hrefs.read(location, policy, token)))
         except InvalidError as error:
             errors.append(str(error))
     if errors:

@@ -16,8 +16,8 @@ _DEFAULT_PORTS = {"http": 80, "https": 443, "oci": 443, "ssh": 22, "git": 9418}
 
 
 @dataclass(frozen=True, kw_only=True)
-class Reach:
-    """A command reaches what its user can. The server, acting for others, reaches what the operator has listed."""
+class SourcePolicy:
+    """A command reads what its user can. The server, acting for others, keeps to the operator's allow-lists."""
 
     is_limited: bool = False
     hosts: tuple[str, ...] = ()
@@ -71,7 +71,7 @@ class Reach:
                             return
                         address = address.join(reply.headers["Location"])
         except (httpx2.HTTPError, httpx2.InvalidURL, ssl.SSLError) as error:
-            hint = "; name its authority with the setting chart_ca_file" if "certificate" in str(error).lower() else ""
+            hint = "; name its CA with the setting chart_ca_file" if "certificate" in str(error).lower() else ""
             raise InvalidError(f"Cannot get {public(url)}: {error or type(error).__name__}{hint}") from None
         raise InvalidError(f"Cannot get {public(url)}: it redirects more than {_MOST_REDIRECTS} times")
 

@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 from hypothesis import given
 from hypothesis import strategies as st
 
-from moorage.model.operation import Action, Event, Operation, State
+from moorage.model.operation import Event, Operation, State
 from moorage.web import formatting
 from moorage.web.forms import Form
 
@@ -26,7 +26,7 @@ def test_steps_add_up_and_their_bars_fit(moments):
     events = [Event(START + timedelta(milliseconds=moment), "step") for moment in moments]
     whose = {"uuid": "o", "cluster_id": "c", "cluster_name": "c", "project_id": "p", "user_id": None}
     when = {"timeout_seconds": 1, "created_at": START, "finished_at": events[-1].time}
-    operation = Operation(action=Action.RESIZE, state=State.SUCCEEDED, **whose, **when)
+    operation = Operation(action="resize", state=State.SUCCEEDED, **whose, **when)
     *steps, closing = formatting.steps(events, operation)
     assert closing.lasted is None
     assert sum((step.lasted for step in steps), timedelta()) == events[-1].time - events[0].time
