@@ -101,10 +101,11 @@ class Chaos:
             self.act_as_a_user()
 
     def check_growth(self, group):
-        """No machine is made for a request that has not started."""
-        started = [item for item in self.simulation.history() if item.started_at]
-        most = max(self.asked.get(item.uuid, {}).get(group.name) or 0 for item in started)
-        surge = 2 if started[-1].action in ("upgrade", "rotate-ca") else 0
+        """No machine is made for a request whose turn has not come, or that was withdrawn."""
+        history = self.simulation.history()
+        in_force = [item for item in history if item.started_at or (item.finished_at and not item.withdrawn)]
+        most = max(self.asked.get(item.uuid, {}).get(group.name) or 0 for item in in_force)
+        surge = 2 if self.simulation.unfinished()[0].action in ("upgrade", "rotate-ca") else 0
         allowed = most + surge + len(group.nodes_to_remove)
         if group.node_count > max(allowed, len(self.world.members(group.name))):
             raise BrokenRule(f"{group.name} grows to {group.node_count}, and no operation has asked for over {most}")

@@ -73,7 +73,7 @@ class World:
             addon_replicas={"coredns": self.replicas},
             unready_addons=("coredns",) if "coredns" in self.pending else (),
             default_service_account="account" not in self.pending,
-            published_authorities=2,
+            published_cas=2,
             drains={name: "a pod" if ("drain", name) in self.pending else None for name in self.drains},
         )
 

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from moorage.api.magnum import microversion
-from moorage.kube import readiness
+from moorage.kube import nodes, workloads
 from moorage.model import labels, lifecycle
 from moorage.model.errors import InvalidError
 from moorage.model.images import full_image_name
@@ -109,14 +109,12 @@ def test_any_microversion_header_parses_or_raises_value_error(header):
 
 def test_a_ready_node_that_is_still_tainted_cannot_take_pods():
     node = {"metadata": {}, "status": {"conditions": [{"type": "Ready", "status": "True"}]}}
-    assert readiness.node_obstacle(node) is None
-    assert "not-ready" in readiness.node_obstacle(
-        node | {"spec": {"taints": [{"key": "node.kubernetes.io/not-ready"}]}}
-    )
+    assert nodes.obstacle(node) is None
+    assert "not-ready" in nodes.obstacle(node | {"spec": {"taints": [{"key": "node.kubernetes.io/not-ready"}]}})
 
 
 @pytest.mark.parametrize("lagging", [None, "observedGeneration", "updatedReplicas", "availableReplicas"])
 def test_a_deployment_is_ready_only_when_all_its_counts_agree(lagging):
     status = dict.fromkeys(("observedGeneration", "replicas", "updatedReplicas", "availableReplicas"), 2)
     deployment = {"metadata": {"generation": 2}, "spec": {"replicas": 2}, "status": status | {lagging: 1}}
-    assert readiness.deployment_is_ready(deployment) == (lagging is None)
+    assert (workloads.obstacle(deployment | {"kind": "Deployment"}, workloads.Demand()) is None) == (lagging is None)

@@ -3,19 +3,20 @@
 import asyncio
 import json
 import logging
-from collections.abc import AsyncIterator, Mapping
-from typing import Any, NamedTuple, Protocol
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from typing import Any, NamedTuple, Protocol, TypeVar
 from urllib.parse import quote
 
 import httpx2
 
 from moorage.kube.kubeconfig import Login
-from moorage.kube.objects import Object, dig
+from moorage.kube.objects import Object, dig, key_of
 from moorage.model.errors import MoorageError, UnavailableError
 from moorage.model.hosts import is_loopback
 from moorage.util.retry import Backoff
 
 log = logging.getLogger(__name__)
+Result = TypeVar("Result")
 _AT_ONCE = 8
 _TRIES = 4
 _PAGE = 500
@@ -92,17 +93,12 @@ class Api:
     ) -> Any:
         """Tries again where that may help. Any request here is safe to repeat, or is refused the second time."""
         log.debug("%s %s", method, path)
-        content = None if body is None else json.dumps(body)
+        content, headers = None if body is None else json.dumps(body), {"Content-Type": media}
 
         async def attempt() -> httpx2.Response:
             async with self._turns:
                 reply = await self._clients[-1].request(
-                    method,
-                    path,
-                    content=content,
-                    params=query,
-                    headers={"Content-Type": media},
-                    extensions=self._extensions,
+                    method, path, content=content, params=query, headers=headers, extensions=self._extensions
                 )
             if reply.status_code == 401:
                 self._log_in()
@@ -162,7 +158,7 @@ class Api:
         resource = resource or await self.resource_of(item)
         if resource is None:
             raise KubeError(404, f"there is no kind {item['kind']} in {item.get('apiVersion')}")
-        path = resource.path(item["metadata"].get("namespace", ""), item["metadata"]["name"])
+        path = resource.path(*key_of(item))
         options = {"fieldManager": "moorage", "force": "true", "fieldValidation": "Strict"}
         return dict(await self.send("PATCH", path, item, media="application/apply-patch+yaml", **options))
 
@@ -171,9 +167,7 @@ class Api:
         policy = "Foreground" if dependants_first else "Background"
         options = {"propagationPolicy": policy, "preconditions": {"uid": item["metadata"]["uid"]}}
         try:
-            await self.send(
-                "DELETE", resource.path(item["metadata"].get("namespace", ""), item["metadata"]["name"]), options
-            )
+            await self.send("DELETE", resource.path(*key_of(item)), options)
         except KubeError as error:
             if error.status not in (404, 409):
                 raise
@@ -211,6 +205,24 @@ class Api:
                 limits=httpx2.Limits(max_connections=None, max_keepalive_connections=None),
             )
         )
+
+
+async def ask(endpoint: Endpoint, question: Callable[[Api], Awaitable[Result]], seconds: float) -> Result:
+    """On a connection of its own, which is closed afterwards."""
+    api = Api(endpoint, tries=2)
+    try:
+        return await asyncio.wait_for(question(api), seconds)
+    except TimeoutError:
+        raise UnavailableError("it does not answer") from None
+    finally:
+        await api.close()
+
+
+def explain(error: object) -> str:
+    """Shorter, and the same from one try to the next."""
+    if "CERTIFICATE" in (text := str(error)):
+        return "its certificate is not from the cluster's CA"
+    return "it does not answer" if "does not answer" in text else text.replace("Kubernetes answered", "it answers")
 
 
 def _root(api_version: str) -> str:

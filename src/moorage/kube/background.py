@@ -2,7 +2,7 @@
 
 import asyncio
 import threading
-from collections.abc import Coroutine
+from collections.abc import Collection, Coroutine
 from typing import Any, TypeVar
 
 Result = TypeVar("Result")
@@ -17,3 +17,11 @@ def run(call: Coroutine[Any, Any, Result]) -> Result:
             _loops.append(asyncio.new_event_loop())
             threading.Thread(target=_loops[0].run_forever, name="kube", daemon=True).start()
     return asyncio.run_coroutine_threadsafe(call, _loops[0]).result()
+
+
+async def cancel_all(tasks: Collection[asyncio.Task[None]]) -> None:
+    """Again and again, since an HTTP library can swallow a cancellation as it connects."""
+    while not all(task.done() for task in tasks):
+        for task in tasks:
+            task.cancel()
+        await asyncio.wait(tasks, timeout=0.1)

@@ -5,12 +5,11 @@ import time
 from collections.abc import Callable, Coroutine, Mapping, Sequence
 from typing import Any, TypeVar
 
-from moorage.kube import background, nodes, readiness
-from moorage.kube.api import KNOWN, MERGE_PATCH, Api, KubeError
+from moorage.kube import background, nodes, workloads
+from moorage.kube.api import KNOWN, MERGE_PATCH, Api, KubeError, explain
 from moorage.kube.connection import Access
 from moorage.kube.drain import Drainer
 from moorage.kube.objects import Object, dig
-from moorage.kube.tasks import cancel_all
 from moorage.kube.watch import UNASKED, Watch
 from moorage.model.errors import MoorageError, UnavailableError
 from moorage.model.node_settings import Taint
@@ -26,7 +25,7 @@ _SCOPES: dict[str, tuple[str, str, dict[str, str]]] = {
     "volumes": ("PersistentVolume", "", {}),
     "account": ("ServiceAccount", "default", {"fieldSelector": "metadata.name=default"}),
     "receipt": ("ConfigMap", "kube-system", {"fieldSelector": f"metadata.name={_RECEIPT}"}),
-    "authorities": ("ConfigMap", "kube-system", {"fieldSelector": "metadata.name=kube-root-ca.crt"}),
+    "cas": ("ConfigMap", "kube-system", {"fieldSelector": "metadata.name=kube-root-ca.crt"}),
     "addons": ("Deployment", "", {"labelSelector": "app.kubernetes.io/managed-by=moorage"}),
 }
 _ON_CONFLICT = Backoff(first=0.01, tries=5)
@@ -54,15 +53,14 @@ class ClusterCache:
         known = {name: list(dict(watch.objects).values()) for name, watch in self._watches.items()}
         awaited = [name for item in known["receipt"] for name in dig(item, "data", "deployments", default="").split()]
         addons = {item["metadata"]["name"]: item for item in known["addons"]}
+        ready = {name for name, item in addons.items() if not workloads.obstacle(item, workloads.Demand())}
         return KubeView(
             nodes={node["metadata"]["name"]: nodes.view(node, known["volumes"]) for node in known["nodes"]},
             addons_installed=bool(known["receipt"]),
-            unready_addons=tuple(
-                name for name in awaited if name not in addons or not readiness.deployment_is_ready(addons[name])
-            ),
+            unready_addons=tuple(name for name in awaited if name not in ready),
             addon_replicas={name: item["spec"].get("replicas", 1) for name, item in addons.items()},
             default_service_account=bool(known["account"]),
-            published_authorities=sum(str(item.get("data")).count("BEGIN CERT") for item in known["authorities"]),
+            published_cas=sum(str(item.get("data")).count("BEGIN CERT") for item in known["cas"]),
             drains=dict(self._drains),
         )
 
@@ -95,7 +93,7 @@ class ClusterCache:
     def cordon(self, name: str, *, leaving: bool) -> None:
         async def mark() -> Object:
             if task := self._tasks.get(name):
-                await cancel_all([task])
+                await background.cancel_all([task])
             self._drains.pop(name, None)
             return await self._patch_node(name, lambda node: nodes.marking(node, leaving=leaving))
 
@@ -136,7 +134,7 @@ class ClusterCache:
 
     def close(self) -> None:
         async def end() -> None:
-            await cancel_all(list(self._tasks.values()))
+            await background.cancel_all(list(self._tasks.values()))
             await self._api.close()
 
         background.run(end())
@@ -154,9 +152,7 @@ class ClusterCache:
             patch["metadata"]["resourceVersion"] = node["metadata"]["resourceVersion"]
             return dict(await self._api.send("PATCH", path, patch, media=MERGE_PATCH))
 
-        return await _ON_CONFLICT.call_async(
-            attempt, on=lambda error: isinstance(error, KubeError) and error.status == 409
-        )
+        return await _ON_CONFLICT.call_async(attempt, on=lambda error: getattr(error, "status", None) == 409)
 
     def _write(self, call: Coroutine[Any, Any, Result], watch: str | None = None) -> Result:
         async def write_and_remember() -> Result:
@@ -171,13 +167,4 @@ class ClusterCache:
         except MoorageError as error:
             if isinstance(error, KubeError) and error.status in (400, 422):
                 raise
-            raise UnavailableError(f"The Kubernetes API did not take a change ({explain(str(error))})") from error
-
-
-def explain(trouble: str) -> str:
-    """Shorter, and the same from one try to the next."""
-    if "CERTIFICATE" in trouble:
-        return "its certificate is not of the cluster's authority"
-    return (
-        "it does not answer" if "does not answer" in trouble else trouble.replace("Kubernetes answered", "it answers")
-    )
+            raise UnavailableError(f"The Kubernetes API did not take a change ({explain(error)})") from error

@@ -6,8 +6,8 @@ from contextlib import suppress
 from functools import partial
 
 from moorage.kube.api import KNOWN, Api
+from moorage.kube.background import cancel_all
 from moorage.kube.objects import Object, Ref
-from moorage.kube.tasks import cancel_all
 from moorage.kube.watch import Watch
 
 

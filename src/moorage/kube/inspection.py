@@ -1,21 +1,17 @@
 """One-off reads of a cluster: for its health, or for what would stop an upgrade."""
 
-import asyncio
 import re
 from collections import defaultdict
-from collections.abc import Awaitable, Callable, Iterator, Sequence
-from typing import TypeVar
+from collections.abc import Iterator, Sequence
 
 from moorage.kube import background, nodes, pods
-from moorage.kube.api import KNOWN, Api
-from moorage.kube.cluster_cache import explain
+from moorage.kube.api import KNOWN, Api, ask, explain
 from moorage.kube.connection import Access
 from moorage.kube.objects import Object, dig
 from moorage.model.errors import MoorageError
 from moorage.model.observation import KubeView
 from moorage.reconcile.upgrade import Hazard, Inspection
 
-Result = TypeVar("Result")
 _HEALTH_SECONDS, _INSPECTION_SECONDS = 10, 45
 
 
@@ -26,9 +22,9 @@ def probe(access: Access) -> KubeView:
         return KubeView(nodes={node["metadata"]["name"]: nodes.view(node, ()) for node in found})
 
     try:
-        return background.run(_ask(access, read, _HEALTH_SECONDS))
+        return background.run(ask(access, read, _HEALTH_SECONDS))
     except MoorageError as error:
-        return KubeView(api_error=explain(str(error)))
+        return KubeView(api_error=explain(error))
 
 
 def inspect(access: Access, masters: int) -> Inspection:
@@ -44,9 +40,9 @@ def inspect(access: Access, masters: int) -> Inspection:
         )
 
     try:
-        return background.run(_ask(access, read, _INSPECTION_SECONDS))
+        return background.run(ask(access, read, _INSPECTION_SECONDS))
     except MoorageError as error:
-        return Inspection(view=KubeView(api_error=f"its Kubernetes API fails ({explain(str(error))})"))
+        return Inspection(view=KubeView(api_error=f"its Kubernetes API fails ({explain(error)})"))
 
 
 def strict_budgets(budgets: Sequence[Object], running: Sequence[Object]) -> Iterator[Hazard]:
@@ -105,19 +101,9 @@ async def _ask_every_server(access: Access, masters: int) -> dict[str, str]:
     found: dict[str, str] = {}
     servers = set()
     for _ in range(5 * masters):
-        metrics: str = await _ask(access, lambda api: api.send("GET", "/metrics"), _INSPECTION_SECONDS)
+        metrics: str = await ask(access, lambda api: api.send("GET", "/metrics"), _INSPECTION_SECONDS)
         found |= deprecated_apis(metrics)
         servers.add(metrics.partition("\nprocess_start_time_seconds ")[2].partition("\n")[0])
         if len(servers) >= masters:
             break
     return found
-
-
-async def _ask(access: Access, question: Callable[[Api], Awaitable[Result]], seconds: float) -> Result:
-    api = Api(access, tries=2)
-    try:
-        return await asyncio.wait_for(question(api), seconds)
-    except TimeoutError:
-        raise MoorageError("it does not answer") from None
-    finally:
-        await api.close()

@@ -3,27 +3,35 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from moorage.kube.readiness import Object, node_obstacle
+from moorage.kube.objects import Object, condition, dig
 from moorage.model.node_settings import DISK_LABEL_PREFIX, UNCONFIGURED, Taint, managed_names
 from moorage.model.observation import NodeView
 
 _MANAGED = "moorage/managed"
 _LEAVING = "moorage/leaving"
 _CORDONED_BY_US, _CORDONED_BEFORE = "cordoned", "was-cordoned"
+_NOT_READY_TAINTS = ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable")
 
 
 def view(node: Object, volumes: Iterable[Object]) -> NodeView:
     tied = [tie for volume in volumes if (tie := _tie(volume, node))]
     return NodeView(
-        version=node.get("status", {}).get("nodeInfo", {}).get("kubeletVersion", ""),
+        version=dig(node, "status", "nodeInfo", "kubeletVersion", default=""),
         labels=node["metadata"].get("labels", {}),
         taints=frozenset(map(_taint, _taints(node))),
         managed=_managed(node),
-        obstacle=node_obstacle(node),
+        obstacle=obstacle(node),
         leaving=_LEAVING in _annotations(node),
         claims=tuple(claim for claim, can_move in tied if not can_move),
         movable_claims=tuple(claim for claim, can_move in tied if can_move),
     )
+
+
+def obstacle(node: Object) -> str | None:
+    if (ready := condition(node, "Ready")).get("status") != "True":
+        return str(ready.get("message", "it has not reported yet"))
+    # The scheduler goes by the taint, which outlasts the condition.
+    return next((f"it is tainted {item['key']}" for item in _taints(node) if item["key"] in _NOT_READY_TAINTS), None)
 
 
 def configuring(node: Object, labels: Mapping[str, str], taints: frozenset[Taint]) -> dict[str, Any]:

@@ -60,6 +60,10 @@ def ref(item: Object) -> Ref:
     return Ref(item["kind"], item["metadata"].get("namespace") or "", str(item["metadata"].get("name", "")))
 
 
+def key_of(item: Object) -> tuple[str, str]:
+    return item["metadata"].get("namespace", ""), item["metadata"]["name"]
+
+
 def dig(item: Any, *path: str, default: Any = None) -> Any:
     for key in path:
         item = item.get(key) if isinstance(item, Mapping) else None

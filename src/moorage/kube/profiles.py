@@ -1,18 +1,18 @@
 """ClusterProfile objects: SIG Multicluster's inventory of clusters (KEP-4322). They hold no credential."""
 
-import asyncio
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import Any
 
 from moorage.kube import background
-from moorage.kube.api import KNOWN, MERGE_PATCH, Api, KubeError, Resource
+from moorage.kube.api import KNOWN, MERGE_PATCH, Api, KubeError, Resource, ask
 from moorage.kube.connection import Access
 from moorage.kube.objects import Object, condition, dig
 from moorage.model.cluster import Cluster
-from moorage.model.errors import MoorageError, UnavailableError
+from moorage.model.errors import MoorageError, NotFoundError, UnavailableError
 from moorage.model.federation import Federation
 from moorage.model.node_settings import host_label
+from moorage.util.retry import Backoff
 
 NAMESPACE = "moorage-federation"
 _GROUP, _VERSION, _MANAGER = "multicluster.x-k8s.io", "v1alpha1", "moorage"
@@ -23,19 +23,10 @@ _PATIENCE_SECONDS = 30
 
 
 def keep(access: Access, federation: Federation, members: Sequence[Cluster]) -> None:
-    async def work() -> None:
-        api = Api(access, tries=2)
-        try:
-            await asyncio.wait_for(_keep(api, federation, members), _PATIENCE_SECONDS)
-        finally:
-            await api.close()
-
     try:
-        background.run(work())
-    except (MoorageError, TimeoutError) as error:
-        raise UnavailableError(
-            f"The host cluster did not take the inventory: {error or 'it does not answer'}"
-        ) from None
+        background.run(ask(access, lambda api: _keep(api, federation, members), _PATIENCE_SECONDS))
+    except MoorageError as error:
+        raise UnavailableError(f"The host cluster did not take the inventory: {error}") from None
 
 
 async def _keep(api: Api, federation: Federation, members: Sequence[Cluster]) -> None:
@@ -100,6 +91,7 @@ async def _define(api: Api) -> None:
     text, anything = {"type": "string"}, {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
     manager = {"type": "object", "required": ["name"], "properties": {"name": text}}
     spec = {**anything, "required": ["clusterManager"], "properties": {"displayName": text, "clusterManager": manager}}
+    schema = {"type": "object", "required": ["spec"], "properties": {"spec": spec, "status": anything}}
     columns = {
         "Cluster": ".spec.displayName",
         "Version": ".status.version.kubernetes",
@@ -110,23 +102,16 @@ async def _define(api: Api) -> None:
         "served": True,
         "storage": True,
         "subresources": {"status": {}},
-        "schema": {
-            "openAPIV3Schema": {
-                "type": "object",
-                "required": ["spec"],
-                "properties": {"spec": spec, "status": anything},
-            }
-        },
-        "additionalPrinterColumns": [
-            {"name": key, "type": "string", "jsonPath": path} for key, path in columns.items()
-        ],
+        "schema": {"openAPIV3Schema": schema},
+        "additionalPrinterColumns": [{"name": key, "type": "string", "jsonPath": at} for key, at in columns.items()],
     }
     if await api.get(definitions, "", name) is None:
         names = {"kind": _PROFILES.kind, "plural": _PROFILES.plural}
         whole = {"group": _GROUP, "scope": "Namespaced", "names": names, "versions": [version]}
         await api.send("POST", definitions.path(), {"metadata": {"name": name}, "spec": whole})
-    for _ in range(50):
-        if any(item.kind == _PROFILES.kind for item in await api.resources(_PROFILES.api_version)):
-            return
-        await asyncio.sleep(0.1)
-    raise MoorageError(f"its definition of {name} does not serve {_VERSION}")
+
+    async def check_served() -> None:
+        if not any(item.kind == _PROFILES.kind for item in await api.resources(_PROFILES.api_version)):
+            raise NotFoundError(f"its definition of {name} does not serve {_VERSION}")
+
+    await Backoff(longest=0.2, seconds=5).call_async(check_served, on=NotFoundError)

@@ -7,7 +7,7 @@ from collections.abc import Callable
 import httpx2
 
 from moorage.kube.api import Api, Resource
-from moorage.kube.objects import Object, revision
+from moorage.kube.objects import Object, key_of, revision
 from moorage.model.errors import MoorageError
 from moorage.util.retry import Backoff
 
@@ -82,7 +82,3 @@ class Watch:
                 self._on_change({}, False)
             except Exception:
                 log.exception("A listener to %s has met a fault", self._resource.plural)
-
-
-def key_of(item: Object) -> Key:
-    return item["metadata"].get("namespace", ""), item["metadata"]["name"]

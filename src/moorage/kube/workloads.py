@@ -66,11 +66,8 @@ def _daemon_set(item: Object, demand: Demand) -> Obstacle | None:
 
 
 def _stateful_set(item: Object, demand: Demand) -> Obstacle | None:
-    wanted, updated, made = (
-        dig(item, "spec", "replicas", default=1),
-        _count(item, "updatedReplicas"),
-        _count(item, "replicas"),
-    )
+    wanted = dig(item, "spec", "replicas", default=1)
+    updated, made = _count(item, "updatedReplicas"), _count(item, "replicas")
     held_back = dig(item, "spec", "updateStrategy", "rollingUpdate", "partition", default=0)
     ready = dig(item, "status", "availableReplicas", default=_count(item, "readyReplicas"))
     short = _rollout(item, demand, wanted, updated + held_back, ready, outdated=made - updated)
@@ -114,8 +111,8 @@ def _pod(item: Object, _: Demand) -> Obstacle | None:
     phase = dig(item, "status", "phase", default="Pending")
     if phase == "Succeeded":
         return None
-    if trouble := _container_trouble(item):
-        return Obstacle(trouble.reason, trouble.is_final or phase == "Failed")
+    if found := _container_obstacle(item):
+        return Obstacle(found.reason, found.is_final or phase == "Failed")
     if phase == "Failed":
         return Obstacle(f"it has failed ({dig(item, 'status', 'message', default='no reason given')})", is_final=True)
     if (scheduling := condition(item, "PodScheduled")).get("status") == "False":
@@ -125,11 +122,9 @@ def _pod(item: Object, _: Demand) -> Obstacle | None:
     return _stale_image(item)
 
 
-def _container_trouble(pod: Object) -> Obstacle | None:
-    for status in (
-        *dig(pod, "status", "initContainerStatuses", default=()),
-        *dig(pod, "status", "containerStatuses", default=()),
-    ):
+def _container_obstacle(pod: Object) -> Obstacle | None:
+    kinds = ("initContainerStatuses", "containerStatuses")
+    for status in (item for kind in kinds for item in dig(pod, "status", kind, default=())):
         waiting, name = dig(status, "state", "waiting", default={}), status["name"]
         ended = dig(status, "state", "terminated") or dig(status, "lastState", "terminated", default={})
         if waiting.get("reason") not in (None, "ContainerCreating", "PodInitializing", "CrashLoopBackOff"):
@@ -163,11 +158,8 @@ def _claim(item: Object, _: Demand) -> Obstacle | None:
 
 def _service(item: Object, _: Demand) -> Obstacle | None:
     has_address = dig(item, "status", "loadBalancer", "ingress") or dig(item, "spec", "externalIPs")
-    return (
-        None
-        if has_address or dig(item, "spec", "type") != "LoadBalancer"
-        else Obstacle("its load balancer has no address")
-    )
+    is_waiting = dig(item, "spec", "type") == "LoadBalancer" and not has_address
+    return Obstacle("its load balancer has no address") if is_waiting else None
 
 
 def _definition(item: Object, _: Demand) -> Obstacle | None:

@@ -12,8 +12,7 @@ from moorage.model.status import Status
 
 MASTER_ROLE = "master"
 WORKER_ROLE = "worker"
-DEFAULT_MASTER = "default-master"
-DEFAULT_WORKER = "default-worker"
+DEFAULT_WORKER = f"default-{WORKER_ROLE}"
 DEFAULT_TIMEOUT_MINUTES = 60
 
 
@@ -124,9 +123,7 @@ class NodeGroup:
 
 
 @dataclass(frozen=True, kw_only=True)
-class ClusterFacts:
-    """What a cluster has apart from its groups."""
-
+class Cluster:
     uuid: str
     name: str
     project_id: str
@@ -148,6 +145,7 @@ class ClusterFacts:
     labels: Mapping[str, str]
     status: Status
     created_at: datetime
+    nodegroups: tuple[NodeGroup, ...]
     host: str | None = None
     """The only replicas that can work on it, for a driver whose machines are on one host."""
     status_reason: str | None = None
@@ -158,11 +156,6 @@ class ClusterFacts:
     coe_version: str | None = None
     container_version: str | None = None
     updated_at: datetime | None = None
-
-
-@dataclass(frozen=True, kw_only=True)
-class Cluster(ClusterFacts):
-    nodegroups: tuple[NodeGroup, ...]
 
     @property
     def masters(self) -> NodeGroup:

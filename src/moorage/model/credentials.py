@@ -1,6 +1,6 @@
-"""A cluster's certificate authorities, keys and cloud credentials, and the stages of a change of authority.
+"""A cluster's CAs, keys and cloud credentials, and the stages of a CA rotation.
 
-A group's `key_stage` says which authorities its nodes get. Stage 3n has generation n alone; at 3n+1 they trust
+A group's `key_stage` says which CAs its nodes get. Stage 3n has generation n alone; at 3n+1 they trust
 generation n+1 too; at 3n+2 that one signs their certificates; and at 3n+3 they trust nothing else.
 """
 
@@ -37,7 +37,7 @@ class ClusterKeys:
     authorities: Mapping[Authority, KeyPair]
     """Those that sign."""
     trusted: Mapping[Authority, str]
-    """The certificates to trust, in PEM: two while an authority is being replaced."""
+    """The certificates to trust, in PEM: two while a CA is being replaced."""
     service_account_key: str = field(repr=False)
 
 

@@ -11,18 +11,11 @@ from moorage.model.federation import Federation
 
 Spec = TypeVar("Spec", Cluster, Federation)
 Record = TypeVar("Record", Cluster, Federation, NodeGroup)
+_SIZE = ("node_count", "min_node_count", "max_node_count")
 _FIELDS = {
     Cluster: ("name", "labels", "user_id"),
     Federation: ("name", "properties", "member_ids"),
-    NodeGroup: (
-        "node_count",
-        "min_node_count",
-        "max_node_count",
-        "labels",
-        "node_labels",
-        "node_taints",
-        "nodes_to_remove",
-    ),
+    NodeGroup: (*_SIZE, "labels", "node_labels", "node_taints", "nodes_to_remove"),
 }
 
 

@@ -4,45 +4,37 @@ from collections.abc import Callable
 from datetime import datetime
 from typing import TypeVar
 
-from moorage.model import labels
-from moorage.model.cluster import (
-    DEFAULT_MASTER,
-    DEFAULT_WORKER,
-    MASTER_ROLE,
-    WORKER_ROLE,
-    Cluster,
-    ClusterRequest,
-    NodeGroup,
-)
+from moorage.model import labels, lifecycle
+from moorage.model.cluster import MASTER_ROLE, WORKER_ROLE, Cluster, ClusterRequest, NodeGroup
 from moorage.model.errors import InvalidError
 from moorage.model.identity import Caller
 from moorage.model.status import Status
 from moorage.model.template import Template, shape
 
 Value = TypeVar("Value")
+_NETWORK_FIELDS = ("fixed_network", "fixed_subnet", "floating_ip_enabled", "master_lb_enabled")
+_INHERITED = ("flavor_id", "master_flavor_id", "docker_volume_size", *_NETWORK_FIELDS)
 
 
 def new_cluster(
     request: ClusterRequest, template: Template, caller: Caller, *, name: str, now: datetime, new_id: Callable[[], str]
 ) -> Cluster:
-    balanced = _or(request.master_lb_enabled, template.master_lb_enabled)
-    check_masters(request.master_count, balanced=balanced)
+    # The request's own value, or else the template's.
+    inherited = {name: _or(getattr(request, name), getattr(template, name)) for name in _INHERITED}
+    check_masters(request.master_count, balanced=inherited["master_lb_enabled"])
     own_labels = labels.inherit(template.labels, request.labels, merge=request.merge_labels)
     labels.whole_number(own_labels, "boot_volume_size")
     fewest_workers = labels.whole_number(own_labels, "min_node_count")
     if fewest_workers > request.node_count:
         raise InvalidError(f"The node_count {request.node_count} is below the label min_node_count, {fewest_workers}")
     cluster_id = new_id()
-    flavor = _or(request.flavor_id, template.flavor_id)
-    master_flavor = _or(request.master_flavor_id, template.master_flavor_id)
-    volume_size = _or(request.docker_volume_size, template.docker_volume_size)
 
-    def group(group_name: str, role: str, count: int, flavor_id: str | None, fewest: int) -> NodeGroup:
+    def group(role: str, count: int, flavor: str, fewest: int) -> NodeGroup:
         return NodeGroup(
             uuid=new_id(),
             cluster_id=cluster_id,
             project_id=caller.project_id,
-            name=group_name,
+            name=f"default-{role}",
             role=role,
             node_count=count,
             min_node_count=fewest,
@@ -50,8 +42,8 @@ def new_cluster(
             image_id=template.image_id,
             wanted_version=template.coe_version,
             shape=shape(template, template.image_id),
-            flavor_id=flavor_id,
-            docker_volume_size=volume_size,
+            flavor_id=inherited[flavor],
+            docker_volume_size=inherited["docker_volume_size"],
             labels=own_labels,
             is_default=True,
             status=Status.CREATE_IN_PROGRESS,
@@ -67,22 +59,16 @@ def new_cluster(
         template_as_sent=request.cluster_template_id,
         driver=template.driver,
         nodegroups=(
-            group(DEFAULT_MASTER, MASTER_ROLE, request.master_count, master_flavor, 0),
-            group(DEFAULT_WORKER, WORKER_ROLE, request.node_count, flavor, fewest_workers),
+            group(MASTER_ROLE, request.master_count, "master_flavor_id", 0),
+            group(WORKER_ROLE, request.node_count, "flavor_id", fewest_workers),
         ),
         create_timeout=request.create_timeout,
         keypair=_or(request.keypair, template.keypair_id),
-        flavor_id=flavor,
-        master_flavor_id=master_flavor,
-        docker_volume_size=volume_size,
-        fixed_network=_or(request.fixed_network, template.fixed_network),
-        fixed_subnet=_or(request.fixed_subnet, template.fixed_subnet),
-        floating_ip_enabled=_or(request.floating_ip_enabled, template.floating_ip_enabled),
-        master_lb_enabled=balanced,
+        **inherited,
         discovery_url=request.discovery_url,
         labels=own_labels,
         status=Status.CREATE_IN_PROGRESS,
-        status_reason="Waiting for its turn",
+        status_reason=lifecycle.QUEUED,
         created_at=now,
     )
 

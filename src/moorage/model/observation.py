@@ -91,7 +91,7 @@ class KubeView:
     unready_addons: tuple[str, ...] = ()
     addon_replicas: Mapping[str, int] = field(default_factory=dict)
     default_service_account: bool = False
-    published_authorities: int = 0
-    """How many authorities a new pod is told to trust."""
+    published_cas: int = 0
+    """How many CAs a new pod is told to trust."""
     drains: Mapping[str, str | None] = field(default_factory=dict)
     """For each node that is being drained, what is still on it, worded to follow "Waiting for"."""

@@ -36,6 +36,11 @@ class Dependencies:
     def target(self, tx: Transaction, cluster: Cluster) -> Target:
         return self.targets(tx, [cluster])[0]
 
+    def read_target(self, cluster: Cluster) -> Target:
+        """With the cluster as it is given, which may be a spec that is not stored yet."""
+        with self.database.read() as tx:
+            return self.target(tx, cluster)
+
     def targets(self, tx: Transaction, clusters: list[Cluster]) -> list[Target]:
         templates = tx.templates.by_uuid({group.template_id for item in clusters for group in item.nodegroups})
         return [

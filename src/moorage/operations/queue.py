@@ -35,7 +35,7 @@ class Queue:
 
     def __init__(self, database: Database, replica: Replica) -> None:
         self._database, self._replica = database, replica
-        self._own_queues = sorted({_QUEUE, self._queue_for(replica.site)}) if replica.works else []
+        self._own_queues = sorted({_QUEUE, self._queue_for(replica.host)}) if replica.works else []
         self.notifier = Notifier()
         self._stopping, self._has_work = threading.Event(), threading.Event()
         self._client: DBOSClient | None = None

@@ -27,7 +27,7 @@ _LOOK_FOR_ORPHANS_SECONDS = 30
 
 class Replica:
     def __init__(self, database: Database, *, name: str, site: str, works: bool, lease_seconds: float) -> None:
-        self.id, self.site, self.works = str(uuid.uuid4()), site, works
+        self.id, self.host, self.works = str(uuid.uuid4()), site, works
         self._database, self._name, self._lease_seconds = database, name, lease_seconds
         self._stopping, self._lock = threading.Event(), threading.Lock()
         self._lease_ends = 0.0
@@ -42,8 +42,8 @@ class Replica:
             if not self._database.is_shared:
                 for earlier in tx.heartbeats.all():
                     tx.heartbeats.give_up(earlier.replica or "")
-                tx.clusters.move_all_to(self.site)
-            tx.heartbeats.register(self._name, self.id, self.site, works=self.works)
+                tx.clusters.move_all_to(self.host)
+            tx.heartbeats.register(self._name, self.id, self.host, works=self.works)
             self._workers = _live_workers(tx)
         self._lease_ends = began + self._lease_seconds
 
@@ -94,15 +94,15 @@ class Replica:
                 self._set_alarm()
 
     def can_reach(self, host: str | None) -> bool:
-        return host in (None, self.site)
+        return host in (None, self.host)
 
-    def site_for_new_cluster(self) -> str | None:
-        return self.site if self.works else next((worker.site for worker in self._workers), None)
+    def host_for_new_cluster(self) -> str | None:
+        return self.host if self.works else next((worker.site for worker in self._workers), None)
 
     def watches(self, uuid: str, host: str | None) -> bool:
         """The workers share the clusters out. While they disagree on who lives, one may be seen twice or missed."""
         if host:
-            return host == self.site
+            return host == self.host
         workers = self._workers
         return bool(workers) and workers[zlib.crc32(uuid.encode()) % len(workers)].replica == self.id
 

@@ -11,13 +11,11 @@ from moorage.reconcile.steps import Step, Wait
 
 
 class _DescribeCluster(steps.EnsureInfrastructure):
-    def __str__(self) -> str:
-        return "Telling the controllers of the cluster"
+    message = "Telling the controllers of the cluster"
 
 
 class _DescribeGroup(steps.EnsureNodeGroup):
-    def __str__(self) -> str:
-        return f"Telling the controllers of the node group {self.group.name}"
+    message = "Telling the controllers of the node group {group.name}"
 
 
 def plan(

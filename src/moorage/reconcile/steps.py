@@ -2,15 +2,22 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, ClassVar, dataclass_transform
 
 from moorage.model.cluster import NodeGroup
 from moorage.model.node_settings import Taint
 
 
+@dataclass_transform(frozen_default=True, field_specifiers=(field,))
 @dataclass(frozen=True)
 class Change:
-    """A step that changes something, and is safe to repeat. Its text is for the user alone, and may be empty."""
+    """A step that changes something, and is safe to repeat. Every subclass is a frozen dataclass."""
+
+    message: ClassVar[str] = ""
+    """For the user alone: it never identifies the step. It is formatted with the step's fields."""
+
+    def __init_subclass__(cls) -> None:
+        dataclass(frozen=True)(cls)
 
     @property
     def subject(self) -> object:
@@ -23,10 +30,9 @@ class Change:
         return self
 
     def __str__(self) -> str:
-        return ""
+        return self.message.format_map(vars(self))
 
 
-@dataclass(frozen=True)
 class GroupChange(Change):
     group: NodeGroup
 
@@ -57,46 +63,33 @@ class Completed:
             yield change
 
 
-@dataclass(frozen=True)
 class EnsureInfrastructure(Change):
-    def __str__(self) -> str:
-        return "Starting the cluster's network"
+    message = "Starting the cluster's network"
 
 
-@dataclass(frozen=True)
 class EnsureNodeGroup(GroupChange):
     """The group's node_count is how many machines there must be for now."""
 
-    def __str__(self) -> str:
-        return f"Starting the node group {self.group.name}"
+    message = "Starting the node group {group.name}"
 
 
-@dataclass(frozen=True)
 class InstallAddons(Change):
-    def __str__(self) -> str:
-        return "Installing the add-ons"
+    message = "Installing the add-ons"
 
 
-@dataclass(frozen=True)
 class ScaleAddon(Change):
+    message = "Scaling the add-on {name} to {replicas}"
     name: str
     replicas: int
 
-    def __str__(self) -> str:
-        return f"Scaling the add-on {self.name} to {self.replicas}"
 
-
-@dataclass(frozen=True)
 class ConfigureNode(Change):
+    message = "Labelling {name}"
     name: str
     labels: Mapping[str, str]
     taints: frozenset[Taint]
 
-    def __str__(self) -> str:
-        return f"Labelling {self.name}"
 
-
-@dataclass(frozen=True)
 class Cordon(Change):
     name: str
     leaving: bool
@@ -105,15 +98,11 @@ class Cordon(Change):
         return f"Cordoning {self.name}" if self.leaving else f"Keeping {self.name} after all"
 
 
-@dataclass(frozen=True)
 class Drain(Change):
+    message = "Draining {name}"
     name: str
 
-    def __str__(self) -> str:
-        return f"Draining {self.name}"
 
-
-@dataclass(frozen=True)
 class DeleteMachine(GroupChange):
     name: str
     lost_claims: tuple[str, ...] = ()
@@ -127,23 +116,16 @@ class DeleteMachine(GroupChange):
         return f"Removing {self.name}{lost}" + (f"; {moved} moves to {self.successor}" if self.successor else "")
 
 
-@dataclass(frozen=True)
 class DeleteNode(Change):
+    message = "Deleting the node {name} from Kubernetes"
     name: str
 
-    def __str__(self) -> str:
-        return f"Deleting the node {self.name} from Kubernetes"
 
-
-@dataclass(frozen=True)
 class RotateCredential(Change):
+    message = "Rotating the credential"
     newest: str | None
 
-    def __str__(self) -> str:
-        return "Rotating the credential"
 
-
-@dataclass(frozen=True)
 class RevokeCredentials(Change):
     keep: str | None
 
@@ -151,10 +133,10 @@ class RevokeCredentials(Change):
         return "Revoking the old credential" if self.keep else "Revoking the cluster's credential"
 
 
-@dataclass(frozen=True)
 class Retarget(Change):
     """Changes what a group's nodes should be, which makes those that it has outdated."""
 
+    message = "{words}"
     group: str
     """Its UUID."""
     fields: Mapping[str, Any]
@@ -162,20 +144,13 @@ class Retarget(Change):
     cluster_labels: Mapping[str, str | None]
     words: str = field(compare=False)
 
-    def __str__(self) -> str:
-        return self.words
 
-
-@dataclass(frozen=True)
 class ApplyManifests(Change):
+    message = "Applying the add-on manifests"
     template_id: str
     including_the_drivers: bool
 
-    def __str__(self) -> str:
-        return "Applying the add-on manifests"
 
-
-@dataclass(frozen=True)
 class Hold(Change):
     held: bool
 
@@ -183,16 +158,12 @@ class Hold(Change):
         return "Stopping the controllers' rollouts" if self.held else "Letting the controllers go on"
 
 
-@dataclass(frozen=True)
 class DeleteNodeGroup(GroupChange):
-    def __str__(self) -> str:
-        return f"Deleting the node group {self.group.name}"
+    message = "Deleting the node group {group.name}"
 
 
-@dataclass(frozen=True)
 class DeleteInfrastructure(Change):
-    def __str__(self) -> str:
-        return "Deleting the cluster's network and files"
+    message = "Deleting the cluster's network and files"
 
 
 @dataclass(frozen=True)

@@ -1,1 +1,1 @@
-"""One function per use case: authorise, validate, then store the wish and its operation together."""
+"""One function per use case: authorise, validate, then store the spec and its operation together."""

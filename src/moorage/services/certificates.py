@@ -42,7 +42,7 @@ def sign(
         keyring = tx.keys.get(cluster.uuid, context.sealer)
     authority = keyring.for_clients(cluster.masters.key_stage).authorities[kind]
     certificate = certificates.sign_request(authority, request, lifetime or certificates.LEAF_LIFETIME)
-    signed = f"The {kind} authority signed {certificates.describe(certificate)}"
+    signed = f"The {kind} CA signed {certificates.describe(certificate)}"
     log.info("For user %s and cluster %s: %s", caller.user_id, cluster.uuid, signed)
     audit.record(context, detail=signed)
     return cluster.uuid, certificate
@@ -69,12 +69,10 @@ def rotate_authorities(context: Context, caller: Caller, reference: str) -> Oper
             authorities = certificates.new_authorities(cluster.uuid, generation)
             tx.keys.add_authorities(cluster.uuid, generation, authorities, context.sealer)
         groups = [group.uuid for group in cluster.nodegroups if not group.status.deleting]
-        request = Request(
-            RotateCA(generation=generation, is_first_try=not older), "Accepted a rotation of the CAs", groups
-        )
-        return transitions.submit(context, tx, cluster, caller.user_id, request)
+        kind, summary = RotateCA(generation=generation, is_first_try=not older), "Accepted a rotation of the CAs"
+        return transitions.submit(context, tx, cluster, caller.user_id, Request(kind, summary, groups))
 
 
 def _check_kind(context: Context, cluster: Cluster, kind: Authority) -> None:
     if kind is not Authority.KUBERNETES:
-        changing.require_kubernetes(context, cluster, "The etcd and front-proxy authorities")
+        changing.require_kubernetes(context, cluster, "The etcd and front-proxy CAs")

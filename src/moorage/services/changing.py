@@ -41,8 +41,7 @@ def accept(
     """
     context.driver_for(caller, cluster.driver)
     changes.check_changeable(cluster)
-    with context.database.read() as tx:
-        target = context.target(tx, decide(cluster).desired or cluster)
+    target = context.read_target(decide(cluster).desired or cluster)
     if any(group.node_labels or group.node_taints for group in target.cluster.nodegroups):
         require_kubernetes(context, cluster, "Node labels and taints")
     if target.templates:  # There is none if the cluster has just gone.

@@ -9,7 +9,6 @@ from moorage.model.changes import Fields
 from moorage.model.cluster import Cluster, NodeGroup
 from moorage.model.errors import InvalidError
 from moorage.model.identity import Caller
-from moorage.model.observation import Observation
 from moorage.model.operation import Operation
 from moorage.operations.engine.kind import Request
 from moorage.operations.kinds.resize import Resize
@@ -62,7 +61,7 @@ def resize_cluster(
     cluster = changing.find(context, caller, reference, "cluster:resize")
     group = cluster.group(nodegroup) if nodegroup else cluster.default_workers
     _check_not_autoscaled(context, cluster, group, count)
-    machines = _observe(context, cluster).machines if remove else ()
+    machines = context.observe(context.read_target(cluster)).machines if remove else ()
     names = changes.machine_names(group, machines, remove)
 
     def decide(cluster: Cluster) -> Request:
@@ -83,9 +82,7 @@ def rotate_credential(context: Context, caller: Caller, reference: str) -> Opera
 
         def decide(cluster: Cluster) -> Request:
             kind = RotateCredential(credential=credential.id if credential else None)
-            return Request(
-                kind, "Accepted a rotation of the credential", desired=replace(cluster, user_id=caller.user_id)
-            )
+            return Request(kind, "Accepted a rotation of the credential", (), replace(cluster, user_id=caller.user_id))
 
         def store(tx: Transaction) -> None:
             if credential:
@@ -96,14 +93,8 @@ def rotate_credential(context: Context, caller: Caller, reference: str) -> Opera
 
 def _check_not_autoscaled(context: Context, cluster: Cluster, group: NodeGroup, count: int) -> None:
     has_controllers = Capability.CONTROLLERS in context.drivers.get(cluster.driver).capabilities
-    if has_controllers and _observe(context, cluster).node_counts.get(group.name, count) != count:
+    if has_controllers and context.observe(context.read_target(cluster)).node_counts.get(group.name, count) != count:
         raise InvalidError(
             f"An autoscaler sets the size of {group.name}; change its min_node_count and max_node_count, "
             "or its label auto_scaling_enabled"
         )
-
-
-def _observe(context: Context, cluster: Cluster) -> Observation:
-    with context.database.read() as tx:
-        target = context.target(tx, cluster)
-    return context.observe(target)

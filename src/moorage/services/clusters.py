@@ -68,7 +68,7 @@ def _checked(context: Context, caller: Caller, request: ClusterRequest) -> tuple
         new_id=lambda: str(uuid.uuid4()),
     )
     if Capability.ON_THIS_HOST in driver.capabilities:
-        cluster = replace(cluster, host=context.replica.site_for_new_cluster())
+        cluster = replace(cluster, host=context.replica.host_for_new_cluster())
         if cluster.host is None:
             raise UnavailableError(f"No worker is running, and the driver {template.driver} needs one's host")
     keyring = certificates.new_keyring(cluster.uuid)

@@ -164,8 +164,7 @@ def history(context: Context, caller: Caller, cluster_id: str, marker: str | Non
 def list_releases(context: Context, caller: Caller, reference: str) -> list[Release]:
     cluster = changing.find(context, caller, reference, "cluster:get_releases")
     changing.require_kubernetes(context, cluster, "Releases")
-    with context.database.read() as tx:
-        target = context.target(tx, cluster)
+    target = context.read_target(cluster)
     found = context.charts.run(target, lambda work: releases.find(work.api))
     return [
         Release(

@@ -43,6 +43,9 @@ class MemberPlan(NamedTuple):
     report: Report | None = None
     error: str | None = None
 
+    def problems(self, *, force: bool) -> Sequence[str]:
+        return [self.error] if self.error else self.report.obstacles if self.report and not force else ()
+
 
 def plan_apply(
     context: Context, caller: Caller, reference: str, request: ManifestRequest, order: Order
@@ -52,8 +55,7 @@ def plan_apply(
 
     def plan_one(member: Member) -> MemberPlan:
         manifest = Package.unpack(context.charts.for_member(stored, member.cluster_id)[1]).manifest()
-        with context.database.read() as tx:
-            target = context.target(tx, federations.member(found, member.cluster_id))
+        target = context.read_target(federations.member(found, member.cluster_id))
         try:
             return MemberPlan(member, context.charts.run(target, lambda work: plan.plan(work, manifest, cleanup=False)))
         except MoorageError as error:
@@ -82,13 +84,7 @@ def upgrade(
     """Members that are already upgraded take their turn too, and have nothing to do."""
     found, members = _in_waves(context, caller, reference, order, "cluster:upgrade")
     checked = _preflight(context, caller, found, members, request)
-    problems = [
-        f"{item.member.name}: {problem}"
-        for item, _ in checked
-        for problem in (
-            [item.error] if item.error else item.report.obstacles if item.report and not request.force else ()
-        )
-    ]
+    problems = [f"{item.member.name}: {text}" for item, _ in checked for text in item.problems(force=request.force)]
     if problems:
         raise InvalidError(f"No member was touched. {'. '.join(problems)}")
     prepared = {item.member.cluster_id: kind for item, kind in checked if kind}
@@ -102,10 +98,7 @@ def resume(context: Context, caller: Caller, reference: str) -> Operation:
     """Carries the last rollout on from where it stopped. Members that it has finished are left alone."""
     found, _ = _in_waves(context, caller, reference, Order(), "cluster:change_releases")
     with context.database.read() as tx:
-        rollouts = (
-            item for item in tx.operations.newest(found.federation.uuid, limits.HISTORY) if _has_started_members(item)
-        )
-        last = next(rollouts, None)
+        last = next(filter(_has_started_members, tx.operations.newest(found.federation.uuid, limits.HISTORY)), None)
         payload = last and tx.operations.payload(last.uuid, context.sealer)
     if last is None or last.state not in (State.FAILED, State.CANCELLED):
         raise InvalidError(f"The federation {found.federation.name} has no rollout that has failed or been cancelled")
@@ -125,14 +118,8 @@ def resume(context: Context, caller: Caller, reference: str) -> Operation:
             Member(cluster_id=m.uuid, name=m.name, wave=last_wave + 1) for m in found.members if m.uuid not in known
         ]
     stored = json.loads(payload) if payload else None
-    return _submit(
-        context,
-        caller,
-        found,
-        kind.replacing(members=members, edits=[]),
-        f"the rest of the operation {last.uuid}",
-        stored,
-    )
+    rest = kind.replacing(members=members, edits=[])
+    return _submit(context, caller, found, rest, f"the rest of the operation {last.uuid}", stored)
 
 
 def _has_started_members(operation: Operation) -> bool:
@@ -173,9 +160,8 @@ def _preflight(
     context: Context, caller: Caller, found: FederationView, members: Sequence[Member], request: UpgradeRequest
 ) -> list[tuple[MemberPlan, Upgrade | None]]:
     with context.database.read() as tx:
-        request = replace(
-            request, cluster_template=context.find_usable_template(tx, caller, request.cluster_template).uuid
-        )
+        template = context.find_usable_template(tx, caller, request.cluster_template)
+    request = replace(request, cluster_template=template.uuid)
 
     def check(member: Member) -> tuple[MemberPlan, Upgrade | None]:
         try:
@@ -189,12 +175,7 @@ def _preflight(
 
 
 def _submit(
-    context: Context,
-    caller: Caller,
-    found: FederationView,
-    kind: FederationKind,
-    what: str,
-    stored: Mapping[str, Any] | None = None,
+    context: Context, caller: Caller, found: FederationView, kind: FederationKind, what: str, stored: object = None
 ) -> Operation:
     def check(cluster: Cluster) -> None:
         changes.check_changeable(cluster)

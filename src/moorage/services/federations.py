@@ -143,8 +143,7 @@ def member(found: FederationView, reference: str) -> Cluster:
 
 def check_reachable(context: Context, cluster: Cluster) -> None:
     """A busy cluster is left to its operations, which say what they wait for."""
-    with context.database.read() as tx:
-        target = context.target(tx, cluster)
+    target = context.read_target(cluster)
     if not cluster.status.busy and (cause := check_health(context, target).unreachable):
         raise InvalidError(f"The cluster {cluster.name} cannot be reached ({cause}); nothing was changed")
 

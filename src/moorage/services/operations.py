@@ -24,33 +24,27 @@ def list_operations(context: Context, caller: Caller, cluster: str | None, page:
     context.policy.require(caller, "operation:get_all")
     with context.database.read() as tx:
         cluster_id = context.find_cluster(tx, caller, cluster, "cluster:get_one_all_projects").uuid if cluster else None
-        return tx.operations.page(
-            context.policy.project_scope(caller, "cluster:get_all_all_projects"), cluster_id, page
-        )
+        project_id = context.policy.project_scope(caller, "cluster:get_all_all_projects")
+        return tx.operations.page(project_id, cluster_id, page)
 
 
 def get_operation(context: Context, caller: Caller, reference: str) -> tuple[Operation, list[Event]]:
     context.policy.require(caller, "operation:get")
-    scope = context.policy.project_scope(caller, "cluster:get_one_all_projects")
     with context.database.read() as tx:
-        operation = tx.operations.get(as_uuid(reference) or "")
-        if operation is None or scope not in (None, operation.project_id):
-            raise NotFoundError(f"There is no operation {reference!r}")
+        operation = _find(tx, reference, context.policy.project_scope(caller, "cluster:get_one_all_projects"))
         return operation, tx.operations.events(operation.uuid)
 
 
 def steer(context: Context, caller: Caller, reference: str, verb: transitions.Verb) -> None:
-    with context.database.write() as tx:
-        operation = tx.operations.get(as_uuid(reference) or "")
-        scope = context.policy.project_scope(caller, "cluster:upgrade_all_projects")
-        if operation is None or scope not in (None, operation.project_id):
-            raise NotFoundError(f"There is no operation {reference!r}")
+    project_id = context.policy.project_scope(caller, "cluster:upgrade_all_projects")
+    with context.database.read() as tx:
+        operation = _find(tx, reference, project_id)
+    # A federation's operation is steered together with its members' own.
+    with context.database.write(None if isinstance(kind_of(operation), FederationKind) else operation.cluster_id) as tx:
+        operation = _find(tx, reference, project_id)
         context.policy.require(caller, "operation:update", operation)
-        kind, subjects = (
-            kind_of(operation),
-            [operation.cluster_id, *(item["cluster_id"] for item in members(operation))],
-        )
-        for cluster in filter(None, map(tx.clusters.get, subjects)):
+        kind, member_ids = kind_of(operation), (item["cluster_id"] for item in members(operation))
+        for cluster in filter(None, map(tx.clusters.get, (operation.cluster_id, *member_ids))):
             context.driver_for(caller, cluster.driver)
         if operation.state.finished:
             raise ConflictError(f"The {operation.action} has already ended: it {operation.state}")
@@ -102,6 +96,13 @@ def listening(context: Context, reference: str, on_change: Callable[[], object])
         yield
     finally:
         stop()
+
+
+def _find(tx: Transaction, reference: str, project_id: str | None) -> Operation:
+    operation = tx.operations.get(as_uuid(reference) or "")
+    if operation is None or project_id not in (None, operation.project_id):
+        raise NotFoundError(f"There is no operation {reference!r}")
+    return operation
 
 
 def _finish_what_was_called_off(context: Context, tx: Transaction, cancelled: Operation) -> None:

@@ -12,10 +12,9 @@ def count_clusters(context: Context, caller: Caller, project: str | None) -> tup
     """The clusters and their nodes, masters included. An admin who names no project gets the total."""
     context.policy.require(caller, "stats:get_all")
     with context.database.read() as tx:
-        project_id = (
-            quotas.own_or_admin(context, tx, caller, project) if project else context.policy.project_scope(caller)
-        )
-        return tx.clusters.count(project_id)
+        if project:
+            return tx.clusters.count(quotas.own_or_admin(context, tx, caller, project))
+        return tx.clusters.count(context.policy.project_scope(caller))
 
 
 def list_heartbeats(context: Context, caller: Caller) -> list[Heartbeat]:

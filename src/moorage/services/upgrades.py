@@ -129,11 +129,8 @@ def _under_way(tx: Transaction, cluster: Cluster, template: Template, request: U
     for operation in tx.operations.unfinished(cluster.uuid):
         if isinstance(kind := kind_of(operation), TemplateRollout) and kind.moves and not operation.superseded:
             asked = template.uuid, request.nodegroup and cluster.group(request.nodegroup).uuid
-            if (
-                isinstance(kind, Upgrade)
-                and (kind.template, kind.nodegroup) == asked
-                and not operation.cancel_requested
-            ):
+            is_same = isinstance(kind, Upgrade) and (kind.template, kind.nodegroup) == asked
+            if is_same and not operation.cancel_requested:
                 return operation
             raise ConflictError(
                 f"The cluster {cluster.name} has another {operation.action} under way; wait for the operation "

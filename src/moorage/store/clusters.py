@@ -39,15 +39,12 @@ _OVERVIEWS = sa.select(
 )
 
 
-class Clusters:
+class Clusters(queries.Repository):
     """Clusters with their node groups. A `project_id` of None stands for every project."""
 
-    def __init__(self, connection: sa.Connection) -> None:
-        self._connection = connection
-
     def add(self, cluster: Cluster) -> None:
-        self._connection.execute(clusters.insert(), queries.row_of(clusters, cluster))
-        self._connection.execute(nodegroups.insert(), [queries.row_of(nodegroups, item) for item in cluster.nodegroups])
+        self._execute(clusters.insert(), queries.row_of(clusters, cluster))
+        self._execute(nodegroups.insert(), [queries.row_of(nodegroups, item) for item in cluster.nodegroups])
 
     def get(self, uuid: str) -> Cluster | None:
         return next(iter(self.find(uuid, None)), None)
@@ -60,7 +57,7 @@ class Clusters:
 
     def page(self, project_id: str | None, page: Page) -> list[ClusterOverview]:
         query = _first_page(project_id, replace(page, marker=None))
-        return _overviews(self._connection.execute(queries.after_marker(self._connection, query, clusters, page)))
+        return _overviews(self._execute(self._after_marker(query, clusters, page)))
 
     def faults(self, uuid: str) -> dict[str, str]:
         """The reason of each group that has failed, by its name."""
@@ -70,28 +67,28 @@ class Clusters:
     def of_drivers(self, drivers: Collection[str], after: str = "", limit: int = 200) -> list[Cluster]:
         """The next few, in the order of their UUIDs."""
         query = sa.select(clusters).where(clusters.c.driver.in_(drivers), clusters.c.uuid > after)
-        return self._with_groups(self._connection.execute(query.order_by(clusters.c.uuid).limit(limit)))
+        return self._with_groups(self._execute(query.order_by(clusters.c.uuid).limit(limit)))
 
     def names_using(self, template_id: str) -> list[tuple[str, str]]:
         """Each with its project's id."""
         using = sa.select(nodegroups.c.cluster_id).where(nodegroups.c.template_id == template_id)
         query = sa.select(clusters.c.name, clusters.c.project_id).where(clusters.c.uuid.in_(using))
-        return [(row.name, row.project_id) for row in self._connection.execute(query)]
+        return [(row.name, row.project_id) for row in self._execute(query)]
 
     def nodegroup_page(self, cluster_id: str, role: str | None, page: Page) -> list[NodeGroup]:
         where = (nodegroups.c.cluster_id == cluster_id) & (nodegroups.c.role == role if role else sa.true())
-        return queries.records_of(NodeGroup, queries.select_page(self._connection, nodegroups, where, page))
+        return self._page(NodeGroup, nodegroups, where, page)
 
     def count(self, project_id: str | None) -> tuple[int, int]:
         """The clusters, and their nodes."""
         totals = sa.func.count(nodegroups.c.cluster_id.distinct()), sa.func.sum(nodegroups.c.node_count)
-        row = self._connection.execute(sa.select(*totals).where(queries.in_project(nodegroups, project_id))).one()
+        row = self._execute(sa.select(*totals).where(queries.in_project(nodegroups, project_id))).one()
         return row[0], row[1] or 0
 
     def count_in(self, project_id: str) -> int:
         """From the index alone."""
         query = sa.select(sa.func.count()).where(clusters.c.project_id == project_id)
-        return int(self._connection.execute(query).scalar_one())
+        return int(self._execute(query).scalar_one())
 
     def save(self, before: Cluster, after: Cluster, *, only_observed: bool = False) -> None:
         """Write what differs. `before` must have been read in this transaction."""
@@ -101,20 +98,20 @@ class Clusters:
             check_change(before.status, after.status)
         touched = {} if only_observed else {"updated_at": datetime.now(UTC)}
         if changed := queries.changed(clusters, before, after) | touched:
-            self._connection.execute(_UPDATE, changed | {"key": after.uuid})
+            self._execute(_UPDATE, changed | {"key": after.uuid})
         old_groups = {group.uuid: group for group in before.nodegroups}
         for group in after.nodegroups:
             old = old_groups.pop(group.uuid, None)
             if old is None:
-                self._connection.execute(nodegroups.insert(), queries.row_of(nodegroups, group))
+                self._execute(nodegroups.insert(), queries.row_of(nodegroups, group))
             elif changed := queries.changed(nodegroups, old, group):
-                self._connection.execute(_UPDATE_GROUP, changed | touched | {"key": group.uuid})
+                self._execute(_UPDATE_GROUP, changed | touched | {"key": group.uuid})
         for uuid in old_groups:
-            self._connection.execute(nodegroups.delete().where(nodegroups.c.uuid == uuid))
+            self._execute(nodegroups.delete().where(nodegroups.c.uuid == uuid))
 
     def move_all_to(self, host: str) -> None:
         """For a database that has one server, whose machine may have been renamed."""
-        self._connection.execute(clusters.update().where(clusters.c.host != host).values(host=host))
+        self._execute(clusters.update().where(clusters.c.host != host).values(host=host))
 
     def host_of(self, uuid: str) -> str | None:
         host: str | None = self._connection.scalar(sa.select(clusters.c.host).filter_by(uuid=uuid))
@@ -122,20 +119,19 @@ class Clusters:
 
     def delete(self, uuid: str) -> None:
         """Its groups and keys go with it."""
-        self._connection.execute(clusters.delete().where(clusters.c.uuid == uuid))
+        self._execute(clusters.delete().where(clusters.c.uuid == uuid))
 
     def _with_groups(self, result: sa.Result[Any]) -> list[Cluster]:
         found, groups = queries.fields_of(Cluster, result), defaultdict(list)
         if found:
-            result = self._connection.execute(_GROUPS, {"uuids": [fields["uuid"] for fields in found]})
-            for group in queries.records_of(NodeGroup, result):
+            for group in self._records(NodeGroup, _GROUPS, uuids=[fields["uuid"] for fields in found]):
                 groups[group.cluster_id].append(group)
         return [Cluster(**fields, nodegroups=tuple(groups[fields["uuid"]])) for fields in found]
 
     def _named(self, query: queries.Select, reference: str, project_id: str | None) -> sa.Result[Any]:
         uuid = as_uuid(reference)
         parameters = {"key": uuid or reference, "project": project_id}
-        return self._connection.execute(_by_key(query, "uuid" if uuid else "name"), parameters)
+        return self._execute(_by_key(query, "uuid" if uuid else "name"), parameters)
 
 
 @cache

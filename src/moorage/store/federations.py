@@ -8,17 +8,13 @@ from moorage.store.tables import federation_manifests as manifests
 from moorage.store.tables import federations, joined_clusters
 
 
-class Federations:
-    def __init__(self, connection: sa.Connection) -> None:
-        self._connection = connection
-
+class Federations(queries.Repository):
     def add(self, federation: Federation) -> None:
-        self._connection.execute(federations.insert(), queries.row_of(federations, federation))
+        self._execute(federations.insert(), queries.row_of(federations, federation))
         self._join(federation)
 
     def save(self, federation: Federation) -> None:
-        update = federations.update().where(federations.c.uuid == federation.uuid)
-        self._connection.execute(update, queries.row_of(federations, federation))
+        self._execute(federations.update().filter_by(uuid=federation.uuid), queries.row_of(federations, federation))
         self._join(federation)
 
     def get(self, uuid: str) -> Federation | None:
@@ -26,14 +22,13 @@ class Federations:
 
     def find(self, reference: str, project_id: str | None) -> list[Federation]:
         where = queries.named(federations, reference) & queries.in_project(federations, project_id)
-        return queries.records_of(Federation, self._connection.execute(sa.select(federations).where(where)))
+        return self._records(Federation, sa.select(federations).where(where))
 
     def all(self) -> list[Federation]:
-        return queries.records_of(Federation, self._connection.execute(sa.select(federations)))
+        return self._records(Federation, sa.select(federations))
 
     def page(self, project_id: str | None, page: Page) -> list[Federation]:
-        where = queries.in_project(federations, project_id)
-        return queries.records_of(Federation, queries.select_page(self._connection, federations, where, page))
+        return self._page(Federation, federations, queries.in_project(federations, project_id), page)
 
     def of_cluster(self, cluster_id: str) -> Federation | None:
         uuid = self._connection.scalar(sa.select(joined_clusters.c.federation_id).filter_by(cluster_id=cluster_id))
@@ -45,14 +40,14 @@ class Federations:
         return sealer.unseal(sealed) if sealed else None
 
     def set_manifest(self, uuid: str, manifest: str, sealer: Sealer) -> None:
-        self._connection.execute(manifests.delete().filter_by(federation_id=uuid))
-        self._connection.execute(manifests.insert(), {"federation_id": uuid, "sealed": sealer.seal(manifest)})
+        self._execute(manifests.delete().filter_by(federation_id=uuid))
+        self._execute(manifests.insert(), {"federation_id": uuid, "sealed": sealer.seal(manifest)})
 
     def delete(self, uuid: str) -> None:
-        self._connection.execute(federations.delete().where(federations.c.uuid == uuid))
+        self._execute(federations.delete().where(federations.c.uuid == uuid))
 
     def _join(self, federation: Federation) -> None:
-        self._connection.execute(joined_clusters.delete().filter_by(federation_id=federation.uuid))
+        self._execute(joined_clusters.delete().filter_by(federation_id=federation.uuid))
         uuids = {federation.hostcluster_id, *federation.member_ids}
         rows = [{"federation_id": federation.uuid, "cluster_id": uuid} for uuid in uuids]
-        self._connection.execute(joined_clusters.insert(), rows)
+        self._execute(joined_clusters.insert(), rows)

@@ -4,6 +4,7 @@ from datetime import datetime
 import sqlalchemy as sa
 
 from moorage.model.identity import Role, Token, User
+from moorage.store import queries
 from moorage.store.tables import failed_logins, projects, tickets, tokens, users
 
 _USERS = sa.select(users.c.id, users.c.name, users.c.project_id, projects.c.name, users.c.role).join(projects)
@@ -14,11 +15,8 @@ _TOKEN = (
 )
 
 
-class Identity:
+class Identity(queries.Repository):
     """Users, their projects, the digests of their tokens, and failed logins."""
-
-    def __init__(self, connection: sa.Connection) -> None:
-        self._connection = connection
 
     def project_id(self, reference: str) -> str | None:
         """An id comes before a name."""
@@ -30,20 +28,20 @@ class Identity:
         if project_id := self.project_id(reference):
             return project_id
         project_id = uuid.uuid4().hex
-        self._connection.execute(projects.insert(), {"id": project_id, "name": reference})
+        self._execute(projects.insert(), {"id": project_id, "name": reference})
         return project_id
 
     def add_user(self, name: str, project_id: str, role: Role, password_hash: str) -> User:
         row = {"id": uuid.uuid4().hex, "name": name, "project_id": project_id, "role": role}
-        self._connection.execute(users.insert(), {**row, "password_hash": password_hash})
+        self._execute(users.insert(), {**row, "password_hash": password_hash})
         return self._users(users.c.name == name)[0]
 
     def update_user(self, user_id: str, **values: str) -> User:
-        self._connection.execute(users.update().where(users.c.id == user_id), values)
+        self._execute(users.update().where(users.c.id == user_id), values)
         return self._users(users.c.id == user_id)[0]
 
     def delete_user(self, user_id: str) -> None:
-        self._connection.execute(users.delete().where(users.c.id == user_id))
+        self._execute(users.delete().where(users.c.id == user_id))
 
     def users(self) -> list[User]:
         return self._users(sa.true())
@@ -57,41 +55,41 @@ class Identity:
         return found
 
     def token(self, digest: str, text: str) -> Token | None:
-        row = self._connection.execute(_TOKEN, {"digest": digest}).first()
+        row = self._execute(_TOKEN, {"digest": digest}).first()
         return Token(text=text, user=_user(*row[:5]), issued_at=row[5], expires_at=row[6]) if row else None
 
     def add_token(self, digest: str, token: Token) -> None:
-        self._connection.execute(tokens.delete().where(tokens.c.expires_at < token.issued_at))
+        self._execute(tokens.delete().where(tokens.c.expires_at < token.issued_at))
         times = {"issued_at": token.issued_at, "expires_at": token.expires_at}
-        self._connection.execute(tokens.insert(), {"digest": digest, "user_id": token.user.id, **times})
+        self._execute(tokens.insert(), {"digest": digest, "user_id": token.user.id, **times})
 
     def revoke_token(self, digest: str) -> None:
-        self._connection.execute(tokens.delete().where(tokens.c.digest == digest))
+        self._execute(tokens.delete().where(tokens.c.digest == digest))
 
     def revoke_tokens(self, user_id: str) -> None:
-        self._connection.execute(tokens.delete().where(tokens.c.user_id == user_id))
+        self._execute(tokens.delete().where(tokens.c.user_id == user_id))
 
     def add_ticket(self, digest: str, now: datetime, expires_at: datetime) -> None:
-        self._connection.execute(tickets.delete().where(tickets.c.expires_at < now))
-        self._connection.execute(tickets.insert(), {"digest": digest, "expires_at": expires_at})
+        self._execute(tickets.delete().where(tickets.c.expires_at < now))
+        self._execute(tickets.insert(), {"digest": digest, "expires_at": expires_at})
 
     def take_ticket(self, digest: str, now: datetime) -> bool:
         is_good = (tickets.c.digest == digest) & (tickets.c.expires_at > now)
-        return self._connection.execute(tickets.delete().where(is_good)).rowcount == 1
+        return self._execute(tickets.delete().where(is_good)).rowcount == 1
 
     def failed_logins(self, subject: str, since: datetime) -> list[datetime]:
         where = (failed_logins.c.subject == subject) & (failed_logins.c.time > since)
         return sorted(self._connection.scalars(sa.select(failed_logins.c.time).where(where)))
 
     def add_failed_login(self, subject: str, now: datetime, forget_before: datetime) -> None:
-        self._connection.execute(failed_logins.delete().where(failed_logins.c.time < forget_before))
-        self._connection.execute(failed_logins.insert(), {"subject": subject, "time": now})
+        self._execute(failed_logins.delete().where(failed_logins.c.time < forget_before))
+        self._execute(failed_logins.insert(), {"subject": subject, "time": now})
 
     def forget_failed_logins(self, subject: str) -> None:
-        self._connection.execute(failed_logins.delete().where(failed_logins.c.subject == subject))
+        self._execute(failed_logins.delete().where(failed_logins.c.subject == subject))
 
     def _users(self, where: sa.ColumnElement[bool]) -> list[User]:
-        return [_user(*row) for row in self._connection.execute(_USERS.where(where).order_by(users.c.name))]
+        return [_user(*row) for row in self._execute(_USERS.where(where).order_by(users.c.name))]
 
 
 def _user(user_id: str, name: str, project_id: str, project_name: str, role: str) -> User:

@@ -6,23 +6,21 @@ import sqlalchemy as sa
 from moorage.model.credentials import Authority, Credential, KeyPair, Keyring
 from moorage.pki.certificates import expiry
 from moorage.pki.sealing import Sealer
+from moorage.store import queries
 from moorage.store.tables import cluster_credentials as credentials
 from moorage.store.tables import cluster_keys, key_check
 
 _SERVICE_ACCOUNT = "service-account"
 
 
-class Keys:
+class Keys(queries.Repository):
     """Clusters' authorities and credentials. No secret gets in or out without the sealer."""
-
-    def __init__(self, connection: sa.Connection) -> None:
-        self._connection = connection
 
     def add(self, cluster_id: str, keyring: Keyring, sealer: Sealer) -> None:
         for generation, authorities in keyring.generations.items():
             self.add_authorities(cluster_id, generation, authorities, sealer)
         row = {"cluster_id": cluster_id, "purpose": _SERVICE_ACCOUNT, "generation": 0}
-        self._connection.execute(cluster_keys.insert(), row | {"sealed_key": sealer.seal(keyring.service_account_key)})
+        self._execute(cluster_keys.insert(), row | {"sealed_key": sealer.seal(keyring.service_account_key)})
         for credential in keyring.credentials:
             self.add_credential(cluster_id, credential, sealer)
 
@@ -35,22 +33,22 @@ class Keys:
             | {"expires_at": expiry(pair.certificate)}
             for kind, pair in authorities.items()
         ]
-        self._connection.execute(cluster_keys.insert(), rows)
+        self._execute(cluster_keys.insert(), rows)
 
     def add_credential(self, cluster_id: str, credential: Credential, sealer: Sealer) -> None:
         row = {"cluster_id": cluster_id, "cloud_id": credential.id, "user_id": credential.user_id}
-        self._connection.execute(credentials.insert(), row | {"sealed_secret": sealer.seal(credential.secret)})
+        self._execute(credentials.insert(), row | {"sealed_secret": sealer.seal(credential.secret)})
 
     def get(self, cluster_id: str, sealer: Sealer) -> Keyring:
         generations: dict[int, dict[Authority, KeyPair]] = defaultdict(dict)
         account_key = ""
-        for row in self._connection.execute(sa.select(cluster_keys).filter_by(cluster_id=cluster_id)):
+        for row in self._execute(sa.select(cluster_keys).filter_by(cluster_id=cluster_id)):
             if row.purpose == _SERVICE_ACCOUNT:
                 account_key = sealer.unseal(row.sealed_key)
             else:
                 pair = KeyPair(row.certificate, sealer.unseal(row.sealed_key))
                 generations[row.generation][Authority(row.purpose)] = pair
-        rows = self._connection.execute(sa.select(credentials).filter_by(cluster_id=cluster_id).order_by("id"))
+        rows = self._execute(sa.select(credentials).filter_by(cluster_id=cluster_id).order_by("id"))
         held = (
             Credential(id=row.cloud_id, user_id=row.user_id, secret=sealer.unseal(row.sealed_secret)) for row in rows
         )
@@ -59,17 +57,17 @@ class Keys:
     def certificates(self, cluster_id: str, kind: Authority) -> dict[int, str]:
         """By generation, the newest first."""
         query = sa.select(*cluster_keys.c["generation", "certificate"]).order_by(cluster_keys.c.generation.desc())
-        return dict(self._connection.execute(query.filter_by(cluster_id=cluster_id, purpose=kind.value)).all())
+        return dict(self._execute(query.filter_by(cluster_id=cluster_id, purpose=kind.value)).all())
 
     def retire_authorities(self, cluster_id: str, before: int) -> None:
         old = (cluster_keys.c.generation < before) & (cluster_keys.c.purpose != _SERVICE_ACCOUNT)
-        self._connection.execute(cluster_keys.delete().where(old, cluster_keys.c.cluster_id == cluster_id))
+        self._execute(cluster_keys.delete().where(old, cluster_keys.c.cluster_id == cluster_id))
 
     def forget_generation(self, cluster_id: str, generation: int) -> None:
-        self._connection.execute(cluster_keys.delete().filter_by(cluster_id=cluster_id, generation=generation))
+        self._execute(cluster_keys.delete().filter_by(cluster_id=cluster_id, generation=generation))
 
     def forget_credential(self, cluster_id: str, credential: Credential) -> None:
-        self._connection.execute(credentials.delete().filter_by(cluster_id=cluster_id, cloud_id=credential.id))
+        self._execute(credentials.delete().filter_by(cluster_id=cluster_id, cloud_id=credential.id))
 
     def sample(self) -> str | None:
         """Something to try the encryption key on."""
@@ -77,4 +75,4 @@ class Keys:
         return sealed
 
     def add_sample(self, sealer: Sealer) -> None:
-        self._connection.execute(key_check.insert(), {"sealed": sealer.seal("moorage")})
+        self._execute(key_check.insert(), {"sealed": sealer.seal("moorage")})

@@ -15,6 +15,31 @@ Condition = sa.ColumnElement[bool]
 Select = sa.Select[*tuple[Any, ...]]
 
 
+class Repository:
+    """One subject's queries, within a transaction."""
+
+    def __init__(self, connection: sa.Connection) -> None:
+        self._connection, self._execute = connection, connection.execute
+
+    def _records(self, kind: type[Record], query: Select, **parameters: object) -> list[Record]:
+        return records_of(kind, self._execute(query, parameters))
+
+    def _page(self, kind: type[Record], table: sa.Table, where: Condition, page: Page) -> list[Record]:
+        query = first_page(sa.select(table).where(where), table, page)
+        return self._records(kind, self._after_marker(query, table, page))
+
+    def _after_marker(self, query: Select, table: sa.Table, page: Page) -> Select:
+        """By key and not by offset, so that a late page costs what the first does."""
+        if page.marker is None:
+            return query
+        column = table.c[page.sort_key]
+        is_marker = table.c.id == page.marker if isinstance(page.marker, int) else table.c.uuid == page.marker
+        marker = self._execute(query.with_only_columns(column, table.c.id).where(is_marker)).first()
+        if marker is None:
+            raise NotFoundError(f"The marker {page.marker} names nothing in this list")
+        return query.where(_after(column, marker[0], table.c.id, marker[1], descending=page.descending))
+
+
 def row_of(table: sa.Table, record: object) -> dict[str, Any]:
     return {column.name: getattr(record, column.name) for column in table.columns if column.name != "id"}
 
@@ -46,11 +71,6 @@ def in_project(table: sa.Table, project_id: str | None) -> Condition:
     return sa.true() if project_id is None else table.c.project_id == project_id
 
 
-def select_page(connection: sa.Connection, table: sa.Table, where: Condition, page: Page) -> sa.Result[Any]:
-    query = first_page(sa.select(table).where(where), table, page)
-    return connection.execute(after_marker(connection, query, table, page))
-
-
 def first_page(query: Select, table: sa.Table, page: Page) -> Select:
     sortable = [column.name for column in table.columns if not isinstance(column.type, Json)]
     if page.sort_key not in sortable:
@@ -59,18 +79,6 @@ def first_page(query: Select, table: sa.Table, page: Page) -> Select:
     if page.descending:
         return query.order_by(column.desc().nulls_last(), table.c.id.desc()).limit(page.limit)
     return query.order_by(column.asc().nulls_first(), table.c.id).limit(page.limit)
-
-
-def after_marker(connection: sa.Connection, query: Select, table: sa.Table, page: Page) -> Select:
-    """By key and not by offset, so that a late page costs what the first does."""
-    if page.marker is None:
-        return query
-    column = table.c[page.sort_key]
-    is_marker = table.c.id == page.marker if isinstance(page.marker, int) else table.c.uuid == page.marker
-    marker = connection.execute(query.with_only_columns(column, table.c.id).where(is_marker)).first()
-    if marker is None:
-        raise NotFoundError(f"The marker {page.marker} names nothing in this list")
-    return query.where(_after(column, marker[0], table.c.id, marker[1], descending=page.descending))
 
 
 def _after(column: sa.Column[Any], value: Any, ids: sa.Column[int], last_id: int, *, descending: bool) -> Condition:

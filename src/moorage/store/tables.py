@@ -32,58 +32,59 @@ def _reference(name: str, to: str, on_delete: str = "CASCADE") -> sa.Column[str]
     return sa.Column(name, sa.String, sa.ForeignKey(to, ondelete=on_delete), nullable=False, index=True)
 
 
+def _owner(name: str, of: str, on_delete: str = "CASCADE") -> sa.Column[str]:
+    """The key of a table that has at most one row for each of another's."""
+    return sa.Column(name, sa.String, sa.ForeignKey(of, ondelete=on_delete), primary_key=True)
+
+
+def _table(name: str, *items: sa.schema.SchemaItem, reuses_ids: bool = True) -> sa.Table:
+    return sa.Table(name, metadata, *items, sqlite_autoincrement=not reuses_ids)
+
+
 def _resource(name: str, *items: sa.schema.SchemaItem) -> sa.Table:
     """`id` gives the order of creation, and is never reused."""
-    return sa.Table(
+    return _table(
         name,
-        metadata,
         sa.Column("id", sa.Integer, primary_key=True),
         sa.Column("uuid", sa.String, nullable=False, unique=True),
         sa.Column("project_id", sa.String, nullable=False, index=True),
         *_required(UtcTime, "created_at"),
         *items,
-        sqlite_autoincrement=True,
+        reuses_ids=False,
     )
 
 
-projects = sa.Table(
-    "projects",
-    metadata,
-    sa.Column("id", sa.String, primary_key=True),
-    sa.Column("name", sa.String, nullable=False, unique=True),
+projects = _table(
+    "projects", sa.Column("id", sa.String, primary_key=True), sa.Column("name", sa.String, nullable=False, unique=True)
 )
 
-users = sa.Table(
+users = _table(
     "users",
-    metadata,
     sa.Column("id", sa.String, primary_key=True),
     sa.Column("name", sa.String, nullable=False, unique=True),
     _reference("project_id", "projects.id"),
     *_required(sa.String, "role", "password_hash"),
 )
 
-failed_logins = sa.Table(
+failed_logins = _table(
     "failed_logins",
-    metadata,
     sa.Column("id", sa.Integer, primary_key=True),
     sa.Column("subject", sa.String, nullable=False, index=True),
     sa.Column("time", UtcTime, nullable=False, index=True),
 )
 
-quotas = sa.Table(
+quotas = _table(
     "quotas",
-    metadata,
     sa.Column("id", sa.Integer, primary_key=True),
     sa.Column("project_id", sa.String, nullable=False, unique=True),
     *_required(sa.Integer, "hard_limit"),
     *_required(UtcTime, "created_at"),
     *_optional(UtcTime, "updated_at"),
-    sqlite_autoincrement=True,
+    reuses_ids=False,
 )
 
-heartbeats = sa.Table(
+heartbeats = _table(
     "heartbeats",
-    metadata,
     sa.Column("id", sa.Integer, primary_key=True),
     sa.Column("host", sa.String, nullable=False, unique=True),
     *_optional(sa.String, "replica"),
@@ -94,7 +95,7 @@ heartbeats = sa.Table(
 )
 
 # One row, sealed with the encryption key, so that a wrong key is noticed before anything is written with it.
-key_check = sa.Table("key_check", metadata, sa.Column("sealed", sa.String, primary_key=True))
+key_check = _table("key_check", sa.Column("sealed", sa.String, primary_key=True))
 
 audit = _resource(
     "audit",
@@ -104,9 +105,8 @@ audit = _resource(
     sa.Index(None, "created_at"),
 )
 
-tokens = sa.Table(
+tokens = _table(
     "tokens",
-    metadata,
     sa.Column("digest", sa.String, primary_key=True),
     _reference("user_id", "users.id"),
     *_required(UtcTime, "issued_at"),
@@ -114,12 +114,7 @@ tokens = sa.Table(
 )
 
 # Each lets a browser into the dashboard, once.
-tickets = sa.Table(
-    "tickets",
-    metadata,
-    sa.Column("digest", sa.String, primary_key=True),
-    *_required(UtcTime, "expires_at"),
-)
+tickets = _table("tickets", sa.Column("digest", sa.String, primary_key=True), *_required(UtcTime, "expires_at"))
 
 templates = _resource(
     "cluster_templates",
@@ -135,11 +130,8 @@ templates = _resource(
     *_optional(UtcTime, "updated_at"),
 )
 
-template_addons = sa.Table(
-    "template_addons",
-    metadata,
-    sa.Column("template_id", sa.String, sa.ForeignKey("cluster_templates.uuid", ondelete="CASCADE"), primary_key=True),
-    *_required(sa.String, "sealed_package"),
+template_addons = _table(
+    "template_addons", _owner("template_id", "cluster_templates.uuid"), *_required(sa.String, "sealed_package")
 )
 
 clusters = _resource(
@@ -179,9 +171,8 @@ nodegroups = _resource(
     sa.UniqueConstraint("cluster_id", "name"),
 )
 
-cluster_keys = sa.Table(
+cluster_keys = _table(
     "cluster_keys",
-    metadata,
     sa.Column("id", sa.Integer, primary_key=True),
     _reference("cluster_id", "clusters.uuid"),
     *_required(sa.String, "purpose", "sealed_key"),
@@ -190,28 +181,25 @@ cluster_keys = sa.Table(
     *_optional(UtcTime, "expires_at"),
 )
 
-cluster_credentials = sa.Table(
+cluster_credentials = _table(
     "cluster_credentials",
-    metadata,
     sa.Column("id", sa.Integer, primary_key=True),
     _reference("cluster_id", "clusters.uuid"),
     *_required(sa.String, "cloud_id", "user_id", "sealed_secret"),
-    sqlite_autoincrement=True,
+    reuses_ids=False,
 )
 
 # `version` counts the writes, each of which names the version that it replaces.
-driver_state = sa.Table(
+driver_state = _table(
     "driver_state",
-    metadata,
     sa.Column("driver", sa.String, primary_key=True),
     *_required(sa.BigInteger, "version"),
     *_required(sa.String, "sealed"),
 )
 
-cluster_state = sa.Table(
+cluster_state = _table(
     "cluster_state",
-    metadata,
-    sa.Column("cluster_id", sa.String, sa.ForeignKey("clusters.uuid", ondelete="CASCADE"), primary_key=True),
+    _owner("cluster_id", "clusters.uuid"),
     *_required(sa.BigInteger, "version"),
     *_required(sa.String, "sealed"),
 )
@@ -234,9 +222,8 @@ operations = _resource(
     sa.Index(None, "project_id", "state"),
 )
 
-events = sa.Table(
+events = _table(
     "operation_events",
-    metadata,
     sa.Column("id", sa.Integer, primary_key=True),
     _reference("operation_id", "operations.uuid"),
     *_required(UtcTime, "time"),
@@ -244,12 +231,7 @@ events = sa.Table(
 )
 
 # What an operation needs that may hold passwords, such as a manifest.
-payloads = sa.Table(
-    "operation_payloads",
-    metadata,
-    sa.Column("operation_id", sa.String, sa.ForeignKey("operations.uuid", ondelete="CASCADE"), primary_key=True),
-    *_required(sa.String, "sealed"),
-)
+payloads = _table("operation_payloads", _owner("operation_id", "operations.uuid"), *_required(sa.String, "sealed"))
 
 federations = _resource(
     "federations",
@@ -261,16 +243,12 @@ federations = _resource(
 )
 
 # Hosts and members. The keys keep a cluster in one federation at most, and from being deleted while it is.
-joined_clusters = sa.Table(
+joined_clusters = _table(
     "joined_clusters",
-    metadata,
-    sa.Column("cluster_id", sa.String, sa.ForeignKey("clusters.uuid", ondelete="RESTRICT"), primary_key=True),
+    _owner("cluster_id", "clusters.uuid", "RESTRICT"),
     _reference("federation_id", "federations.uuid"),
 )
 
-federation_manifests = sa.Table(
-    "federation_manifests",
-    metadata,
-    sa.Column("federation_id", sa.String, sa.ForeignKey("federations.uuid", ondelete="CASCADE"), primary_key=True),
-    *_required(sa.String, "sealed"),
+federation_manifests = _table(
+    "federation_manifests", _owner("federation_id", "federations.uuid"), *_required(sa.String, "sealed")
 )

@@ -11,29 +11,24 @@ from moorage.store.tables import template_addons, templates
 _BY_UUID = sa.select(templates).where(templates.c.uuid.in_(sa.bindparam("uuids", expanding=True)))
 
 
-class Templates:
+class Templates(queries.Repository):
     """`seen_by` is a project's id, or None to see everything."""
 
-    def __init__(self, connection: sa.Connection) -> None:
-        self._connection = connection
-
     def add(self, template: Template) -> None:
-        self._connection.execute(templates.insert(), queries.row_of(templates, template))
+        self._execute(templates.insert(), queries.row_of(templates, template))
 
     def save(self, template: Template) -> None:
-        update = templates.update().where(templates.c.uuid == template.uuid)
-        self._connection.execute(update, queries.row_of(templates, template))
+        self._execute(templates.update().filter_by(uuid=template.uuid), queries.row_of(templates, template))
 
     def find(self, reference: str, seen_by: str | None = None) -> list[Template]:
         query = sa.select(templates).where(queries.named(templates, reference), _visible(seen_by))
-        return queries.records_of(Template, self._connection.execute(query))
+        return self._records(Template, query)
 
     def page(self, seen_by: str | None, page: Page) -> list[Template]:
-        return queries.records_of(Template, queries.select_page(self._connection, templates, _visible(seen_by), page))
+        return self._page(Template, templates, _visible(seen_by), page)
 
     def by_uuid(self, uuids: Collection[str]) -> dict[str, Template]:
-        result = self._connection.execute(_BY_UUID, {"uuids": list(uuids)})
-        return {template.uuid: template for template in queries.records_of(Template, result)}
+        return {template.uuid: template for template in self._records(Template, _BY_UUID, uuids=list(uuids))}
 
     def addons(self, uuid: str, sealer: Sealer) -> str | None:
         """Their values may hold passwords, so they are stored encrypted."""
@@ -44,13 +39,12 @@ class Templates:
         return bool(self._connection.scalar(sa.select(template_addons.c.template_id).filter_by(template_id=uuid)))
 
     def set_addons(self, uuid: str, package: str | None, sealer: Sealer) -> None:
-        self._connection.execute(template_addons.delete().filter_by(template_id=uuid))
+        self._execute(template_addons.delete().filter_by(template_id=uuid))
         if package:
-            row = {"template_id": uuid, "sealed_package": sealer.seal(package)}
-            self._connection.execute(template_addons.insert(), row)
+            self._execute(template_addons.insert(), {"template_id": uuid, "sealed_package": sealer.seal(package)})
 
     def delete(self, uuid: str) -> None:
-        self._connection.execute(templates.delete().where(templates.c.uuid == uuid))
+        self._execute(templates.delete().where(templates.c.uuid == uuid))
 
 
 def _visible(seen_by: str | None) -> queries.Condition:

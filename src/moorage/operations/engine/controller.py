@@ -46,9 +46,7 @@ class Controller:
         run = self.run
         if not self._has_started:
             run.sets_status = type_of(run.operation).statuses is not None
-            run.start(
-                timedelta(seconds=run.operation.timeout_seconds) if self._kind.is_rollout else _GRACE_AFTER_RESUME
-            )
+            run.start(grace=None if self._kind.is_rollout else _GRACE_AFTER_RESUME)
             self._has_started = True
         run.refresh()
         if run.operation.state.finished:
@@ -102,7 +100,7 @@ class Controller:
             case Fail(reason):
                 raise MoorageError(reason)
             case Wait():
-                run.note(str(step))
+                run.note(step)
                 if not step.timed:
                     run.renew_deadline()
                 log_tail = f"; the last log lines:\n{step.log_tail}" if step.log_tail else ""

@@ -1,20 +1,23 @@
-"""Carries out the planners' steps: on the driver, in the cluster's API, or in our own tables.
-
-A kind registers a step of its own with `@execute.register`, in its own module.
-"""
+"""Carries out the planners' steps: on the driver, in the cluster's API, or in our own tables."""
 
 from dataclasses import replace
-from functools import singledispatch
 
 from moorage.kube.cluster_cache import ClusterCache
 from moorage.model.errors import MoorageError
-from moorage.operations.engine.run import Run
+from moorage.operations.engine.run import Action, Run
 from moorage.reconcile import planner, rollout, steps
 
 
-@singledispatch
 def execute(step: steps.Change, run: Run) -> None:
     match step:
+        case Action():
+            step.execute(run)
+        case steps.Retarget():
+            _retarget(step, run)
+        case steps.RevokeCredentials():
+            _revoke_credentials(step, run)
+        case steps.ApplyManifests():
+            _apply_manifests(step, run)
         case steps.EnsureInfrastructure():
             run.driver.ensure_infrastructure(run.target)
         case steps.EnsureNodeGroup(group):
@@ -56,10 +59,9 @@ def _in_kubernetes(step: steps.Change, run: Run, kube: ClusterCache) -> None:
         case steps.DeleteNode(name):
             kube.delete_node(name)
         case _:
-            raise TypeError(f"Nothing is registered to carry out {step!r}")
+            raise TypeError(f"Nothing carries out {step!r}")
 
 
-@execute.register
 def _retarget(step: steps.Retarget, run: Run) -> None:
     with run.transaction() as tx:
         stored = tx.clusters.get(run.operation.cluster_id)
@@ -67,7 +69,6 @@ def _retarget(step: steps.Retarget, run: Run) -> None:
             tx.clusters.save(stored, rollout.retargeted(stored, step))
 
 
-@execute.register
 def _revoke_credentials(step: steps.RevokeCredentials, run: Run) -> None:
     for credential in (item for item in run.target.keyring().credentials if item.id != step.keep):
         try:
@@ -79,16 +80,13 @@ def _revoke_credentials(step: steps.RevokeCredentials, run: Run) -> None:
                 tx.keys.forget_credential(run.operation.cluster_id, credential)
 
 
-@execute.register
 def _apply_manifests(step: steps.ApplyManifests, run: Run) -> None:
     if step.including_the_drivers:
         _apply_the_drivers_manifest(run)
     with run.deps.database.read() as tx:
         package = tx.templates.addons(step.template_id, run.deps.sealer)
     if package:
-        run.deps.charts.apply_packed(
-            run.target, package, lambda note: run.note(str(note)), lambda: run.check("applying the add-ons")
-        )
+        run.deps.charts.apply_packed(run.target, package, run.note, lambda: run.check("applying the add-ons"))
 
 
 def _apply_the_drivers_manifest(run: Run) -> None:
@@ -103,4 +101,4 @@ def _apply_the_drivers_manifest(run: Run) -> None:
 
     if manifest := driver.addon_manifest(target):
         reachable = replace(target, cluster=replace(target.cluster, api_address=driver.observe(target).api_address))
-        run.deps.charts.apply_operators(reachable, *manifest, lambda note: run.note(str(note)), check)
+        run.deps.charts.apply_operators(reachable, *manifest, run.note, check)

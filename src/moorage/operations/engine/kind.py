@@ -36,6 +36,8 @@ class Kind(BaseModel):
     """None for the cluster's create_timeout."""
     success_message: ClassVar[str] = "The change is complete"
     cancellable: ClassVar[bool] = True
+    withdrawable: ClassVar[bool] = True
+    """A cancel before it has started takes its request back. Otherwise that cancel ends in a failure."""
     edits_spec: ClassVar[bool] = False
     """Its request changes the spec, and `edits` says how."""
     keeps_failures: ClassVar[bool] = False
@@ -108,8 +110,8 @@ class Kind(BaseModel):
         return False
 
     def withdraw(self, deps: Dependencies, tx: Transaction, operation: Operation) -> bool:
-        """For a cancel before it has started: take back what its request stored. False if that cannot be done."""
-        return False
+        """Takes back what its request stored. False if that cannot be done after all."""
+        return True
 
     def rollback(self, operation: Operation, cluster: Cluster, cause: str) -> "Request | None":
         """What to queue when it has failed."""
@@ -136,7 +138,7 @@ class Request:
 class Unreadable(Kind):
     """Stands in for an operation that cannot be read, so that it fails and blocks nothing."""
 
-    needs_cluster = False
+    needs_cluster = withdrawable = False
     cause: str
 
     def steps(self, state: None) -> Iterator[Step]:

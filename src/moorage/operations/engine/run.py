@@ -7,7 +7,7 @@ import logging
 import threading
 import time
 from collections.abc import Callable, Hashable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
@@ -65,19 +65,19 @@ class Run:
     def driver(self) -> Driver:
         return self.deps.drivers.get(self.target.cluster.driver)
 
-    def start(self, grace: timedelta) -> None:
-        """Time without a server counts against the deadline, but a resumed operation gets `grace` at least."""
+    def start(self, grace: timedelta | None) -> None:
+        """Time without a server counts, but a resumed operation gets `grace` at least, or else its whole timeout."""
         self.subscribe("requests", lambda: self.deps.queue.notifier.listen(self.operation.cluster_id, self._on_request))
         with self._write() as tx:
             self._load(tx)
             operation, now = self.operation, datetime.now(UTC)
             if operation.state.finished or operation.superseded:
                 return
-            started_at = operation.started_at or now
-            self._deadline = started_at + timedelta(seconds=operation.timeout_seconds)
+            started_at, timeout = operation.started_at or now, timedelta(seconds=operation.timeout_seconds)
+            self._deadline = started_at + timeout
             if operation.started_at:
                 tx.operations.add_event(operation.uuid, "Resumed after a restart of the server")
-                self._deadline = max(self._deadline, now + grace)
+                self._deadline = max(self._deadline, now + (grace or timeout))
             tx.operations.update(operation.uuid, state=State.RUNNING, started_at=started_at)
 
     def subscribe(self, key: Hashable, subscribe: Callable[[], Callable[[], None]]) -> None:
@@ -108,10 +108,11 @@ class Run:
         finally:
             self.invalidate()
 
-    def save(self, parameters: BaseModel, tx: Transaction) -> None:
+    def save(self, parameters: BaseModel, within: Transaction | None = None) -> None:
         """Replaces the operation's parameters, but keeps any that a newer release has added."""
         values = {**self.operation.parameters, **parameters.model_dump(mode="json")}
-        tx.operations.update(self.operation.uuid, parameters=values)
+        with nullcontext(within) if within else self.transaction() as tx:
+            tx.operations.update(self.operation.uuid, parameters=values)
 
     def is_current(self, tx: Transaction) -> bool:
         """Whether no request has changed the records since they were read. If one has, they are read again."""
@@ -129,8 +130,9 @@ class Run:
                 self._record(tx, message or self._message or "")
         return is_current
 
-    def note(self, message: str, done: int = 0, total: int = 0) -> None:
+    def note(self, news: object, done: int = 0, total: int = 0) -> None:
         """Says what the operation is doing or waiting for. It writes only what is new."""
+        message = str(news)
         bytes_are_due = total and time.monotonic() - self._bytes_written_at > _BYTES_INTERVAL_SECONDS
         if message == self._message and not bytes_are_due and not self._has_observed_a_change():
             return
@@ -209,3 +211,10 @@ class Run:
     def _on_request(self) -> None:
         self.invalidate()
         self.wake()
+
+
+class Action(steps.Change):
+    """A step that one kind defines in its own module, and that carries itself out."""
+
+    def execute(self, run: Run) -> None:
+        raise NotImplementedError

@@ -89,7 +89,7 @@ def steer(deps: Dependencies, tx: Transaction, operation: Operation, verb: Verb,
         if verb == "cancel" or kind_of(child).pausable:
             steer(deps, tx, child, verb)
     is_waiting = operation.started_at is None and not operation.superseded
-    if verb == "cancel" and withdraw and is_waiting and kind.withdraw(deps, tx, operation):
+    if verb == "cancel" and withdraw and is_waiting and kind.withdrawable and kind.withdraw(deps, tx, operation):
         reason = "Cancelled on request before it started, so nothing was changed"
         finish(deps, tx, operation, State.CANCELLED, reason, tx.clusters.get(operation.cluster_id), withdrawn=True)
 

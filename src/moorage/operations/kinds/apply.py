@@ -1,5 +1,4 @@
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any
 
 from moorage.model import changes
@@ -9,10 +8,9 @@ from moorage.model.operation import Operation, State
 from moorage.operations.dependencies import Dependencies
 from moorage.operations.engine import transitions
 from moorage.operations.engine.cluster_kind import ClusterKind, ClusterState
-from moorage.operations.engine.executor import execute
 from moorage.operations.engine.kind import Request
-from moorage.operations.engine.run import Run
-from moorage.reconcile.steps import Change, Step
+from moorage.operations.engine.run import Action, Run
+from moorage.reconcile.steps import Step
 from moorage.store.database import Transaction
 
 REFUSALS: dict[str | None, type[MoorageError]] = {"conflict": ConflictError, "invalid": InvalidError}
@@ -47,26 +45,17 @@ def submit(
     return operation
 
 
-@dataclass(frozen=True)
-class ApplyPayload(Change):
-    pass
-
-
-@execute.register
-def _apply(step: ApplyPayload, run: Run) -> None:
-    with run.deps.database.read() as tx:
-        packed = tx.operations.payload(run.operation.uuid, run.deps.sealer) or ""
-    try:
-        summary, message = run.deps.charts.apply_packed(run.target, packed, lambda note: run.note(str(note)), run.check)
-    except StorageError:
-        raise
-    except MoorageError as error:
-        with run.transaction() as tx:
-            run.save(
-                Apply(refusal=next((name for name, kind in REFUSALS.items() if isinstance(error, kind)), None)), tx
-            )
-        # Someone is waiting for the answer, so an API that is down is no reason to try again for a week.
-        raise MoorageError(str(error)) from error
-    with run.transaction() as tx:
-        run.save(Apply(message=message), tx)
-    run.remarks.append(summary)
+class ApplyPayload(Action):
+    def execute(self, run: Run) -> None:
+        with run.deps.database.read() as tx:
+            packed = tx.operations.payload(run.operation.uuid, run.deps.sealer) or ""
+        try:
+            summary, message = run.deps.charts.apply_packed(run.target, packed, run.note, run.check)
+        except StorageError:
+            raise
+        except MoorageError as error:
+            run.save(Apply(refusal=next((name for name, kind in REFUSALS.items() if isinstance(error, kind)), None)))
+            # Someone is waiting for the answer, so an API that is down is no reason to try again for a week.
+            raise MoorageError(str(error)) from error
+        run.save(Apply(message=message))
+        run.remarks.append(summary)

@@ -1,18 +1,16 @@
 from collections.abc import Iterator
 
 from moorage.model import lifecycle
-from moorage.model.operation import Operation
-from moorage.operations.dependencies import Dependencies
 from moorage.operations.engine.cluster_kind import ClusterKind, ClusterState
 from moorage.operations.engine.run import Run
 from moorage.reconcile.steps import ApplyManifests, Step
-from moorage.store.database import Transaction
 
 
 class Create(ClusterKind):
     action = "create"
     statuses = lifecycle.CREATE
     success_message = "The cluster is ready"
+    withdrawable = False  # It has a credential in its cloud already, which only a delete revokes.
 
     manifests: bool = False
     """Whether its template has add-ons."""
@@ -25,7 +23,3 @@ class Create(ClusterKind):
 
     def cleanup_steps(self, run: Run) -> Iterator[Step]:
         return iter(())
-
-    def withdraw(self, deps: Dependencies, tx: Transaction, operation: Operation) -> bool:
-        """The cluster has a credential in its cloud already, which only a delete revokes."""
-        return False

@@ -1,15 +1,13 @@
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 from moorage.model.errors import MoorageError
 from moorage.model.federation import Federation
 from moorage.model.operation import Operation, State
 from moorage.operations import inventory
 from moorage.operations.dependencies import Dependencies
-from moorage.operations.engine.executor import execute
-from moorage.operations.engine.run import Run
+from moorage.operations.engine.run import Action, Run
 from moorage.operations.kinds.federation_kind import FederationKind, FederationState
-from moorage.reconcile.steps import Change, Step
+from moorage.reconcile.steps import Step
 from moorage.store.database import Transaction
 
 
@@ -27,16 +25,13 @@ class DeleteFederation(FederationKind):
         tx.operations.drop_spent_payloads(operation.cluster_id)
 
 
-@dataclass(frozen=True)
-class Dissolve(Change):
+class Dissolve(Action):
     federation: Federation
 
-
-@execute.register
-def _dissolve(step: Dissolve, run: Run) -> None:
-    try:
-        inventory.write(run.deps, step.federation, remove=True)
-    except MoorageError as error:
-        run.remarks.append(f"Could not remove its ClusterProfiles: {error}")
-    with run.transaction(exclusive=True) as tx:
-        tx.federations.delete(step.federation.uuid)
+    def execute(self, run: Run) -> None:
+        try:
+            inventory.write(run.deps, self.federation, remove=True)
+        except MoorageError as error:
+            run.remarks.append(f"Could not remove its ClusterProfiles: {error}")
+        with run.transaction(exclusive=True) as tx:
+            tx.federations.delete(self.federation.uuid)

@@ -14,19 +14,18 @@ from moorage.model.operation import Operation
 from moorage.operations import inventory
 from moorage.operations.dependencies import Dependencies
 from moorage.operations.engine import transitions
-from moorage.operations.engine.executor import execute
 from moorage.operations.engine.kind import Kind, Request, kind_of
-from moorage.operations.engine.run import Run
+from moorage.operations.engine.run import Action, Run
 from moorage.operations.kinds import apply
 from moorage.reconcile import waves
-from moorage.reconcile.steps import PAUSED, Change, Completed, Fail, Step, Wait
+from moorage.reconcile.steps import PAUSED, Completed, Fail, Step, Wait
 from moorage.reconcile.waves import Member
 from moorage.store.database import Transaction
 
 _INVENTORY_MINUTES = 2
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class FederationState:
     federation: Federation | None
     members: Sequence[Member]
@@ -54,9 +53,8 @@ class FederationKind(Kind):
         assert host, "a joined cluster cannot be deleted"
         # Its members' own operations have limits of their own, and this one's clock stands still for them.
         minutes = host.create_timeout or DEFAULT_TIMEOUT_MINUTES if host.status.busy else _INVENTORY_MINUTES
-        return transitions.enqueue(
-            deps, tx, federation, host.host, user_id, Request(self, summary, timeout_minutes=minutes)
-        )
+        request = Request(self, summary, timeout_minutes=minutes)
+        return transitions.enqueue(deps, tx, federation, host.host, user_id, request)
 
     def observe(self, run: Run) -> FederationState:
         """It stores what each member's own operation says now."""
@@ -72,14 +70,11 @@ class FederationKind(Kind):
             for item in self.members
         ]
         if members != list(self.members):
-            with run.transaction() as tx:
-                run.save(self.replacing(members=members), tx)
+            run.save(self.replacing(members=members))
         for before, member in zip(self.members, members, strict=True):
             if member.state == "succeeded" != before.state:
                 run.note(f"{member.name}: {member.reason}")
-        return FederationState(
-            federation=federation, members=members, completed=run.completed, paused=run.operation.paused
-        )
+        return FederationState(federation, members, run.completed, run.operation.paused)
 
     def steps(self, state: FederationState) -> Iterator[Step]:
         verb, chosen = waves.next_step(state.members, self.passed_gates())
@@ -99,9 +94,6 @@ class FederationKind(Kind):
 
     def children(self) -> Sequence[str]:
         return [member.operation_id for member in self.members if member.operation_id]
-
-    def withdraw(self, deps: Dependencies, tx: Transaction, operation: Operation) -> bool:
-        return True
 
     def passed_gates(self) -> Collection[int] | None:
         """None where no gate stands between waves."""
@@ -125,33 +117,27 @@ class AwaitMember(Wait):
         return self.subject
 
 
-@dataclass(frozen=True)
-class WriteInventory(Change):
+class WriteInventory(Action):
     federation: Federation
 
-
-@execute.register
-def _write_inventory(step: WriteInventory, run: Run) -> None:
-    inventory.write(run.deps, step.federation)
+    def execute(self, run: Run) -> None:
+        inventory.write(run.deps, self.federation)
 
 
-@dataclass(frozen=True)
-class StartWave(Change):
+class StartWave(Action):
     members: tuple[Member, ...]
 
-
-@execute.register
-def _start_wave(step: StartWave, run: Run) -> None:
-    """The members' operations and our note of them are one write, so none is started twice, or after a cancel."""
-    with run.transaction(exclusive=True) as tx:
-        kind = kind_of(run.operation)
-        assert isinstance(kind, FederationKind)
-        if not run.is_current(tx):
-            return
-        started = {member: _start(run, tx, kind, member) for member in step.members}
-        run.save(kind.replacing(members=[started.get(member, member) for member in kind.members]), tx)
-    if begun := [member for member in started.values() if member.operation_id]:
-        run.note(f"Wave {begun[0].wave} of {max(member.wave for member in kind.members)}: {waves.names(begun)}")
+    def execute(self, run: Run) -> None:
+        """The members' operations and our note of them are one write, so none is started twice, or after a cancel."""
+        with run.transaction(exclusive=True) as tx:
+            kind = kind_of(run.operation)
+            assert isinstance(kind, FederationKind)
+            if not run.is_current(tx):
+                return
+            started = {member: _start(run, tx, kind, member) for member in self.members}
+            run.save(kind.replacing(members=[started.get(member, member) for member in kind.members]), tx)
+        if begun := [member for member in started.values() if member.operation_id]:
+            run.note(f"Wave {begun[0].wave} of {max(member.wave for member in kind.members)}: {waves.names(begun)}")
 
 
 def _start(run: Run, tx: Transaction, kind: FederationKind, member: Member) -> Member:

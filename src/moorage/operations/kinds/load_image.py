@@ -1,15 +1,13 @@
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import partial
 
 from moorage.model.cluster import DEFAULT_TIMEOUT_MINUTES
 from moorage.model.operation import Operation, State
 from moorage.operations.dependencies import Dependencies
 from moorage.operations.engine.cluster_kind import ClusterKind, ClusterState
-from moorage.operations.engine.executor import execute
 from moorage.operations.engine.kind import kind_of
-from moorage.operations.engine.run import Run
-from moorage.reconcile.steps import Change, Step
+from moorage.operations.engine.run import Action, Run
+from moorage.reconcile.steps import Step
 from moorage.store.database import Transaction
 
 
@@ -33,18 +31,13 @@ class LoadImage(ClusterKind):
         tx.after_commit.append(partial((deps.uploads / self.upload).unlink, missing_ok=True))
 
 
-@dataclass(frozen=True)
-class Load(Change):
+class Load(Action):
+    message = "Loading {images}"
     upload: str
     images: str
 
-    def __str__(self) -> str:
-        return f"Loading {self.images}"
-
-
-@execute.register
-def _load(step: Load, run: Run) -> None:
-    run.driver.load_image(run.target, run.deps.uploads / step.upload)
+    def execute(self, run: Run) -> None:
+        run.driver.load_image(run.target, run.deps.uploads / self.upload)
 
 
 def sweep_uploads(deps: Dependencies) -> None:

@@ -3,12 +3,10 @@ from collections.abc import Iterator
 from moorage.model import lifecycle
 from moorage.model.cluster import Cluster
 from moorage.model.operation import Operation
-from moorage.operations.dependencies import Dependencies
 from moorage.operations.engine.cluster_kind import ClusterKind, ClusterState
 from moorage.operations.engine.kind import Request
 from moorage.operations.kinds.template_rollout_kind import TemplateRollout
 from moorage.reconcile.steps import Step
-from moorage.store.database import Transaction
 
 
 class Rollback(TemplateRollout):
@@ -16,6 +14,7 @@ class Rollback(TemplateRollout):
 
     action = "rollback"
     statuses = lifecycle.ROLLBACK
+    withdrawable = False  # What failed is still half done.
 
     cause: str | None = None
 
@@ -24,9 +23,8 @@ class Rollback(TemplateRollout):
         return self.moves is not None
 
     def request(self, failed: Operation, desired: Cluster, cause: str) -> Request:
-        groups = [
-            item.uuid for item in desired.nodegroups if item.uuid in failed.nodegroups and not item.status.deleting
-        ]
+        living = (item.uuid for item in desired.nodegroups if not item.status.deleting)
+        groups = [uuid for uuid in living if uuid in failed.nodegroups]
         return Request(self.replacing(cause=cause), f"Rolling back, since: {cause}", groups, desired)
 
     def steps(self, state: ClusterState) -> Iterator[Step]:
@@ -35,7 +33,3 @@ class Rollback(TemplateRollout):
     def closing_message(self, state: ClusterState) -> str:
         message = f"Rolled back an {'upgrade' if self.is_rollout else 'update'} that failed: {self.cause}"
         return ". ".join(filter(None, (self.kept_control_plane(state), message)))
-
-    def withdraw(self, deps: Dependencies, tx: Transaction, operation: Operation) -> bool:
-        """What failed is still half done, so a cancel must end in a failure."""
-        return False

@@ -1,15 +1,13 @@
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 from moorage.model.cluster import Cluster
 from moorage.model.credentials import STAGES_PER_GENERATION
 from moorage.model.operation import Operation
 from moorage.operations.dependencies import Dependencies
 from moorage.operations.engine.cluster_kind import ClusterState
-from moorage.operations.engine.executor import execute
-from moorage.operations.engine.run import Run
+from moorage.operations.engine.run import Action, Run
 from moorage.operations.kinds.rollout_kind import Rollout
-from moorage.reconcile.steps import Change, Retarget, Step, Wait
+from moorage.reconcile.steps import Retarget, Step, Wait
 from moorage.store.database import Transaction
 
 # Whether it is the masters' turn, and their next stage. Masters must trust the new CA before a worker shows it, and
@@ -31,7 +29,7 @@ class RotateCA(Rollout):
         step = self.roll(state, self._moves(state.cluster))
         reissues = isinstance(step, Retarget) and step.fields["key_stage"] % STAGES_PER_GENERATION == 2
         # Pods read the CAs once, as they start.
-        if reissues and state.observed.has_kubernetes and not (state.kube and state.kube.published_authorities > 1):
+        if reissues and state.observed.has_kubernetes and not (state.kube and state.kube.published_cas > 1):
             yield Wait("Kubernetes to offer the new CA to pods")
         yield step
         if state.keyring and min(state.keyring.generations) < self.generation:
@@ -51,15 +49,10 @@ class RotateCA(Rollout):
         ]
 
 
-@dataclass(frozen=True)
-class RetireCAs(Change):
+class RetireCAs(Action):
+    message = "Destroying the old CAs' keys"
     before: int
 
-    def __str__(self) -> str:
-        return "Destroying the old CAs' keys"
-
-
-@execute.register
-def _retire(step: RetireCAs, run: Run) -> None:
-    with run.transaction() as tx:
-        tx.keys.retire_authorities(run.operation.cluster_id, before=step.before)
+    def execute(self, run: Run) -> None:
+        with run.transaction() as tx:
+            tx.keys.retire_authorities(run.operation.cluster_id, before=self.before)

@@ -29,12 +29,8 @@ class RotateCredential(ClusterKind):
     def withdraw(self, deps: Dependencies, tx: Transaction, operation: Operation) -> bool:
         """Only a step may call the cloud, so its credential is left unused until the next rotation or the delete."""
         if is_withdrawn := super().withdraw(deps, tx, operation):
-            others = [
-                item
-                for item in tx.keys.get(operation.cluster_id, deps.sealer).credentials
-                if item.id != self.credential
-            ]
-            for credential in others:
+            held = tx.keys.get(operation.cluster_id, deps.sealer).credentials
+            for credential in (item for item in held if item.id != self.credential):
                 tx.keys.forget_credential(operation.cluster_id, credential)
                 tx.keys.add_credential(operation.cluster_id, credential, deps.sealer)
         return is_withdrawn

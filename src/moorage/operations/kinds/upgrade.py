@@ -1,5 +1,4 @@
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 
 from moorage.drivers.contract import Capability
 from moorage.model.cluster import Cluster
@@ -7,13 +6,12 @@ from moorage.model.errors import MoorageError
 from moorage.model.operation import Operation
 from moorage.operations import preflight
 from moorage.operations.engine.cluster_kind import ClusterState
-from moorage.operations.engine.executor import execute
 from moorage.operations.engine.kind import Request, kind_of
-from moorage.operations.engine.run import Run
+from moorage.operations.engine.run import Action, Run
 from moorage.operations.kinds.rollback import Rollback
 from moorage.operations.kinds.template_rollout_kind import TemplateRollout
 from moorage.reconcile import rollout
-from moorage.reconcile.steps import Change, Retarget, Step
+from moorage.reconcile.steps import Retarget, Step
 
 
 class Upgrade(TemplateRollout):
@@ -51,34 +49,27 @@ class Upgrade(TemplateRollout):
         return self.way_back.request(operation, cluster, cause) if self.way_back else None
 
 
-@dataclass(frozen=True)
-class Preflight(Change):
-    def __str__(self) -> str:
-        return "Looking for what would stop the upgrade"
+class Preflight(Action):
+    message = "Looking for what would stop the upgrade"
+
+    def execute(self, run: Run) -> None:
+        upgrade = kind_of(run.operation)
+        assert isinstance(upgrade, Upgrade)
+        with run.deps.database.read() as tx:
+            (template,) = tx.templates.find(upgrade.template)
+        moves = [
+            move for move in upgrade.moves if any(item.uuid == move.group for item in run.target.cluster.nodegroups)
+        ]
+        report, left_broken = preflight.check(
+            run.deps, run.target, moves, template, goes_back=upgrade.goes_back, follows_failure=upgrade.follows_failure
+        )
+        if report.obstacles and not upgrade.force:
+            raise MoorageError(preflight.refusal(report))
+        run.save(upgrade.replacing(replace=left_broken))
 
 
-@execute.register
-def _preflight(step: Preflight, run: Run) -> None:
-    upgrade = kind_of(run.operation)
-    assert isinstance(upgrade, Upgrade)
-    with run.deps.database.read() as tx:
-        (template,) = tx.templates.find(upgrade.template)
-    moves = [move for move in upgrade.moves if any(item.uuid == move.group for item in run.target.cluster.nodegroups)]
-    report, left_broken = preflight.check(
-        run.deps, run.target, moves, template, goes_back=upgrade.goes_back, follows_failure=upgrade.follows_failure
-    )
-    if report.obstacles and not upgrade.force:
-        raise MoorageError(preflight.refusal(report))
-    with run.transaction() as tx:
-        run.save(upgrade.replacing(replace=left_broken), tx)
+class Snapshot(Action):
+    message = "Taking a snapshot of etcd"
 
-
-@dataclass(frozen=True)
-class Snapshot(Change):
-    def __str__(self) -> str:
-        return "Taking a snapshot of etcd"
-
-
-@execute.register
-def _snapshot(step: Snapshot, run: Run) -> None:
-    run.note(f"Saved etcd's data in {run.driver.snapshot(run.target)}")
+    def execute(self, run: Run) -> None:
+        run.note(f"Saved etcd's data in {run.driver.snapshot(run.target)}")

@@ -1,5 +1,5 @@
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 from moorage.model.cluster import Cluster
@@ -7,15 +7,14 @@ from moorage.model.errors import MoorageError
 from moorage.model.operation import Operation
 from moorage.operations.dependencies import Dependencies
 from moorage.operations.engine import transitions
-from moorage.operations.engine.executor import execute
 from moorage.operations.engine.kind import kind_of
-from moorage.operations.engine.run import Run
+from moorage.operations.engine.run import Action, Run
 from moorage.operations.health_check import check_health
 from moorage.operations.kinds.federation_kind import FederationKind, FederationState
 from moorage.operations.kinds.template_rollout_kind import TemplateRollout
 from moorage.operations.kinds.upgrade import Upgrade
 from moorage.reconcile import upgrade, waves
-from moorage.reconcile.steps import Change, Fail, Step, Wait
+from moorage.reconcile.steps import Fail, Step, Wait
 from moorage.reconcile.upgrade import UpgradeRequest
 from moorage.reconcile.waves import Member, Order
 from moorage.store.database import Transaction
@@ -70,13 +69,9 @@ class UpgradeFederation(FederationKind):
         return PassGates((*self.gates_passed, max(member.wave for member in upgraded)))
 
 
-@dataclass(frozen=True)
-class PassGates(Change):
+class PassGates(Action):
     waves: tuple[int, ...]
 
-
-@execute.register
-def _pass_gates(step: PassGates, run: Run) -> None:
-    run.refresh()
-    with run.transaction() as tx:
-        run.save(kind_of(run.operation).replacing(gates_passed=step.waves), tx)
+    def execute(self, run: Run) -> None:
+        run.refresh()
+        run.save(kind_of(run.operation).replacing(gates_passed=self.waves))
