@@ -2,6 +2,8 @@
 
 import signal
 import socket
+from collections import Counter
+from pathlib import Path
 
 import pytest
 
@@ -110,3 +112,22 @@ def test_a_disabled_driver_differs_from_no_driver(own):
             client.templates.create("t", image_id="ubuntu")
         with pytest.raises(ApiError, match="No driver provides nomad"):
             client.templates.create("t", image_id="ubuntu", coe="nomad")
+
+
+def test_waiting_operations_hold_no_thread_and_blocked_ones_starve_no_other(own):
+    own.configure(max_clusters_per_project=200)
+    client = start_with_template(own)
+    waiting, blocked = 100, 10
+    for number in range(waiting):
+        client.clusters.create(f"stuck-{number}", template="plain", wait=False)
+    for _ in range(blocked):
+        client.clusters.create("slow", template="plain", wait=False)
+
+    def reasons():
+        return Counter(item.status_reason.split(" default-master")[0] for item in client.clusters.list())
+
+    expected = {"Waiting for the release on": waiting, "Starting the node group": blocked}
+    eventually(lambda: reasons() == expected, "every operation to wait")
+    assert client.clusters.create("quick", template="plain").status == "CREATE_COMPLETE"
+    eventually(lambda: len(list(Path(f"/proc/{own.process.pid}/task").iterdir())) < waiting / 2, "few threads")
+    release(own, "slow")

@@ -180,3 +180,21 @@ def test_under_load_every_accepted_request_takes_effect_once_and_in_order(site, 
         "a-secret-v",
     ):
         assert secret not in everything
+
+
+def test_a_replica_outlasts_a_long_outage_and_says_what_it_did(site, postgres):
+    replica = site("only").start()
+    client = replica.client()
+    client.templates.create("plain", image_id="ubuntu")
+    client.clusters.create("slow", template="plain", wait=False)
+    eventually(lambda: "Starting the node group" in client.clusters.get("slow").status_reason, "the step")
+    postgres.stop()
+    try:
+        eventually(lambda: "Waiting for the database" in replica.log.read_text(), "the restart")
+    finally:
+        postgres.start()
+    assert "has not renewed this replica's lease" in replica.log.read_text()
+    fake_driver.release(replica, "slow")
+    eventually(lambda: replica.log.read_text().count("Serving at") == 2, "it to serve again")
+    assert replica.client().clusters.wait("slow").state == "succeeded"
+    assert replica.process.poll() is None

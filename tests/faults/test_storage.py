@@ -1,6 +1,7 @@
 """Backups, moves, wrong keys, newer releases and a full disk."""
 
 import sqlite3
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 
@@ -8,6 +9,7 @@ import pytest
 
 from moorage.client import ApiError
 from moorage.pki.sealing import Sealer
+from moorage.store.database import Database
 from tests.support import fake_driver, host
 from tests.support.server import Server, eventually, wait_for_reason
 
@@ -144,3 +146,25 @@ def test_a_write_that_fails_for_the_queue_alone_strands_no_cluster(tmp_path):
         for trigger in ("no_step", "no_end"):
             server.sql(f"DROP TRIGGER {trigger}")
         eventually(lambda: client.operations.get(resize.id).state == "succeeded", "the next operation")
+
+
+@pytest.mark.parametrize(
+    ("held", "wanted", "waits"), [("a", "b", False), ("a", "a", True), ("a", None, True), (None, "a", True)]
+)
+def test_on_postgresql_only_writes_to_the_same_cluster_take_turns(postgres, held, wanted, waits):
+    url = postgres.new_database()
+
+    def write():
+        with database.write(wanted):
+            pass
+
+    def is_blocked():
+        return bool(postgres.execute(url, "SELECT 1 FROM pg_locks WHERE locktype = 'advisory' AND NOT granted"))
+
+    with closing(Database(url)) as database, ThreadPoolExecutor() as pool:
+        with database.write(held) as tx:
+            database.allow_long_transaction(tx)
+            other = pool.submit(write)
+            eventually(lambda: other.done() or is_blocked(), "the other write")
+            assert other.done() != waits
+        other.result()

@@ -5,7 +5,12 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from moorage.drivers.contract import Capability
 from moorage.model.errors import ConflictError, MoorageError, UnavailableError
+from moorage.operations.engine import transitions
+from moorage.operations.engine.cluster_kind import ClusterKind
+from moorage.operations.engine.kind import Request
+from moorage.operations.engine.run import Action
 from moorage.reconcile import steps
 from tests.support.world import MASTERS, WORKERS
 
@@ -188,3 +193,48 @@ def test_an_operation_that_cannot_be_read_fails_and_blocks_nothing(running, dama
     running.delete()
     assert running.run() is None
     assert not running.world.hub
+
+
+@pytest.mark.parametrize("verb", ["pause", "cancel"])
+def test_controllers_that_cannot_be_stopped_are_reported(running, verb):
+    def refuse(target, *, held):
+        raise MoorageError("the management cluster says no")
+
+    running.driver.capabilities |= {Capability.CONTROLLERS}
+    running.driver.hold = refuse
+    upgrade = running.upgrade(force=True)
+    running.turn()
+    running.steer(upgrade, verb)
+    cluster = running.run()
+    assert cluster.status == "UPDATE_FAILED"
+    assert "the management cluster says no" in cluster.status_reason
+
+
+def test_a_new_kind_needs_nothing_outside_its_own_module(running):
+    greeted = []
+
+    class Greet(Action):
+        message = "Greeting {name}"
+        name: str
+
+        def execute(self, run):
+            greeted.append(self.name)
+
+    class Greeting(ClusterKind):
+        action = "greet"
+        success_message = "Everyone is greeted"
+
+        names: list[str]
+
+        def steps(self, state):
+            yield from state.completed.once(Greet(" and ".join(self.names)))
+
+    with running.context.database.write() as tx:
+        request = Request(Greeting(names=["{you}", "me"]), "Accepted a greeting")
+        operation = transitions.submit(running.context, tx, tx.clusters.get(running.uuid), None, request)
+    assert running.cluster.status == "UPDATE_IN_PROGRESS"
+    assert running.run().status == "UPDATE_COMPLETE"
+    assert greeted == ["{you} and me"]
+    with running.context.database.read() as tx:
+        messages = [event.message for event in tx.operations.events(operation.uuid)]
+    assert messages == ["Accepted a greeting", "Greeting {you} and me", "Everyone is greeted"]

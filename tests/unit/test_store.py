@@ -20,6 +20,7 @@ from tests.support.records import a_cluster, a_template
 from tests.support.server import stored_in
 
 
+@pytest.mark.main_path
 def test_the_migrations_make_todays_tables(database):
     assert ScriptDirectory(str(Path(migrations.__file__).parent)).get_current_head() == migrations.NEWEST
     with database.read() as tx:
@@ -34,6 +35,7 @@ def test_a_file_that_is_no_database_is_left_as_it_is(tmp_path):
     assert path.read_text() == "notes " * 1000
 
 
+@pytest.mark.main_path
 def test_a_failed_transaction_stores_and_announces_nothing(database):
     announced = []
 
@@ -49,6 +51,7 @@ def test_a_failed_transaction_stores_and_announces_nothing(database):
         assert (tx.templates.page(None, Page()), announced) == ([], [])
 
 
+@pytest.mark.main_path
 def test_keys_are_stored_encrypted(database, tmp_path):
     template, sealer = a_template(), Sealer(Sealer.new_key())
     cluster = a_cluster(template)
