@@ -6,8 +6,9 @@ import re
 import signal
 import tempfile
 import time
+from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from datetime import datetime
 from pathlib import Path
 from statistics import median
@@ -65,29 +66,76 @@ def seconds_until_started(server: Server) -> float:
 def measure(counts: list[int], **settings: str) -> list[float]:
     """A server for each count. They fill in turns, so that a swing in the machine's speed falls on all alike."""
     with ExitStack() as stack:
-        servers = {}
-        for count in counts:
-            folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-            own = {"enabled_drivers": "fake", "max_clusters_per_project": count, "log_level": "warning"}
-            servers[count] = stack.enter_context(Server(folder, **own, **settings)).start()
-            with servers[count].client() as client:
-                client.templates.create("plain", image_id="ubuntu")
+        servers = {
+            count: stack.enter_context(new_server(max_clusters_per_project=count, **settings)) for count in counts
+        }
         seconds = dict.fromkeys(counts, 0.0)
         for turn in range(TURNS):
             for count, server in servers.items():
                 seconds[count] += create_up_to(server, count * turn // TURNS, count * (turn + 1) // TURNS)
         for count, server in servers.items():
             pid, delay = server.process.pid, seconds_until_started(server)
-            before, window = processor_seconds(pid), count * IDLE_SECONDS_PER_CLUSTER
-            time.sleep(window)
-            idle = (processor_seconds(pid) - before) / window
+            idle = idle_share(server, count * IDLE_SECONDS_PER_CLUSTER)
             print(
-                f"{'PostgreSQL' if settings else 'SQLite':12}{count:<10}{seconds[count]:6.0f} s  "
+                f"{name_of(settings):12}{count:<10}{seconds[count]:6.0f} s  "
                 f"{count / seconds[count]:<9.1f}{delay:5.3f} s      "
                 f"{megabytes(pid, 'VmRSS'):.0f} MB, at most {megabytes(pid, 'VmHWM'):.0f}  {idle:.1%}",
                 flush=True,
             )
     return list(seconds.values())
+
+
+@contextmanager
+def new_server(**settings: object) -> Iterator[Server]:
+    settings |= {"enabled_drivers": "fake", "log_level": "warning"}
+    with tempfile.TemporaryDirectory() as folder, Server(Path(folder), **settings) as server:
+        with server.start().client() as client:
+            client.templates.create("plain", image_id="ubuntu", public=True)
+        yield server
+
+
+def idle_share(server: Server, seconds: float) -> float:
+    before = processor_seconds(server.process.pid)
+    time.sleep(seconds)
+    return (processor_seconds(server.process.pid) - before) / seconds
+
+
+def measure_idle(**settings: str) -> None:
+    with new_server(**settings) as server:
+        create_up_to(server, 0, 10)
+        time.sleep(5)
+        share, memory = idle_share(server, 60), megabytes(server.process.pid, "VmRSS")
+        print(f"Idle with ten clusters on {name_of(settings)}: {share:.2%} of a processor, {memory:.0f} MB", flush=True)
+
+
+def measure_waiting(count: int) -> None:
+    """Creates that wait for machines which never boot, and beside them others that need not wait."""
+
+    def create(project: int) -> None:
+        with server.client(server.add_user(f"user{project}", f"project{project}", "member")) as client:
+            for number in range(count // CLIENTS):
+                client.clusters.create(f"stuck{number}", template="plain", wait=False)
+
+    with new_server(max_clusters_per_project=count) as server, server.client() as client:
+        with ThreadPoolExecutor(CLIENTS) as pool:
+            list(pool.map(create, range(CLIENTS)))
+        query = "SELECT count(*) FROM operations WHERE reason LIKE 'Waiting for the release%'"
+        eventually(lambda: server.sql(query) == [(count,)], "all to wait")
+        share, pid, seconds = idle_share(server, 20), server.process.pid, []
+        threads = len(list(Path(f"/proc/{pid}/task").iterdir()))
+        for number in range(20):
+            started = time.monotonic()
+            client.clusters.create(f"quick{number}", template="plain")
+            seconds.append(time.monotonic() - started)
+        print(
+            f"{count} waiting operations: at most {megabytes(pid, 'VmHWM'):.0f} MB, {threads} threads, {share:.0%} of "
+            f"a processor; another create takes {median(seconds):.2f} s, at most {max(seconds):.2f}",
+            flush=True,
+        )
+
+
+def name_of(settings: Mapping[str, str]) -> str:
+    return "PostgreSQL" if settings else "SQLite"
 
 
 def seconds_until_taken_over(url: str) -> float:
@@ -119,9 +167,12 @@ def main() -> None:
         f"{arguments.counts[-1] / arguments.counts[0]:.0f} times the clusters took "
         f"{seconds[-1] / seconds[0]:.1f} times as long"
     )
+    measure_idle()
+    measure_waiting(2000)
     if not arguments.only_sqlite:
         with postgres.running() as database:
             measure(arguments.counts[:1], database_url=database.new_database())
+            measure_idle(database_url=database.new_database())
             print(f"A frozen replica was taken over in {seconds_until_taken_over(database.new_database()):.0f} s")
 
 

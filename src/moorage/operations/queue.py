@@ -62,7 +62,7 @@ class Queue:
                 "log_level": "WARNING",
                 "sys_db_pool_size": 8,
                 "max_executor_threads": 4,
-                "notification_listener_polling_interval_sec": 3600,  # We send no message through DBOS.
+                "notification_listener_polling_interval_sec": 0.25,  # A stop waits this long.
                 "sys_db_idle_transaction_timeout_sec": IDLE_TRANSACTION_SECONDS,
             }
         )
