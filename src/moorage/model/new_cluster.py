@@ -47,6 +47,7 @@ def new_cluster(
             labels=own_labels,
             is_default=True,
             status=Status.CREATE_IN_PROGRESS,
+            status_reason=lifecycle.QUEUED,
             created_at=now,
         )
 

@@ -25,8 +25,8 @@ _QUEUE = "operations"
 _WORKFLOW = "run_operation"
 # We wake the queue ourselves. Polling only catches what that misses, and costs an idle server its time.
 _POLL_SECONDS = 5
-# Under load, one look at the queue then starts several operations.
-_BETWEEN_WAKES_SECONDS = 0.08
+# One look at the queue costs as much as a short operation. Under load we look less often, and start several each time.
+_REST_PER_WAKE_SECONDS, _LONGEST_REST_SECONDS = 0.03, 0.3
 _AT_ONCE = 500
 
 
@@ -37,7 +37,7 @@ class Queue:
         self._database, self._replica = database, replica
         self._own_queues = sorted({_QUEUE, self._queue_for(replica.host)}) if replica.works else []
         self.notifier = Notifier()
-        self._stopping, self._has_work = threading.Event(), threading.Event()
+        self._stopping, self._wakes = threading.Event(), threading.Semaphore()
         self._client: DBOSClient | None = None
 
     def start(self, run: Callable[[str], Awaitable[None]]) -> None:
@@ -49,7 +49,7 @@ class Queue:
         async def run_operation(operation_id: str) -> None:
             # The cluster's next operation may start once DBOS has recorded this one's end, which ends the task.
             if task := asyncio.current_task():
-                task.add_done_callback(lambda _: self._has_work.set())
+                task.add_done_callback(lambda _: self._wakes.release())
             await run(operation_id)
 
         _retry_every_outage()
@@ -73,12 +73,11 @@ class Queue:
         for name in self._own_queues:
             DBOS.register_queue(name, partition_concurrency=1, polling_interval_sec=_POLL_SECONDS)
         self._client = DBOSClient(system_database_url=self._database.url, application_name=_APPLICATION, lazy=True)
-        self.notifier.listen(_QUEUE, self._has_work.set)
+        self.notifier.listen(_QUEUE, self._wakes.release)
         if self._database.is_shared:
             self.notifier.broadcast = Notices(self._database, self.notifier.notify_locally).send
         self._queue_the_missing()
         self.adopt_orphans()
-        self._has_work.set()
         threading.Thread(target=self._keep_waking, name="queue", daemon=True).start()
 
     def enqueue(self, tx: Transaction, operation: Operation, sequence: int, host: str | None) -> None:
@@ -115,7 +114,7 @@ class Queue:
     def stop(self) -> None:
         """DBOS records no outcome for the workflows that this cancels, so another server picks them up."""
         self._stopping.set()
-        self._has_work.set()
+        self._wakes.release()
         DBOS.destroy()
 
     def _queue_for(self, host: str | None) -> str:
@@ -136,14 +135,16 @@ class Queue:
                         self.enqueue(tx, operation, places[operation.uuid], host)
 
     def _keep_waking(self) -> None:
-        while self._has_work.wait() and not self._stopping.is_set():
-            self._has_work.clear()
+        while self._wakes.acquire() and not self._stopping.is_set():
+            count = 1
+            while self._wakes.acquire(blocking=False):
+                count += 1
             try:
                 for name in self._own_queues:
                     DBOS.wake_queue(name)
             except Exception as error:
                 log.warning("Cannot wake the queue, which now waits for its next poll: %s", error)
-            self._stopping.wait(_BETWEEN_WAKES_SECONDS)
+            self._stopping.wait(min(count * _REST_PER_WAKE_SECONDS, _LONGEST_REST_SECONDS))
 
 
 def _retry_every_outage() -> None:

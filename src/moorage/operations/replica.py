@@ -64,9 +64,9 @@ class Replica:
         with self._database.read() as tx:
             return {beat.replica for beat in tx.heartbeats.all() if beat.replica}
 
-    def check_claim(self, tx: Transaction) -> None:
-        """Inside an operation's write, which a replica that was given up must not make."""
-        if self._database.is_shared and not tx.heartbeats.is_alive(self.id):
+    def check_claim(self, *, is_alive: bool) -> None:
+        """`is_alive` is read inside an operation's write, which a replica that was given up must not make."""
+        if self._database.is_shared and not is_alive:
             raise StorageError("This replica was given up for dead, and its operations are another's")
 
     def check_lease(self) -> None:

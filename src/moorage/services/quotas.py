@@ -10,8 +10,8 @@ from moorage.store.database import Transaction
 
 def check_room(context: Context, tx: Transaction, project_id: str) -> None:
     """Called in the transaction that adds the cluster, this holds under concurrent creates."""
-    limit = _quota(context, tx, project_id).hard_limit
-    if (used := tx.clusters.count_in(project_id)) >= limit:
+    used, limit = tx.quotas.use(project_id, context.default_quota)
+    if used >= limit:
         raise ForbiddenError(
             f"The project has {used} clusters, and its quota is {limit}; delete one, or ask an admin to raise the quota"
         )
@@ -20,7 +20,8 @@ def check_room(context: Context, tx: Transaction, project_id: str) -> None:
 def get_quota(context: Context, caller: Caller, project: str) -> Quota:
     context.policy.require(caller, "quota:get")
     with context.database.read() as tx:
-        return _quota(context, tx, own_or_admin(context, tx, caller, project))
+        project_id = own_or_admin(context, tx, caller, project)
+        return tx.quotas.get(project_id) or Quota(project_id=project_id, hard_limit=context.default_quota)
 
 
 def list_quotas(context: Context, caller: Caller, page: Page, *, all_projects: bool) -> list[Quota]:
@@ -70,7 +71,3 @@ def _stored(context: Context, tx: Transaction, project: str) -> str:
     if quota := tx.quotas.get(_project_id(context, tx, project)):
         return quota.project_id
     raise NotFoundError(f"No quota is stored for the project {project!r}; the default is {context.default_quota}")
-
-
-def _quota(context: Context, tx: Transaction, project_id: str) -> Quota:
-    return tx.quotas.get(project_id) or Quota(project_id=project_id, hard_limit=context.default_quota)

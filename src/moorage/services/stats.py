@@ -30,5 +30,4 @@ def totals(context: Context) -> tuple[Totals, list[Heartbeat]]:
 
 
 def check_ready(context: Context) -> None:
-    with context.database.read() as tx:
-        context.replica.check_claim(tx)
+    context.replica.check_claim(is_alive=context.replica.id in context.replica.living())

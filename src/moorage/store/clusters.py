@@ -85,11 +85,6 @@ class Clusters(queries.Repository):
         row = self._execute(sa.select(*totals).where(queries.in_project(nodegroups, project_id))).one()
         return row[0], row[1] or 0
 
-    def count_in(self, project_id: str) -> int:
-        """From the index alone."""
-        query = sa.select(sa.func.count()).where(clusters.c.project_id == project_id)
-        return int(self._execute(query).scalar_one())
-
     def save(self, before: Cluster, after: Cluster, *, only_observed: bool = False) -> None:
         """Write what differs. `before` must have been read in this transaction."""
         if after == before:

@@ -61,13 +61,10 @@ class Database:
         # On PostgreSQL, writers that wait for a lock must leave connections to readers.
         self._writers = threading.Semaphore(_POSTGRES_WRITERS if self.is_shared else 1)
         # Errors are logged, and their parameters could hold secrets.
-        if self.is_shared:
-            self.engine = sa.create_engine(self.address, pool_size=12, max_overflow=8, hide_parameters=True)
-        else:
-            self.engine = sa.create_engine(
-                self.address, pool_size=16, max_overflow=0, pool_use_lifo=True, hide_parameters=True
-            )
-            sa.event.listen(self.engine, "do_connect", self._create_privately)
+        self.engine = sa.create_engine(
+            self.address, pool_size=16, max_overflow=4 * self.is_shared, pool_use_lifo=True, hide_parameters=True
+        )
+        sa.event.listen(self.engine, "do_connect", self._create_privately)
         sa.event.listen(self.engine, "connect", _configure_postgres if self.is_shared else _configure_sqlite)
 
     def __str__(self) -> str:

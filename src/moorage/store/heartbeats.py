@@ -25,9 +25,6 @@ class Heartbeats(queries.Repository):
         where = {"replica": replica} | ({} if report_count is None else {"report_count": report_count})
         self._execute(heartbeats.update().filter_by(**where).values(replica=None))
 
-    def is_alive(self, replica: str) -> bool:
-        return self._connection.scalar(sa.select(heartbeats.c.id).filter_by(replica=replica)) is not None
-
     def forget(self, *, stopped_before: datetime) -> None:
         gone = heartbeats.c.replica.is_(None) & (heartbeats.c.updated_at < stopped_before)
         self._execute(heartbeats.delete().where(gone))

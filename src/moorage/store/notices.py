@@ -11,6 +11,7 @@ from moorage.store.database import Database
 
 log = logging.getLogger(__name__)
 _CHANNEL = "moorage"
+_BATCH_SECONDS = 0.05
 
 
 class Notices:
@@ -46,6 +47,7 @@ class Notices:
             while not self._outbox.empty() and len(keys) < 100:
                 keys.add(self._outbox.get())
             connection.execute("SELECT pg_notify(%s, %s)", (_CHANNEL, " ".join(keys)))
+            time.sleep(_BATCH_SECONDS if len(keys) < 100 else 0)
 
     def _listen(self, connection: Any) -> None:
         connection.execute(f"LISTEN {_CHANNEL}")

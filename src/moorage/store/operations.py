@@ -9,9 +9,9 @@ from moorage.model.operation import Event, Operation, State
 from moorage.model.status import Status
 from moorage.pki.sealing import Sealer
 from moorage.store import queries
-from moorage.store.tables import clusters, events, federations, operations, payloads
+from moorage.store.tables import clusters, events, federations, heartbeats, operations, payloads
 
-_UNFINISHED = operations.c.state.in_([state for state in State if not state.finished])
+_UNFINISHED = (operations.c.state == State.QUEUED) | (operations.c.state == State.RUNNING)
 # Built once, since every step runs them.
 _GET = sa.select(operations).where(operations.c.uuid == sa.bindparam("key"))
 _UPDATE = operations.update().where(operations.c.uuid == sa.bindparam("key"))
@@ -22,7 +22,7 @@ _UNFINISHED_OF = (
 )
 _FLAGS = operations.c["superseded", "cancel_requested", "paused"]
 _VERSION = (
-    sa.select(*_FLAGS, clusters.c.updated_at)
+    sa.select(sa.exists().where(heartbeats.c.replica == sa.bindparam("replica")), *_FLAGS, clusters.c.updated_at)
     .outerjoin_from(operations, clusters, clusters.c.uuid == operations.c.cluster_id)
     .where(operations.c.uuid == sa.bindparam("key"))
 )
@@ -42,9 +42,10 @@ class Operations(queries.Repository):
     def get(self, uuid: str) -> Operation | None:
         return next(iter(self._read(_GET, uuid)), None)
 
-    def version(self, uuid: str) -> tuple[object, ...]:
-        """What a request can change under a running operation: its three flags, and its cluster's updated_at."""
-        return tuple(self._execute(_VERSION, {"key": uuid}).first() or ())
+    def version(self, uuid: str, replica: str) -> tuple[bool, tuple[object, ...]]:
+        """Whether that replica still lives; and what a request can change: the flags, and the cluster's updated_at."""
+        is_alive, *version = self._execute(_VERSION, {"key": uuid, "replica": replica}).first() or (True,)
+        return is_alive, tuple(version)
 
     def page(self, project_id: str | None, cluster_id: str | None, page: Page) -> list[Operation]:
         where = queries.in_project(operations, project_id)

@@ -1,14 +1,27 @@
 from datetime import UTC, datetime
 
+import sqlalchemy as sa
+
 from moorage.model.lookup import Page
 from moorage.model.quota import Quota
 from moorage.store import queries
-from moorage.store.tables import quotas
+from moorage.store.tables import clusters, quotas
+
+_PROJECT = sa.bindparam("project")
+_USE = sa.select(
+    sa.select(sa.func.count()).where(clusters.c.project_id == _PROJECT).scalar_subquery(),
+    sa.select(quotas.c.hard_limit).where(quotas.c.project_id == _PROJECT).scalar_subquery(),
+)
 
 
 class Quotas(queries.Repository):
     def get(self, project_id: str) -> Quota | None:
         return next(iter(self.page(project_id, Page())), None)
+
+    def use(self, project_id: str, default: int) -> tuple[int, int]:
+        """The project's clusters, and its limit."""
+        used, limit = self._execute(_USE, {"project": project_id}).one()
+        return used, default if limit is None else limit
 
     def page(self, project_id: str | None, page: Page) -> list[Quota]:
         return self._page(Quota, quotas, queries.in_project(quotas, project_id), page)

@@ -60,6 +60,8 @@ class Run:
         self._deadline = datetime.now(UTC)
         self._resync_at = self._bytes_written_at = 0.0
         self._events = 0
+        self._version: object = None
+        """What requests had stored when the latest write began."""
 
     @property
     def driver(self) -> Driver:
@@ -118,7 +120,7 @@ class Run:
         """Whether no request has changed the records since they were read. If one has, they are read again."""
         operation, updated_at = self.operation, self.stored and self.stored.cluster.updated_at
         flags = (operation.superseded, operation.cancel_requested, operation.paused)
-        if tx.operations.version(operation.uuid) == (*flags, updated_at):
+        if self._version == (*flags, updated_at):
             return True
         self._load(tx)
         return False
@@ -170,7 +172,8 @@ class Run:
     def _write(self, *, exclusive: bool = False, durable: bool = True) -> Iterator[Transaction]:
         try:
             with self.deps.database.write(None if exclusive else self.operation.cluster_id, durable=durable) as tx:
-                self.deps.replica.check_claim(tx)
+                is_alive, self._version = tx.operations.version(self.operation.uuid, self.deps.replica.id)
+                self.deps.replica.check_claim(is_alive=is_alive)
                 yield tx
         except BaseException:
             self.invalidate()  # What is remembered may not have been committed.
