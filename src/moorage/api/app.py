@@ -23,7 +23,6 @@ from moorage.api.magnum import (
     operations,
     quotas,
     templates,
-    upgrades,
 )
 from moorage.api.middleware.authentication import Authentication, is_open
 from moorage.api.middleware.public_url import PublicUrl
@@ -32,7 +31,7 @@ from moorage.api.middleware.request_log import RequestLog
 from moorage.config.settings import Settings
 from moorage.services.context import Context
 
-_CLUSTER_ROUTES = (clusters, templates, addons, cluster_changes, upgrades, nodegroups, certificates)
+_CLUSTER_ROUTES = (clusters, templates, addons, cluster_changes, nodegroups, certificates)
 _OTHER_ROUTES = (federations, operations, quotas, admin, users)
 
 
@@ -62,18 +61,19 @@ def _magnum_app() -> FastAPI:
     app = FastAPI(
         title="Moorage",
         version=moorage.__version__,
-        description="OpenStack Magnum's API, with operations. Ask for a microversion with OpenStack-API-Version.",
+        description="OpenStack Magnum's API, with operations. Ask for a microversion with OpenStack-API-Version. "
+        "A reply to a change names the operation to wait for in the header Moorage-Operation-Id.",
         generate_unique_id_function=lambda route: route.name,
         # FastAPI would build the document on the event loop, and its pages load their scripts from other sites.
         openapi_url=None,
         redirect_slashes=False,
+        exception_handlers=errors.handlers(errors.from_exception),
     )
     app.add_route("/openapi.json", lambda _: JSONResponse(_openapi(app)), include_in_schema=False)
     app.include_router(discovery.router)
     for module in (*_CLUSTER_ROUTES, *_OTHER_ROUTES):
         app.include_router(module.router, prefix="/v1", responses=errors.RESPONSES)
     app.include_router(keystone.router, prefix="/identity", responses=keystone.RESPONSES)
-    errors.install_handlers(app)
     return app
 
 

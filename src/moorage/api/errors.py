@@ -1,10 +1,10 @@
 """Magnum's error bodies, and Keystone's. Magnum's CLI shows `title` alone, so `title` carries the whole message."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from http import HTTPStatus
 from typing import Any
 
-from fastapi import FastAPI, Request
+from fastapi import Request
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from pydantic import BaseModel
@@ -39,24 +39,11 @@ def error_reply(request: Request, status: int, message: str, headers: Mapping[st
     message = message.encode(errors="replace").decode()  # It may quote input that is not valid text.
     if status == 401 or request.scope["path"].startswith("/identity"):
         return _keystone_reply(request, status, message, headers)
+    code = "server" if status >= 500 else "client"
     error = Error(
-        request_id=request.state.request_id,
-        code="server" if status >= 500 else "client",
-        status=status,
-        title=message,
-        detail=message,
-        links=[],
+        request_id=request.state.request_id, code=code, status=status, title=message, detail=message, links=[]
     )
     return JSONResponse(Errors(errors=[error]).model_dump(), status, headers)
-
-
-def refusal(request: Request, error: MoorageError) -> JSONResponse:
-    headers = {"Retry-After": str(error.seconds)} if isinstance(error, ThrottledError) else None
-    return error_reply(request, http_status(error), str(error), headers)
-
-
-def fault(request: Request, error: Exception) -> JSONResponse:
-    return error_reply(request, 500, f"The server met a fault ({type(error).__name__}); its log has the details")
 
 
 def _keystone_reply(request: Request, status: int, message: str, headers: Mapping[str, str] | None) -> JSONResponse:
@@ -75,21 +62,20 @@ def unsupported_version_reply(version: microversion.Version) -> JSONResponse:
     return JSONResponse({"errors": [{**error, "min_version": lowest, "max_version": highest, "links": []}]}, 406)
 
 
-def install_handlers(app: FastAPI) -> None:
-    @app.exception_handler(MoorageError)
-    async def refused(request: Request, error: MoorageError) -> JSONResponse:
-        return refusal(request, error)
+def from_exception(request: Request, error: Exception) -> JSONResponse:
+    path = request.scope["path"]
+    match error:
+        case MoorageError():
+            headers = {"Retry-After": str(error.seconds)} if isinstance(error, ThrottledError) else None
+            return error_reply(request, http_status(error), str(error), headers)
+        case RequestValidationError():
+            return error_reply(request, 400, explain(error.errors()))
+        case HTTPException(status_code=status):
+            messages = {404: f"There is no route {path}", 405: f"{path} does not take {request.method}"}
+            return error_reply(request, status, messages.get(status, error.detail), error.headers)
+    return error_reply(request, 500, f"The server met a fault ({type(error).__name__}); its log has the details")
 
-    @app.exception_handler(RequestValidationError)
-    async def malformed(request: Request, error: RequestValidationError) -> JSONResponse:
-        return error_reply(request, 400, explain(error.errors()))
 
-    @app.exception_handler(HTTPException)
-    async def unrouted(request: Request, error: HTTPException) -> JSONResponse:
-        path = request.scope["path"]
-        message = {404: f"There is no route {path}", 405: f"{path} does not take {request.method}"}
-        return error_reply(request, error.status_code, message.get(error.status_code, error.detail), error.headers)
-
-    @app.exception_handler(Exception)
-    async def failed(request: Request, error: Exception) -> JSONResponse:
-        return fault(request, error)
+def handlers(reply: Callable[[Request, Exception], JSONResponse]) -> dict[Any, Any]:
+    """FastAPI's exception handlers. It answers an Exception, and then raises it again for the server to log."""
+    return dict.fromkeys((MoorageError, RequestValidationError, HTTPException, Exception), reply)

@@ -4,6 +4,8 @@ import time
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from pydantic import BaseModel, Field
+
 from moorage.charts import actions, releases, testing
 from moorage.charts.documents.resolve import DEFAULT_DELETE_TIMEOUT, DEFAULT_TEST_TIMEOUT
 from moorage.charts.helm import HelmError
@@ -22,18 +24,16 @@ class Tests(NamedTuple):
     failed: dict[ReleaseId, str]
 
 
-class Rollback(NamedTuple):
-    revision: int
-    """0 for the last one that worked before the latest."""
-    timeout: int | None
-    wait: bool
-    force: bool
-    recreate_pods: bool
-    dry_run: bool
+class Rollback(BaseModel):
+    """Under the names of Armada's query parameters."""
 
-    @property
-    def seconds(self) -> int:
-        return self.timeout or DEFAULT_ROLLBACK_TIMEOUT
+    version: int = Field(0, ge=0, description="The revision; 0 for the last one that worked before the latest")
+    namespace: str | None = None
+    timeout: int | None = Field(None, ge=0, le=10**8)
+    wait: bool = False
+    force: bool = False
+    recreate_pods: bool = False
+    dry_run: bool = False
 
 
 async def find(work: Workspace, name: str, namespace: str | None = None) -> Revision:
@@ -70,17 +70,18 @@ async def test_manifest(work: Workspace, manifest: Manifest, *, enable_all: bool
     return result
 
 
-async def roll_back(work: Workspace, name: str, namespace: str | None, how: Rollback) -> Revision:
+async def roll_back(work: Workspace, name: str, how: Rollback) -> Revision:
     """The revision that was gone back to."""
     if how.dry_run:
-        return (await _rollback_ends(work, name, namespace, how.revision))[1]
+        return (await _rollback_ends(work, name, how))[1]
     async with work.locked():
-        latest, target = await _rollback_ends(work, name, namespace, how.revision)
-        release, deadline = latest.release, time.monotonic() + how.seconds
+        latest, target = await _rollback_ends(work, name, how)
+        release, seconds = latest.release, how.timeout or DEFAULT_ROLLBACK_TIMEOUT
+        deadline = time.monotonic() + seconds
         if latest.status.startswith("pending"):
             await releases.mark_failed(work.api, latest)
         work.say(release, f"Rolling back to revision {target.number}")
-        await work.helm.roll_back(release, target.number, how.seconds, force=how.force)
+        await work.helm.roll_back(release, target.number, seconds, force=how.force)
         if how.recreate_pods:
             await actions.recreate_pods(work, target, deadline)
         if how.wait:
@@ -119,8 +120,8 @@ async def _test(work: Workspace, revision: Revision, seconds: int, result: Tests
         work.say(revision.release, "Its tests pass" if revision.tests else "It has no tests", "done")
 
 
-async def _rollback_ends(work: Workspace, name: str, namespace: str | None, number: int) -> tuple[Revision, Revision]:
-    latest = await find(work, name, namespace)
+async def _rollback_ends(work: Workspace, name: str, how: Rollback) -> tuple[Revision, Revision]:
+    latest, number = await find(work, name, how.namespace), how.version
     history = await releases.history(work.api, latest.release)
     worked = [item for item in history if item.number < latest.number and item.status in ("deployed", "superseded")]
     if chosen := [item for item in history if item.number == number] if number else worked:

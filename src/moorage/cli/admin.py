@@ -23,50 +23,43 @@ def set_quota(
     output: Output = Format.TABLE,
 ) -> None:
     """Set a project's quota. Clusters that it already has stay."""
-    with connect() as client:
-        print_result(client.quotas.set(project, clusters), _QUOTA_COLUMNS, output)
+    print_result(connect().quotas.set(project, clusters), _QUOTA_COLUMNS, output)
 
 
 @quota_app.command("list")
 def list_quotas(output: Output = Format.TABLE) -> None:
     """List the quotas that are set."""
-    with connect() as client:
-        print_records(client.quotas.list(), _QUOTA_COLUMNS, output)
+    print_records(connect().quotas.list(), _QUOTA_COLUMNS, output)
 
 
 @quota_app.command("show")
 def show_quota(project: Project, output: Output = Format.TABLE) -> None:
     """Show a project's quota, which may be the default."""
-    with connect() as client:
-        print_result(client.quotas.get(project), _QUOTA_COLUMNS, output)
+    print_result(connect().quotas.get(project), _QUOTA_COLUMNS, output)
 
 
 @quota_app.command("delete")
 def delete_quota(project: Project) -> None:
     """Give a project the default quota again."""
-    with connect() as client:
-        client.quotas.delete(project)
+    connect().quotas.delete(project)
     say(f"The project {project} has the default quota again")
 
 
 @service_app.command("list")
 def list_services(output: Output = Format.TABLE) -> None:
     """List the servers, with their heartbeats."""
-    with connect() as client:
-        print_records(client.services(), _SERVICE_COLUMNS, output)
+    print_records(connect().services(), _SERVICE_COLUMNS, output)
 
 
 def stats(
     project: Annotated[str | None, typer.Option(help="Only this project's; an admin otherwise gets the total.")] = None,
     output: Output = Format.TABLE,
 ) -> None:
-    with connect() as client:
-        print_record(client.stats(project), output)
+    print_record(connect().stats(project), output)
 
 
 def audit(
     limit: Annotated[int, typer.Option(min=1, help="How many entries.")] = 100, output: Output = Format.TABLE
 ) -> None:
     names = {"TIME": "created_at", "USER": "user_name", "CALL": "call", "OUTCOME": "outcome", "SUBJECT": "subject"}
-    with connect() as client:
-        print_records(client.audit(limit=limit), {**names, "DETAIL": "detail"}, output)
+    print_records(connect().audit(limit=limit), {**names, "DETAIL": "detail"}, output)

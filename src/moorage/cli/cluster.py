@@ -1,5 +1,6 @@
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 import yaml
@@ -8,16 +9,14 @@ from moorage.cli import options, rollouts, shell
 from moorage.cli.connect import connect
 from moorage.cli.options import ClusterName, Flavor, Format, Labels, MasterFlavor, Output, Wait, Yes
 from moorage.cli.output import confirm, print_record, print_records, print_result, say
-from moorage.cli.progress import Progress
+from moorage.cli.progress import Progress, print_unfinished, with_progress
 from moorage.config import settings as settings_file
 from moorage.server.home import Home
 from moorage.util.files import write_private
 
 app = options.group()
-MergeLabels = Annotated[
-    bool, typer.Option("--merge-labels", help="Lay the labels over the template's, instead of replacing them.")
-]
-Keypair = Annotated[str | None, typer.Option(help="The SSH keypair, for drivers that use one.")]
+NewName = Annotated[str, typer.Argument(help="The cluster's name.")]
+Template = Annotated[str, typer.Option(help="Its template.", autocompletion=options.complete_template)]
 _COLUMNS = {
     "NAME": "name",
     "UUID": "uuid",
@@ -30,62 +29,42 @@ _COLUMNS = {
 }
 
 
+@dataclass(kw_only=True)
+class ClusterFields:
+    """Under the API's names."""
+
+    master_count: Annotated[int, typer.Option("--masters", min=1, help="How many masters: an odd number.")] = 1
+    node_count: Annotated[int, typer.Option("--nodes", min=0, help="How many workers.")] = 1
+    flavor_id: Flavor = None
+    master_flavor_id: MasterFlavor = None
+    merge_labels: Annotated[bool, typer.Option("--merge-labels", help="Add the labels to the template's.")] = False
+    keypair: Annotated[str | None, typer.Option(help="The SSH keypair, for drivers that use one.")] = None
+
+
 @app.command()
+@options.spreading
 def create(
-    name: Annotated[str, typer.Argument(help="The cluster's name.")],
-    template: Annotated[
-        str, typer.Option(help="Its template.", autocompletion=options.complete_template)
-    ] = options.DEFAULT_TEMPLATE,
-    masters: Annotated[int, typer.Option(min=1, help="How many masters: an odd number.")] = 1,
-    nodes: Annotated[int, typer.Option(min=0, help="How many workers.")] = 1,
-    flavor: Flavor = None,
-    master_flavor: MasterFlavor = None,
+    name: NewName,
+    fields: ClusterFields,
+    template: Template = options.DEFAULT_TEMPLATE,
     label: Labels = None,
-    merge_labels: MergeLabels = False,
-    keypair: Keypair = None,
     timeout: Annotated[int | None, typer.Option(min=1, help="Minutes until the create fails.  [default: 60]")] = None,
     wait: Wait = True,
     output: Output = Format.TABLE,
 ) -> None:
     """Make a cluster."""
-    labels = options.pairs(label, "--label")
-    with connect() as client, Progress() as progress:
-        cluster = client.clusters.create(
-            name,
-            template=template,
-            master_count=masters,
-            node_count=nodes,
-            flavor_id=flavor,
-            master_flavor_id=master_flavor,
-            labels=labels,
-            merge_labels=merge_labels,
-            keypair=keypair,
-            create_timeout=timeout,
-            wait=wait,
-            on_progress=progress.follow,
-        )
-    print_result(cluster, _COLUMNS, output)
+    given: dict[str, Any] = vars(fields) | {"labels": options.pairs(label, "--label"), "create_timeout": timeout}
+    print_result(
+        with_progress(connect().clusters.create)(name, template=template, wait=wait, **given), _COLUMNS, output
+    )
 
 
 @app.command()
-def render(
-    name: Annotated[str, typer.Argument(help="The cluster's name.")],
-    template: Annotated[str, typer.Option(help="Its template.", autocompletion=options.complete_template)],
-    masters: Annotated[int, typer.Option(min=1, help="How many masters: an odd number.")] = 1,
-    nodes: Annotated[int, typer.Option(min=0, help="How many workers.")] = 1,
-    flavor: Flavor = None,
-    master_flavor: MasterFlavor = None,
-    label: Labels = None,
-    merge_labels: MergeLabels = False,
-    keypair: Keypair = None,
-) -> None:
+@options.spreading
+def render(name: NewName, template: Template, fields: ClusterFields, label: Labels = None) -> None:
     """Print what a create would send to its cloud, with secrets masked."""
-    fields = {"master_count": masters, "node_count": nodes, "flavor_id": flavor, "master_flavor_id": master_flavor}
-    fields |= {"merge_labels": merge_labels, "keypair": keypair}
-    labels = options.pairs(label, "--label")
-    with connect() as client:
-        documents = client.clusters.render(name, template=template, labels=labels, **fields)
-    print(yaml.safe_dump_all(documents, sort_keys=False), end="")
+    given: dict[str, Any] = vars(fields) | {"labels": options.pairs(label, "--label")}
+    print(yaml.safe_dump_all(connect().clusters.render(name, template=template, **given), sort_keys=False), end="")
 
 
 @app.command()
@@ -103,18 +82,16 @@ def update(
     """Change a cluster's name, labels or size, in place."""
     options.require_change(name, masters, nodes, label, remove_label)
     labels = options.pairs(label, "--label")
-    with connect() as client, Progress() as progress:
-        changed = client.clusters.update(
-            cluster,
-            name=name,
-            master_count=masters,
-            node_count=nodes,
-            set_labels=labels,
-            remove_labels=remove_label or (),
-            rollback=rollback,
-            wait=wait,
-            on_progress=progress.follow,
-        )
+    changed = with_progress(connect().clusters.update)(
+        cluster,
+        name=name,
+        master_count=masters,
+        node_count=nodes,
+        set_labels=labels,
+        remove_labels=remove_label or (),
+        rollback=rollback,
+        wait=wait,
+    )
     print_result(changed, _COLUMNS, output)
 
 
@@ -127,57 +104,47 @@ def resize(
     wait: Wait = True,
 ) -> None:
     """Add or remove nodes. A node is drained before it goes."""
-    with connect() as client, Progress() as progress:
-        operation = client.clusters.resize(
-            cluster, count, nodegroup=nodegroup, nodes_to_remove=remove or (), wait=wait, on_progress=progress.follow
-        )
-    if not wait:
-        print(operation.id)
+    operation = with_progress(connect().clusters.resize)(
+        cluster, count, nodegroup=nodegroup, nodes_to_remove=remove or (), wait=wait
+    )
+    print_unfinished(operation, wait)
 
 
 @app.command()
 def rotate_credential(cluster: ClusterName, wait: Wait = True) -> None:
     """Replace a cluster's cloud credential, and become its owner."""
-    with connect() as client, Progress() as progress:
-        operation = client.clusters.rotate_credential(cluster, wait=wait, on_progress=progress.follow)
-    if not wait:
-        print(operation.id)
+    print_unfinished(with_progress(connect().clusters.rotate_credential)(cluster, wait=wait), wait)
 
 
 @app.command("list")
 def list_clusters(output: Output = Format.TABLE) -> None:
     """List the clusters."""
-    with connect() as client:
-        print_records(client.clusters.list(), _COLUMNS, output)
+    print_records(connect().clusters.list(), _COLUMNS, output)
 
 
 @app.command()
 def show(name: ClusterName, output: Output = Format.TABLE) -> None:
     """Show one cluster."""
-    with connect() as client:
-        print_record(client.clusters.get(name), output, omit=("faults",))
+    print_record(connect().clusters.get(name), output, omit=("faults",))
 
 
 @app.command()
 def nodes(name: ClusterName, output: Output = Format.TABLE) -> None:
     """List a cluster's nodes, and where each stands in a rollout."""
     columns = {"NAME": "name", "GROUP": "nodegroup", "VERSION": "version", "ADDRESS": "address", "STATE": "state"}
-    with connect() as client:
-        print_records(client.clusters.nodes(name), columns, output)
+    print_records(connect().clusters.nodes(name), columns, output)
 
 
 @app.command()
 def delete(name: ClusterName, wait: Wait = True, yes: Yes = False) -> None:
     """Delete a cluster, whatever state it is in."""
     settings = settings_file.load()
-    with connect(settings) as client:
-        cluster = client.clusters.get(name)
-        confirm(f"Delete {cluster.name}, and all the data in there?", yes=yes)
-        with Progress() as progress:
-            operation = client.clusters.delete(cluster.uuid, wait=wait, on_progress=progress.follow)
+    client = connect(settings)
+    cluster = client.clusters.get(name)
+    confirm(f"Delete {cluster.name}, and all the data in there?", yes=yes)
+    operation = with_progress(client.clusters.delete)(cluster.uuid, wait=wait)
     shell.forget_kubeconfig(Home(settings.home), cluster)
-    if not wait:
-        print(operation.id)
+    print_unfinished(operation, wait)
 
 
 @app.command()
@@ -188,8 +155,7 @@ def kubeconfig(
 ) -> None:
     """Print a new, short-lived admin kubeconfig."""
     span = options.duration(lifetime, "--lifetime")
-    with connect() as client:
-        text = client.clusters.kubeconfig(name, lifetime=span)
+    text = connect().clusters.kubeconfig(name, lifetime=span)
     if file:
         write_private(file, text)
         say(f"Wrote {file}; it works for {lifetime}")
@@ -205,11 +171,10 @@ def load_image(
     wait: Wait = True,
 ) -> None:
     """Put an archive's images on every node."""
-    with connect() as client, Progress() as progress:
+    with Progress() as progress:
         progress.show(f"Sending {archive}")
-        operation = client.clusters.load_image(cluster, archive, name=name, wait=wait, on_progress=progress.follow)
-    if not wait:
-        print(operation.id)
+        operation = connect().clusters.load_image(cluster, archive, name=name, wait=wait, on_progress=progress.follow)
+    print_unfinished(operation, wait)
 
 
 app.command()(rollouts.upgrade)

@@ -32,10 +32,10 @@ def env(
         variables |= kept
     else:
         url, token = connect.endpoint(settings)
-        with connect.connect(settings) as client:
-            if cluster := client.clusters.get(name) if name else _default_cluster(client):
-                variables |= shell.ensure_credentials(client, home, cluster, name or cluster.name)
-                version = cluster.coe_version
+        client = connect.connect(settings)
+        if cluster := client.clusters.get(name) if name else _default_cluster(client):
+            variables |= shell.ensure_credentials(client, home, cluster, name or cluster.name)
+            version = cluster.coe_version
     if connect.is_local(settings) and not settings.keystone_url:
         variables |= {"OS_CLOUD": CLOUD, "OS_CLIENT_CONFIG_FILE": home.clouds}
     swarm = "DOCKER_HOST" in variables

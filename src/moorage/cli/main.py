@@ -9,7 +9,7 @@ import moorage
 from moorage.cli import options
 from moorage.cli.armada import options as armada_options
 from moorage.cli.commands import LazyGroup
-from moorage.model.errors import MoorageError
+from moorage.model.errors import MoorageError, UnreachableError
 
 app = options.group(add_completion=True)
 
@@ -40,5 +40,7 @@ def _options(
 def main() -> None:
     try:
         app(prog_name="moorage")
+    except UnreachableError as error:
+        sys.exit(f"Error: {error}; check MOORAGE_URL or, for this machine's server, {options.HOW_TO_START}")
     except (MoorageError, OSError) as error:
         sys.exit(f"Error: {error}")

@@ -1,5 +1,6 @@
 import re
-from typing import Annotated
+from dataclasses import dataclass
+from typing import Annotated, Any
 
 import typer
 
@@ -8,7 +9,7 @@ from moorage.cli import options
 from moorage.cli.connect import connect
 from moorage.cli.options import ClusterName, Flavor, Format, Labels, Output, Wait, Yes
 from moorage.cli.output import confirm, print_record, print_records, print_result
-from moorage.cli.progress import Progress
+from moorage.cli.progress import print_unfinished, with_progress
 from moorage.model.errors import MoorageError
 
 app = options.group()
@@ -33,60 +34,50 @@ _COLUMNS = {
 }
 
 
+@dataclass(kw_only=True)
+class GroupFields:
+    """Under the API's names."""
+
+    node_count: Annotated[int, typer.Option("--nodes", min=0, help="How many nodes.")] = 1
+    role: Annotated[str, typer.Option(help="Any word but master.")] = "worker"
+    flavor_id: Flavor = None
+    image_id: Annotated[str | None, typer.Option("--image", help="The nodes' image; by default the cluster's.")] = None
+    min_node_count: Fewest = None
+    max_node_count: Most = None
+    merge_labels: Annotated[bool, typer.Option("--merge-labels", help="Add the labels to the cluster's.")] = False
+
+
 @app.command()
+@options.spreading
 def create(
     cluster: ClusterName,
     name: Annotated[str, typer.Argument(help="The node group's name.")],
-    nodes: Annotated[int, typer.Option(min=0, help="How many nodes.")] = 1,
-    role: Annotated[str, typer.Option(help="Any word but master.")] = "worker",
-    flavor: Flavor = None,
-    image: Annotated[str | None, typer.Option(help="The nodes' image; by default the cluster's.")] = None,
-    fewest: Fewest = None,
-    most: Most = None,
+    fields: GroupFields,
     node_label: NodeLabels = None,
     taint: Taints = None,
     label: Labels = None,
-    merge_labels: Annotated[
-        bool, typer.Option("--merge-labels", help="Lay the labels over the cluster's, instead of replacing them.")
-    ] = False,
     wait: Wait = True,
     output: Output = Format.TABLE,
 ) -> None:
     """Add a group of nodes to a cluster."""
-    labels, node_labels = options.pairs(label, "--label"), options.pairs(node_label, "--node-label")
-    taints = _taints(taint)
-    with connect() as client, Progress() as progress:
-        group = client.nodegroups.create(
-            cluster,
-            name,
-            node_count=nodes,
-            role=role,
-            flavor_id=flavor,
-            image_id=image,
-            min_node_count=fewest or 0,
-            max_node_count=most,
-            node_labels=node_labels,
-            node_taints=taints,
-            labels=labels or None,
-            merge_labels=merge_labels,
-            wait=wait,
-            on_progress=progress.follow,
-        )
-    print_result(group, _COLUMNS, output)
+    given: dict[str, Any] = vars(fields) | {
+        "labels": options.pairs(label, "--label") or None,
+        "node_taints": _taints(taint),
+    }
+    given["node_labels"] = options.pairs(node_label, "--node-label")
+    print_result(with_progress(connect().nodegroups.create)(cluster, name, wait=wait, **given), _COLUMNS, output)
 
 
 @app.command("list")
 def list_nodegroups(cluster: ClusterName, output: Output = Format.TABLE) -> None:
     """List a cluster's node groups."""
-    with connect() as client:
-        print_records(client.nodegroups.list(cluster), _COLUMNS, output)
+    print_records(connect().nodegroups.list(cluster), _COLUMNS, output)
 
 
 @app.command()
 def show(cluster: ClusterName, name: GroupName, output: Output = Format.TABLE) -> None:
     """Show one node group."""
-    with connect() as client:
-        print_record(client.nodegroups.get(cluster, name), output)
+    print_record(connect().nodegroups.get(cluster, name), output)
 
 
 @app.command()
@@ -108,27 +99,26 @@ def update(
     options.require_change(fewest, most, node_label, remove_node_label, taint, remove_taint, label, remove_label)
     labels, node_labels = options.pairs(label, "--label"), options.pairs(node_label, "--node-label")
     taints = _taints(taint)
-    with connect() as client, Progress() as progress:
-        old = client.nodegroups.get(cluster, name)
-        for key in set(remove_node_label or ()) - old.node_labels.keys():
-            raise MoorageError(f"The node group {old.name} has no node label {key!r}")
-        for key in set(remove_taint or ()) - {item["key"] for item in old.node_taints}:
-            raise MoorageError(f"The node group {old.name} has no taint {key!r}")
-        kept_labels = {key: value for key, value in old.node_labels.items() if key not in (remove_node_label or ())}
-        dropped = {*(remove_taint or ()), *(item["key"] for item in taints)}
-        kept_taints = [item for item in old.node_taints if item["key"] not in dropped]
-        group = client.nodegroups.update(
-            cluster,
-            name,
-            min_node_count=fewest,
-            max_node_count=most,
-            node_labels=kept_labels | node_labels if node_label or remove_node_label else None,
-            node_taints=[*kept_taints, *taints] if dropped else None,
-            set_labels=labels,
-            remove_labels=remove_label or (),
-            wait=wait,
-            on_progress=progress.follow,
-        )
+    client = connect()
+    old = client.nodegroups.get(cluster, name)
+    for key in set(remove_node_label or ()) - old.node_labels.keys():
+        raise MoorageError(f"The node group {old.name} has no node label {key!r}")
+    for key in set(remove_taint or ()) - {item["key"] for item in old.node_taints}:
+        raise MoorageError(f"The node group {old.name} has no taint {key!r}")
+    kept_labels = {key: value for key, value in old.node_labels.items() if key not in (remove_node_label or ())}
+    dropped = {*(remove_taint or ()), *(item["key"] for item in taints)}
+    kept_taints = [item for item in old.node_taints if item["key"] not in dropped]
+    group = with_progress(client.nodegroups.update)(
+        cluster,
+        name,
+        min_node_count=fewest,
+        max_node_count=most,
+        node_labels=kept_labels | node_labels if node_label or remove_node_label else None,
+        node_taints=[*kept_taints, *taints] if dropped else None,
+        set_labels=labels,
+        remove_labels=remove_label or (),
+        wait=wait,
+    )
     print_result(group, _COLUMNS, output)
 
 
@@ -147,13 +137,10 @@ def resize(
 @app.command()
 def delete(cluster: ClusterName, name: GroupName, wait: Wait = True, yes: Yes = False) -> None:
     """Drain and delete a group's nodes, and the group."""
-    with connect() as client:
-        group = client.nodegroups.get(cluster, name)
-        confirm(f"Delete {group.name}, and all the data on its nodes?", yes=yes)
-        with Progress() as progress:
-            operation = client.nodegroups.delete(cluster, group.uuid, wait=wait, on_progress=progress.follow)
-    if not wait:
-        print(operation.id)
+    client = connect()
+    group = client.nodegroups.get(cluster, name)
+    confirm(f"Delete {group.name}, and all the data on its nodes?", yes=yes)
+    print_unfinished(with_progress(client.nodegroups.delete)(cluster, group.uuid, wait=wait), wait)
 
 
 def _taints(items: list[str] | None) -> list[dict[str, str]]:

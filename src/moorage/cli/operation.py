@@ -6,7 +6,7 @@ from moorage.cli import options
 from moorage.cli.connect import connect
 from moorage.cli.options import Format, Output
 from moorage.cli.output import print_record, print_records, print_table, say
-from moorage.cli.progress import Progress
+from moorage.cli.progress import with_progress
 
 app = options.group()
 OperationId = Annotated[str, typer.Argument(metavar="ID", help="The operation's id.")]
@@ -21,52 +21,42 @@ def list_operations(
     output: Output = Format.TABLE,
 ) -> None:
     """List operations, newest first."""
-    with connect() as client:
-        print_records(client.operations.list(cluster), _COLUMNS, output)
+    print_records(connect().operations.list(cluster), _COLUMNS, output)
 
 
 @app.command()
 def show(operation_id: OperationId, output: Output = Format.TABLE) -> None:
     """Show one operation, with its events."""
-    with connect() as client:
-        operation = client.operations.get(operation_id)
+    operation = connect().operations.get(operation_id)
     print_record(operation, output, omit=("events", "members", "bytes_done", "bytes_total"))
     if output is Format.TABLE:
         print()
-        print_table(
-            [
-                [f"{(event.time - operation.created_at).total_seconds():6.1f}s", event.message]
-                for event in operation.events
-            ]
-        )
+        start = operation.created_at
+        print_table([[f"{(event.time - start).total_seconds():6.1f}s", event.message] for event in operation.events])
 
 
 @app.command()
 def wait(operation_id: OperationId) -> None:
     """Show an operation's progress until it ends."""
-    with connect() as client, Progress() as progress:
-        client.operations.wait(operation_id, on_progress=progress.follow)
+    with_progress(connect().operations.wait)(operation_id)
 
 
 @app.command()
 def pause(operation_id: OperationId) -> None:
     """Stop a rollout from taking more nodes out."""
-    with connect() as client:
-        client.operations.pause(operation_id)
+    connect().operations.pause(operation_id)
     say(f"It pauses after the current step; go on with: moorage operation resume {operation_id}")
 
 
 @app.command()
 def resume(operation_id: OperationId) -> None:
     """Let a paused rollout go on."""
-    with connect() as client:
-        client.operations.resume(operation_id)
+    connect().operations.resume(operation_id)
     say(f"It goes on; follow it with: moorage operation wait {operation_id}")
 
 
 @app.command()
 def cancel(operation_id: OperationId) -> None:
     """End an operation after the current step. Nothing is undone."""
-    with connect() as client:
-        client.operations.cancel(operation_id)
+    connect().operations.cancel(operation_id)
     say("It ends after the current step")

@@ -1,20 +1,21 @@
 """Arguments and options that several commands share."""
 
+import inspect
 import re
 from collections.abc import Callable
+from dataclasses import is_dataclass
 from datetime import timedelta
 from enum import StrEnum
-from typing import TYPE_CHECKING, Annotated
+from functools import wraps
+from typing import Annotated, Any
 
 import typer
 
 from moorage.model.errors import MoorageError
 
-if TYPE_CHECKING:
-    from moorage.client import Client
-
 DEFAULT_CLUSTER = "demo"
 DEFAULT_TEMPLATE = "k8s-1.34"
+HOW_TO_START = "start one with `moorage up` or `moorage serve`, and accepted work goes on"
 _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 
 
@@ -34,6 +35,23 @@ def group(*, add_completion: bool = False) -> typer.Typer:
     )
 
 
+def spreading(command: Callable[..., None]) -> Callable[..., None]:
+    """Typer takes options only as parameters. This lets a command take several as one dataclass, which others share."""
+    declared = inspect.signature(command).parameters
+    groups = [name for name in declared if is_dataclass(declared[name].annotation)]
+    members = {name: inspect.signature(declared[name].annotation).parameters for name in groups}
+
+    @wraps(command)
+    def call(**given: Any) -> None:
+        made = {name: declared[name].annotation(**{key: given.pop(key) for key in members[name]}) for name in groups}
+        command(**given, **made)
+
+    spread = [item for name in declared for item in members.get(name, {name: declared[name]}).values()]
+    call.__annotations__ = {item.name: item.annotation for item in spread}
+    call.__signature__ = inspect.Signature([item.replace(kind=item.KEYWORD_ONLY) for item in spread])  # type: ignore[attr-defined]
+    return call
+
+
 def pairs(items: list[str] | None, option: str) -> dict[str, str]:
     parsed = {}
     for item in items or []:
@@ -51,29 +69,28 @@ def duration(text: str, option: str) -> timedelta:
     return timedelta(seconds=int(match[1]) * _UNITS[match[2]])
 
 
-def _completer(names: "Callable[[Client], list[str]]") -> Callable[[str], list[str]]:
+def _completer(resource: str) -> Callable[[str], list[str]]:
     def complete(incomplete: str) -> list[str]:
         from moorage.cli.connect import connect  # `--help` and `apply` import this module, and need no client.
 
         try:
-            with connect(timeout=2) as client:
-                return [name for name in names(client) if name.startswith(incomplete)]
+            found = getattr(connect(timeout=2), resource).list()
         except (MoorageError, OSError):
             return []
+        return [item.name for item in found if item.name.startswith(incomplete)]
 
     return complete
 
 
-complete_cluster = _completer(lambda client: [item.name for item in client.clusters.list()])
-complete_template = _completer(lambda client: [item.name for item in client.templates.list()])
+complete_cluster, complete_template = _completer("clusters"), _completer("templates")
 
 ClusterName = Annotated[str, typer.Argument(help="The cluster's name or UUID.", autocompletion=complete_cluster)]
 Output = Annotated[Format, typer.Option("--output", "-o", help="How to print the result.")]
 Wait = Annotated[bool, typer.Option(help="Show progress until it is done, or return once it is accepted.")]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
 Labels = Annotated[list[str] | None, typer.Option("--label", metavar="KEY=VALUE", help="A label; may be repeated.")]
-Flavor = Annotated[str | None, typer.Option(help="The workers' flavor, such as m1.small.")]
-MasterFlavor = Annotated[str | None, typer.Option(help="The masters' flavor.")]
+Flavor = Annotated[str | None, typer.Option("--flavor", help="The workers' flavor, such as m1.small.")]
+MasterFlavor = Annotated[str | None, typer.Option("--master-flavor", help="The masters' flavor.")]
 RemoveNodes = Annotated[
     list[str] | None, typer.Option("--remove", metavar="NODE", help="A node that must go; may be repeated.")
 ]

@@ -32,12 +32,16 @@ def print_json(value: object) -> None:
 
 
 def print_records(records: Sequence[_Record], columns: Mapping[str, str], output: Format) -> None:
-    """`columns` gives the field under each heading. The last may be long, and shows its first line."""
     if output is Format.JSON:
         print_json([record.raw for record in records])
     else:
-        rows = [[_text(record.raw[field]).partition("\n")[0] for field in columns.values()] for record in records]
-        print_table([list(columns), *rows])
+        print_rows([record.raw for record in records], columns)
+
+
+def print_rows(items: Sequence[Mapping[str, Any]], columns: Mapping[str, str]) -> None:
+    """`columns` gives the field under each heading. The last may be long, and shows its first line."""
+    rows = [[_text(item[field]).partition("\n")[0] for field in columns.values()] for item in items]
+    print_table([list(columns), *rows])
 
 
 def print_record(record: _Record, output: Format, *, omit: tuple[str, ...] = ()) -> None:

@@ -1,7 +1,8 @@
 """Shows long work: a live line with a spinner or a bar on a terminal, and plain lines elsewhere."""
 
 import time
-from typing import Self
+from collections.abc import Callable
+from typing import ParamSpec, Self, TypeVar
 
 from rich.console import Console
 from rich.filesize import decimal
@@ -13,6 +14,9 @@ from rich.text import Text
 
 from moorage.cli.output import say
 from moorage.client import Operation
+
+Given = ParamSpec("Given")
+Result = TypeVar("Result")
 
 
 class Progress:
@@ -73,3 +77,20 @@ class Progress:
 
     def _clock(self) -> str:
         return f"{time.monotonic() - self._started:5.1f}s"
+
+
+def with_progress(call: Callable[Given, Result]) -> Callable[Given, Result]:
+    """Makes one of the client's calls show its operation's progress."""
+
+    def follow(*arguments: Given.args, **keywords: Given.kwargs) -> Result:
+        with Progress() as progress:
+            keywords["on_progress"] = progress.follow
+            return call(*arguments, **keywords)
+
+    return follow
+
+
+def print_unfinished(operation: Operation, wait: bool) -> None:
+    """With --no-wait the result is the id, for `moorage operation wait`."""
+    if not wait:
+        print(operation.id)

@@ -1,5 +1,6 @@
 """`cluster upgrade` and `cluster rotate-ca`."""
 
+from dataclasses import dataclass
 from typing import Annotated
 
 import typer
@@ -8,62 +9,54 @@ from moorage.cli import options
 from moorage.cli.connect import connect
 from moorage.cli.options import ClusterName, Format, Output, Wait, Yes
 from moorage.cli.output import confirm, print_json, say
-from moorage.cli.progress import Progress
+from moorage.cli.progress import print_unfinished, with_progress
 from moorage.client import OperationFailedError, UpgradePlan
 from moorage.model.errors import MoorageError
 
 NewTemplate = Annotated[
     str, typer.Argument(metavar="TEMPLATE", help="The template to move to.", autocompletion=options.complete_template)
 ]
-BatchSize = Annotated[int, typer.Option(min=1, help="How many workers of a group to replace at once.")]
-Force = Annotated[bool, typer.Option("--force", help="Go on despite what the pre-flight finds.")]
-GoBack = Annotated[bool, typer.Option("--rollback", help="If it fails, go back.")]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Only run the pre-flight, and print the plan.")]
 
 
+@dataclass(kw_only=True)
+class UpgradeOptions:
+    max_batch_size: Annotated[int, typer.Option(min=1, help="How many workers of a group to replace at once.")] = 1
+    force: Annotated[bool, typer.Option("--force", help="Go on despite what the pre-flight finds.")] = False
+    rollback: Annotated[bool, typer.Option("--rollback", help="If it fails, go back.")] = False
+
+
+@options.spreading
 def upgrade(
     cluster: ClusterName,
     template: NewTemplate,
-    max_batch_size: BatchSize = 1,
+    how: UpgradeOptions,
     nodegroup: Annotated[str | None, typer.Option(help="Only this group.")] = None,
     dry_run: DryRun = False,
-    force: Force = False,
-    rollback: GoBack = False,
     timeout: Annotated[int | None, typer.Option(min=1, help="Minutes allowed for each batch.")] = None,
     wait: Wait = True,
     output: Output = Format.TABLE,
 ) -> None:
     """Move a cluster to another template, replacing its nodes while it serves."""
-    with connect() as client:
-        if dry_run:
-            plan = client.clusters.plan_upgrade(cluster, template, max_batch_size=max_batch_size, nodegroup=nodegroup)
-            if output is Format.JSON:
-                print_json(plan.raw)
-            else:
-                print_plan(plan)
-            if plan.obstacles and not force:
-                raise MoorageError("The upgrade would be refused; fix what blocks it, or add --force")
-            return
-        try:
-            with Progress() as progress:
-                operation = client.clusters.upgrade(
-                    cluster,
-                    template,
-                    max_batch_size=max_batch_size,
-                    nodegroup=nodegroup,
-                    force=force,
-                    rollback=rollback,
-                    batch_minutes=timeout,
-                    wait=wait,
-                    on_progress=progress.follow,
-                )
-        except OperationFailedError as failure:
-            if rollback and failure.operation.state == "failed":
-                with Progress() as progress:
-                    client.clusters.wait(failure.operation.cluster_id, on_progress=progress.follow)
-            else:
-                say("To try again, repeat this command; to go back, give it the old template.")
-            raise
+    client = connect()
+    if dry_run:
+        plan = client.clusters.plan_upgrade(cluster, template, max_batch_size=how.max_batch_size, nodegroup=nodegroup)
+        if output is Format.JSON:
+            print_json(plan.raw)
+        else:
+            print_plan(plan)
+        if plan.obstacles and not how.force:
+            raise MoorageError("The upgrade would be refused; fix what blocks it, or add --force")
+        return
+    try:
+        start = with_progress(client.clusters.upgrade)
+        operation = start(cluster, template, nodegroup=nodegroup, batch_minutes=timeout, wait=wait, **vars(how))
+    except OperationFailedError as failure:
+        if how.rollback and failure.operation.state == "failed":
+            with_progress(client.clusters.wait)(failure.operation.cluster_id)
+        else:
+            say("To try again, repeat this command; to go back, give it the old template.")
+        raise
     if output is Format.JSON:
         print_json(operation.raw)
     elif not wait:
@@ -80,9 +73,6 @@ def print_plan(plan: UpgradePlan) -> None:
 
 def rotate_ca(cluster: ClusterName, wait: Wait = True, yes: Yes = False) -> None:
     """Replace a cluster's CAs, and with them every node."""
-    with connect() as client:
-        confirm(f"End every kubeconfig of {client.clusters.get(cluster).name}, and replace its nodes?", yes=yes)
-        with Progress() as progress:
-            operation = client.clusters.rotate_ca(cluster, wait=wait, on_progress=progress.follow)
-    if not wait:
-        print(operation.id)
+    client = connect()
+    confirm(f"End every kubeconfig of {client.clusters.get(cluster).name}, and replace its nodes?", yes=yes)
+    print_unfinished(with_progress(client.clusters.rotate_ca)(cluster, wait=wait), wait)

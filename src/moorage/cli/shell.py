@@ -67,8 +67,8 @@ def ensure_kubeconfig(client: Client, home: Home, cluster: Cluster, reference: s
 
 
 def kubeconfig_of(reference: str, settings: Settings) -> Path:
-    with connect(settings) as client:
-        return ensure_kubeconfig(client, Home(settings.home), client.clusters.get(reference), reference)
+    client = connect(settings)
+    return ensure_kubeconfig(client, Home(settings.home), client.clusters.get(reference), reference)
 
 
 def forget_kubeconfig(home: Home, cluster: Cluster) -> None:

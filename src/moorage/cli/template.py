@@ -1,9 +1,10 @@
+from dataclasses import dataclass
 from typing import Annotated, Any
 
 import typer
 
 from moorage.cli import options
-from moorage.cli.armada import bundling
+from moorage.cli.armada import documents
 from moorage.cli.connect import connect
 from moorage.cli.options import Flavor, Format, Labels, MasterFlavor, Output
 from moorage.cli.output import print_record, print_records, print_result, say
@@ -26,55 +27,46 @@ _COLUMNS = {
 }
 
 
+@dataclass(kw_only=True)
+class TemplateFields:
+    """Under the API's names."""
+
+    image_id: Annotated[str, typer.Option("--image", help="The nodes' image.")] = options.DEFAULT_TEMPLATE
+    coe: Annotated[str, typer.Option(help="The orchestrator.")] = "kubernetes"
+    driver: Annotated[str | None, typer.Option(help="The driver; by default the first that fits.")] = None
+    flavor_id: Flavor = None
+    master_flavor_id: MasterFlavor = None
+    external_network_id: Annotated[str | None, typer.Option("--external-network", help="The outward network.")] = None
+    dns_nameserver: Annotated[str | None, typer.Option(help="Name servers, with commas between.")] = None
+    insecure_registry: Annotated[str | None, typer.Option(help="A registry without trusted TLS: HOST:PORT.")] = None
+    http_proxy: Annotated[str | None, typer.Option(help="The proxy for pulls over HTTP.")] = None
+    https_proxy: Annotated[str | None, typer.Option(help="The proxy for pulls over HTTPS.")] = None
+    no_proxy: Annotated[str | None, typer.Option(help="Hosts to reach without a proxy.")] = None
+    apiserver_port: Annotated[int | None, typer.Option(help="The port of the cluster's API.")] = None
+    master_lb_enabled: Annotated[bool, typer.Option("--master-lb/--no-master-lb", help="Load-balance the API.")] = True
+    public: Annotated[bool, typer.Option("--public", help="Share it with every project.")] = False
+
+
 @app.command()
+@options.spreading
 def create(
     name: Annotated[str, typer.Argument(help="The template's name.")],
-    image: Annotated[str, typer.Option(help="The nodes' image.")] = options.DEFAULT_TEMPLATE,
-    coe: Annotated[str, typer.Option(help="The orchestrator.")] = "kubernetes",
-    driver: Annotated[str | None, typer.Option(help="The driver; by default the first that fits.")] = None,
-    flavor: Flavor = None,
-    master_flavor: MasterFlavor = None,
-    external_network: Annotated[str | None, typer.Option(help="The network that leads out.")] = None,
-    dns_nameserver: Annotated[str | None, typer.Option(help="Name servers, with commas between.")] = None,
-    insecure_registry: Annotated[str | None, typer.Option(help="A registry without trusted TLS: HOST:PORT.")] = None,
-    http_proxy: Annotated[str | None, typer.Option(help="The proxy for pulls over HTTP.")] = None,
-    https_proxy: Annotated[str | None, typer.Option(help="The proxy for pulls over HTTPS.")] = None,
-    no_proxy: Annotated[str | None, typer.Option(help="Hosts to reach without a proxy.")] = None,
-    apiserver_port: Annotated[int | None, typer.Option(help="The port of the cluster's API.")] = None,
-    master_lb: Annotated[bool, typer.Option(help="Balance the API, as several masters need.")] = True,
+    fields: TemplateFields,
     label: Labels = None,
-    public: Annotated[bool, typer.Option("--public", help="Share it with every project.")] = False,
     addons: AddonsFile = None,
     output: Output = Format.TABLE,
 ) -> None:
     """Make a template."""
     labels = options.pairs(label, "--label")
-    manifest, charts = bundling.read(addons) if addons else ("", {})
-    with connect() as client:
-        template = client.templates.create(
-            name,
-            image_id=image,
-            coe=coe,
-            driver=driver,
-            flavor_id=flavor,
-            master_flavor_id=master_flavor,
-            external_network_id=external_network,
-            dns_nameserver=dns_nameserver,
-            insecure_registry=insecure_registry,
-            http_proxy=http_proxy,
-            https_proxy=https_proxy,
-            no_proxy=no_proxy,
-            apiserver_port=apiserver_port,
-            master_lb_enabled=master_lb,
-            labels=labels,
-            public=public,
-        )
-        try:
-            if manifest:
-                client.templates.set_addons(template.uuid, manifest, charts=charts)
-        except MoorageError:
-            client.templates.delete(template.uuid)
-            raise
+    manifest, charts = documents.bundle(addons) if addons else ("", {})
+    client = connect()
+    template = client.templates.create(name, labels=labels, **vars(fields))
+    try:
+        if manifest:
+            client.templates.set_addons(template.uuid, manifest, charts=charts)
+    except MoorageError:
+        client.templates.delete(template.uuid)
+        raise
     print_result(template, _COLUMNS, output)
 
 
@@ -96,23 +88,20 @@ def update(
     for name in fields.keys() & {"template", "labels", "set_labels", "remove_labels"}:
         raise typer.BadParameter(f"{name} cannot be set like this; for labels, use --label and --remove-label")
     labels = options.pairs(label, "--label")
-    with connect() as client:
-        changed = client.templates.update(template, set_labels=labels, remove_labels=remove_label or (), **fields)
+    changed = connect().templates.update(template, set_labels=labels, remove_labels=remove_label or (), **fields)
     print_result(changed, _COLUMNS, output)
 
 
 @app.command("list")
 def list_templates(output: Output = Format.TABLE) -> None:
     """List the templates."""
-    with connect() as client:
-        print_records(client.templates.list(), _COLUMNS, output)
+    print_records(connect().templates.list(), _COLUMNS, output)
 
 
 @app.command()
 def show(name: TemplateName, output: Output = Format.TABLE) -> None:
     """Show one template."""
-    with connect() as client:
-        print_record(client.templates.get(name), output)
+    print_record(connect().templates.get(name), output)
 
 
 @app.command("addons")
@@ -125,19 +114,18 @@ def addons_of(
     """Show a template's add-ons, or change those of one that is not in use."""
     if file and remove:
         raise typer.BadParameter("give --set or --remove, not both")
-    with connect() as client:
-        if remove:
-            client.templates.remove_addons(name)
-        elif file:
-            manifest, charts = bundling.read(file)
-            print_record(client.templates.set_addons(name, manifest, charts=charts), output, omit=("manifest",))
-        else:
-            print_record(client.templates.addons(name), output)
+    client = connect()
+    if remove:
+        client.templates.remove_addons(name)
+    elif file:
+        manifest, charts = documents.bundle(file)
+        print_record(client.templates.set_addons(name, manifest, charts=charts), output, omit=("manifest",))
+    else:
+        print_record(client.templates.addons(name), output)
 
 
 @app.command()
 def delete(name: TemplateName) -> None:
     """Delete a template that no cluster uses."""
-    with connect() as client:
-        client.templates.delete(name)
+    connect().templates.delete(name)
     say(f"Deleted the template {name}")

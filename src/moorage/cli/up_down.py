@@ -46,16 +46,16 @@ def up(
     home = Home(settings.home)
     with Progress() as progress:
         started_server = _ensure_server(settings, progress)
-        with connect.connect(settings) as client:
-            try:
-                cluster = _ensure_cluster(client, name, Shape(template, masters, nodes), progress, wait=wait)
-            except ApiError:
-                # A refused request leaves nothing, not even a server with nothing to do.
-                if started_server and not client.clusters.list():
-                    _stop_background_server(home)
-                raise
-            if wait:
-                shell.ensure_credentials(client, home, cluster, name)
+        client = connect.connect(settings)
+        try:
+            cluster = _ensure_cluster(client, name, Shape(template, masters, nodes), progress, wait=wait)
+        except ApiError:
+            # A refused request leaves nothing, not even a server with nothing to do.
+            if started_server and not client.clusters.list():
+                _stop_background_server(home)
+            raise
+        if wait:
+            shell.ensure_credentials(client, home, cluster, name)
     command = shell.own_command()
     if not wait:
         print(f"Cluster {cluster.name} is {cluster.status}. To wait for it: {command} up {name}")
@@ -98,9 +98,9 @@ def down(
     with Progress() as progress:
         started_server = _ensure_server(settings, progress)
     try:
-        with connect.connect(settings) as client:
-            clusters = [client.clusters.get(name)] if name else _local_clusters(client)
-            _delete(client, home, clusters, yes=yes, unjoin=everything)
+        client = connect.connect(settings)
+        clusters = [client.clusters.get(name)] if name else _local_clusters(client)
+        _delete(client, home, clusters, yes=yes, unjoin=everything)
     finally:
         if started_server:
             _stop_background_server(home)

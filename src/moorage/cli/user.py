@@ -24,22 +24,19 @@ def add(
     output: Output = Format.TABLE,
 ) -> None:
     """Add a user, and print their password and a token, this once."""
-    with connect() as client:
-        print_record(client.users.add(name, project=project, role=role), output)
+    print_record(connect().users.add(name, project=project, role=role), output)
 
 
 @app.command("list")
 def list_users(output: Output = Format.TABLE) -> None:
     """List the users."""
-    with connect() as client:
-        print_records(client.users.list(), _COLUMNS, output)
+    print_records(connect().users.list(), _COLUMNS, output)
 
 
 @app.command()
 def show(name: UserName, output: Output = Format.TABLE) -> None:
     """Show one user."""
-    with connect() as client:
-        print_record(client.users.get(name), output)
+    print_record(connect().users.get(name), output)
 
 
 @app.command()
@@ -51,25 +48,23 @@ def update(
 ) -> None:
     """Change a user's project or role, and revoke their tokens."""
     options.require_change(project, role)
-    with connect() as client:
-        print_result(client.users.update(name, project=project, role=role), _COLUMNS, output)
+    print_result(connect().users.update(name, project=project, role=role), _COLUMNS, output)
 
 
 @app.command()
 def delete(name: UserName, yes: Yes = False) -> None:
     """Delete a user. What they made stays with the project."""
-    with connect() as client:
-        user = client.users.get(name)
-        confirm(f"Delete the user {user.name}?", yes=yes)
-        client.users.delete(user.id)
+    client = connect()
+    user = client.users.get(name)
+    confirm(f"Delete the user {user.name}?", yes=yes)
+    client.users.delete(user.id)
     say(f"Deleted the user {user.name}")
 
 
 @app.command()
 def reset_password(name: UserName, output: Output = Format.TABLE) -> None:
     """Print a new password for a user, revoke their tokens, and end a lockout."""
-    with connect() as client:
-        password = client.users.reset_password(name)
+    password = connect().users.reset_password(name)
     _print_secret(password, {"password": password}, output)
 
 
@@ -81,16 +76,14 @@ def token(
 ) -> None:
     """Print a new token for a user."""
     span = options.duration(lifetime, "--lifetime") if lifetime else None
-    with connect() as client:
-        issued = client.users.issue_token(name, lifetime=span)
+    issued = connect().users.issue_token(name, lifetime=span)
     _print_secret(issued.token, issued.raw, output)
 
 
 @app.command()
 def revoke(name: UserName) -> None:
     """Revoke all of a user's tokens. Their password still works."""
-    with connect() as client:
-        client.users.revoke_tokens(name)
+    connect().users.revoke_tokens(name)
     say(f"Revoked the tokens of {name}")
 
 

@@ -6,7 +6,7 @@ with Client.from_environment() as client:
 """
 
 from moorage.client.client import Client, log_in
-from moorage.client.errors import ApiError, OperationFailedError, UnreachableError, WaitTimeoutError
+from moorage.client.errors import ApiError, OperationFailedError, WaitTimeoutError
 from moorage.client.records import (
     AddedUser,
     Addons,
@@ -26,7 +26,7 @@ from moorage.client.records import (
     UpgradePlan,
     User,
 )
-from moorage.model.errors import MoorageError
+from moorage.model.errors import MoorageError, UnreachableError
 
 __all__ = [
     "AddedUser",

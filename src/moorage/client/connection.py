@@ -7,8 +7,8 @@ from urllib.parse import quote
 
 import httpx2
 
-from moorage.client.errors import ApiError, UnreachableError
-from moorage.model.errors import MoorageError
+from moorage.client.errors import ApiError
+from moorage.model.errors import MoorageError, UnreachableError
 from moorage.model.hosts import is_loopback
 
 _PAGE_SIZE = 1000

@@ -10,10 +10,6 @@ class ApiError(MoorageError):
         self.status = status
 
 
-class UnreachableError(MoorageError):
-    """The server did not answer."""
-
-
 class OperationFailedError(MoorageError):
     """The operation that was waited for failed, or was cancelled."""
 

@@ -4,8 +4,9 @@ from collections.abc import Callable
 import httpx2
 
 from moorage.client.connection import Connection
-from moorage.client.errors import ApiError, OperationFailedError, UnreachableError, WaitTimeoutError
+from moorage.client.errors import ApiError, OperationFailedError, WaitTimeoutError
 from moorage.client.records import Operation, parse
+from moorage.model.errors import UnreachableError
 
 OnProgress = Callable[[Operation], None]
 # An accepted operation survives a restart of the server, so a wait sits one out too.

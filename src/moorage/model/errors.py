@@ -5,6 +5,10 @@ class MoorageError(Exception):
     """A failure whose message is meant for the user, so it is shown without a traceback."""
 
 
+class UnreachableError(MoorageError):
+    """The server did not answer a client."""
+
+
 class InvalidError(MoorageError):
     """The request is wrong, or asks for something that cannot be done."""
 

@@ -89,8 +89,8 @@ class Armada:
         manifest, _ = load.load(given)
         return self._run(lambda work: maintenance.test_manifest(work, manifest, enable_all=enable_all, cleanup=cleanup))
 
-    def roll_back(self, name: str, namespace: str | None, how: maintenance.Rollback) -> None:
-        self._run(lambda work: maintenance.roll_back(work, name, namespace, how))
+    def roll_back(self, name: str, how: maintenance.Rollback) -> None:
+        self._run(lambda work: maintenance.roll_back(work, name, how))
 
     def _run(self, task: Callable[[Workspace], Awaitable[Result]]) -> Result:
         if self._cluster is None:

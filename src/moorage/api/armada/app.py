@@ -6,9 +6,9 @@ from fastapi import FastAPI, Request
 from starlette.concurrency import run_in_threadpool
 from starlette.types import Receive, Scope, Send
 
+from moorage.api import errors
 from moorage.api.armada import replies, routes
 from moorage.api.middleware.authentication import authenticate
-from moorage.api.middleware.headers import adding_headers
 from moorage.model.errors import InvalidError, MoorageError
 from moorage.model.lookup import as_uuid
 
@@ -19,10 +19,10 @@ _OPEN_PATHS = ("/versions", "/api/v1.0/health", _METRICS)
 
 class ArmadaApp:
     def __init__(self) -> None:
-        self.app = FastAPI(openapi_url=None, redirect_slashes=False)
+        handlers = errors.handlers(replies.from_exception)
+        self.app = FastAPI(openapi_url=None, redirect_slashes=False, exception_handlers=handlers)
         self.app.include_router(routes.router)
         self.app.get("/versions")(_list_versions)
-        replies.install_handlers(self.app)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         cluster, path = None, scope["path"].rstrip("/")
@@ -32,7 +32,7 @@ class ArmadaApp:
         scope["path"] = path
         request, request_id = Request(scope), scope["state"]["request_id"].removeprefix("req-")
         request.state.cluster, request.state.caller = cluster, None
-        send = adding_headers(send, {"X-Armada-Req": request_id})
+        request.state.reply_headers["X-Armada-Req"] = request_id
         token, marker = request.headers.get("X-Auth-Token"), request.headers.get("X-Context-Marker")
         try:
             if path not in _OPEN_PATHS or (path == _METRICS and cluster and token):
@@ -43,7 +43,7 @@ class ArmadaApp:
             if marker and not as_uuid(marker):
                 raise InvalidError("The header X-Context-Marker must be a UUID")
         except MoorageError as error:
-            await replies.refusal(error)(scope, receive, send)
+            await replies.from_exception(request, error)(scope, receive, send)
         else:
             await self.app(scope, receive, send)
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from http import HTTPStatus
 
-from fastapi import FastAPI, Request
+from fastapi import Request
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from starlette.exceptions import HTTPException
@@ -15,11 +15,11 @@ from moorage.model.errors import MoorageError, http_status
 _MESSAGE_NAMES = {"reference": "ARM001"}
 
 
-def short(status: int, message: str) -> JSONResponse:
+def _short(status: int, message: str) -> JSONResponse:
     return JSONResponse({"type": "error", "message": _printable(message), "retry": False}, status)
 
 
-def long(status: int, message: str, kind: str) -> JSONResponse:
+def _long(status: int, message: str, kind: str) -> JSONResponse:
     message, phrase = _printable(message), HTTPStatus(status).phrase
     body = {
         "kind": "status",
@@ -62,27 +62,16 @@ def validation(problems: Sequence[Problem]) -> JSONResponse:
     return JSONResponse(body, 400 if errors else 200)
 
 
-def refusal(error: MoorageError) -> JSONResponse:
-    status = http_status(error)
-    return long(403, str(error), "Forbidden") if status in (401, 403) else short(status, str(error))
-
-
-def install_handlers(app: FastAPI) -> None:
-    @app.exception_handler(MoorageError)
-    async def refused(request: Request, error: MoorageError) -> JSONResponse:
-        return refusal(error)
-
-    @app.exception_handler(RequestValidationError)
-    async def malformed(request: Request, error: RequestValidationError) -> JSONResponse:
-        return short(400, explain(error.errors()))
-
-    @app.exception_handler(HTTPException)
-    async def unrouted(request: Request, error: HTTPException) -> JSONResponse:
-        return short(error.status_code, error.detail)
-
-    @app.exception_handler(Exception)
-    async def fault(request: Request, error: Exception) -> JSONResponse:
-        return long(500, "The server met a fault; its log has the details", type(error).__name__)
+def from_exception(_: Request, error: Exception) -> JSONResponse:
+    match error:
+        case MoorageError():
+            status = http_status(error)
+            return _long(403, str(error), "Forbidden") if status in (401, 403) else _short(status, str(error))
+        case RequestValidationError():
+            return _short(400, explain(error.errors()))
+        case HTTPException():
+            return _short(error.status_code, error.detail)
+    return _long(500, "The server met a fault; its log has the details", type(error).__name__)
 
 
 def _printable(message: str) -> str:

@@ -1,7 +1,7 @@
 from collections import defaultdict
 from collections.abc import Callable
 from functools import partial
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, ParamSpec, TypeVar
 
 from anyio import CapacityLimiter, to_thread
 from fastapi import APIRouter, Depends, HTTPException, Query, Request, Response
@@ -18,12 +18,13 @@ from moorage.charts.documents.load import Input
 from moorage.charts.documents.problems import ManifestError
 from moorage.charts.documents.reader import MOST_BYTES
 from moorage.charts.maintenance import Rollback
-from moorage.model.errors import InvalidError, MoorageError
+from moorage.model.errors import InvalidError
 from moorage.model.operation import Operation
 from moorage.services import armada, operations
 from moorage.services.armada import Armada
 from moorage.services.context import Context
 
+Given = ParamSpec("Given")
 Result = TypeVar("Result")
 Model = TypeVar("Model", bound=BaseModel)
 router = APIRouter(prefix="/api/v1.0")
@@ -44,16 +45,6 @@ class ApplyQuery(BaseModel):
     set: list[str] = Field([], description="Overrides for a YAML body; Moorage's own addition")
 
 
-class RollbackQuery(BaseModel):
-    version: int = Field(0, ge=0)
-    timeout: Seconds = None
-    wait: bool = False
-    force: bool = False
-    recreate_pods: bool = False
-    dry_run: bool = False
-    namespace: str | None = None
-
-
 class References(BaseModel):
     hrefs: list[str]
     overrides: list[str] | None = None
@@ -65,8 +56,7 @@ class Reference(BaseModel):
 
 def _allowed(rule: str) -> Any:
     def open_service(request: Request) -> Armada:
-        state = request.state
-        return Armada(state.context, state.caller, state.cluster, rule)
+        return Armada(request.state.context, request.state.caller, request.state.cluster, rule)
 
     return Depends(open_service)
 
@@ -80,10 +70,8 @@ async def apply(
     body, settings = await _body(request), query.set
     if _media(request) == "application/json":
         references = await _in_thread(_parse, References, body, '{"hrefs": [...], "overrides": [...]}')
-        documents, settings = (
-            await _in_thread(service.read, references.hrefs),
-            [*settings, *(references.overrides or ())],
-        )
+        documents = await _in_thread(service.read, references.hrefs)
+        settings = [*settings, *(references.overrides or ())]
     elif _media(request) in _YAML:
         documents = [Text("body", body)]
     else:
@@ -95,15 +83,11 @@ async def apply(
         skip_pre_actions=query.disable_update_pre,
         skip_post_actions=query.disable_update_post,
     )
-    answer = await _in_thread(partial(service.apply, given, options, dry_run=query.dry_run))
-    if not isinstance(answer, Operation):
-        return JSONResponse({"message": answer})
-    try:
-        reply = JSONResponse({"message": await _wait_for_result(request.state.context, answer.uuid)})
-    except MoorageError as error:
-        reply = replies.refusal(error)
-    reply.headers[OPERATION_HEADER] = answer.uuid
-    return reply
+    answer = await _in_thread(service.apply, given, options, dry_run=query.dry_run)
+    if isinstance(answer, Operation):
+        request.state.reply_headers[OPERATION_HEADER] = answer.uuid
+        answer = await _wait_for_result(request.state.context, answer.uuid)
+    return JSONResponse({"message": answer})
 
 
 @router.post("/validatedesign")
@@ -138,15 +122,9 @@ async def show_status(service: Annotated[Armada, _allowed("tiller:get_status")])
 async def run_release_tests(
     request: Request, service: Annotated[Armada, _allowed("armada:test_release")], release: str, cleanup: bool = False
 ) -> dict[str, str]:
-    tests = await _in_thread(
-        partial(service.test_release, release, request.path_params.get("namespace"), cleanup=cleanup)
-    )
-    if tests.failed:
-        return {
-            "result": f"FAILED: {release}",
-            "message": "MESSAGE: Test Fail",
-            "reason": next(iter(tests.failed.values())),
-        }
+    tests = await _in_thread(service.test_release, release, request.path_params.get("namespace"), cleanup=cleanup)
+    for reason in tests.failed.values():
+        return {"result": f"FAILED: {release}", "message": "MESSAGE: Test Fail", "reason": reason}
     return {"result": f"PASSED: {release}", "message": "MESSAGE: Test Pass"}
 
 
@@ -159,19 +137,16 @@ async def run_manifest_tests(
     cleanup: bool = False,
 ) -> dict[str, Any]:
     given = Input(documents=[Text("body", await _body(request))], target_manifest=target_manifest)
-    tests = await _in_thread(partial(service.test_manifest, given, enable_all=enable_all, cleanup=cleanup))
+    tests = await _in_thread(service.test_manifest, given, enable_all=enable_all, cleanup=cleanup)
     return {"tests": {name: [release.name for release in found] for name, found in tests._asdict().items()}}
 
 
 @router.post("/rollback/{release}")
 async def roll_back(
-    service: Annotated[Armada, _allowed("armada:rollback_release")],
-    release: str,
-    query: Annotated[RollbackQuery, Query()],
+    service: Annotated[Armada, _allowed("armada:rollback_release")], release: str, how: Annotated[Rollback, Query()]
 ) -> dict[str, str]:
-    how = Rollback(query.version, query.timeout, query.wait, query.force, query.recreate_pods, query.dry_run)
-    await _in_thread(service.roll_back, release, query.namespace, how)
-    return {"message": f"{'(dry run) ' * query.dry_run}Rollback of {release} complete."}
+    await _in_thread(service.roll_back, release, how)
+    return {"message": f"{'(dry run) ' * how.dry_run}Rollback of {release} complete."}
 
 
 @router.get("/health", status_code=204)
@@ -185,8 +160,8 @@ def show_metrics(request: Request) -> Response:
     return Response(text, media_type="text/plain; version=0.0.4")
 
 
-async def _in_thread(function: Callable[..., Result], *arguments: object) -> Result:
-    return await to_thread.run_sync(function, *arguments, limiter=_THREADS)
+async def _in_thread(function: Callable[Given, Result], *arguments: Given.args, **keywords: Given.kwargs) -> Result:
+    return await to_thread.run_sync(partial(function, *arguments, **keywords), limiter=_THREADS)
 
 
 async def _wait_for_result(context: Context, operation_id: str) -> dict[str, Any]:

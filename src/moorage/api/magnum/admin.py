@@ -76,4 +76,4 @@ def list_services(call: Call) -> Services:
 @router.get("/audit", response_model=AuditTrail, response_model_exclude_unset=True)
 def list_audit(call: Call, query: Annotated[AuditQuery, Query()]) -> dict[str, Any]:
     found = audit.list_entries(call.context, call.caller, query.project_id, query.page())
-    return {"audit": [vars(entry) for entry in found], **call.next_page(found, query)}
+    return {"audit": found, **call.next_page(found, query)}

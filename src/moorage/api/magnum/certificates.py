@@ -1,10 +1,10 @@
 from datetime import timedelta
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Query, Response
+from fastapi import APIRouter, Query
 from pydantic import BaseModel, Field
 
-from moorage.api.magnum.common import NO_QUERY, Accepted, Body, Call, Link, Options, Text, accepted
+from moorage.api.magnum.common import NO_QUERY, Accepted, Body, Call, Link, Options, Text
 from moorage.model.credentials import Authority
 from moorage.model.errors import InvalidError, NotFoundError
 from moorage.services import certificates
@@ -56,10 +56,8 @@ def sign_certificate(call: Call, body: SigningRequest) -> dict[str, Any]:
 
 
 @router.patch("/{cluster}", status_code=202, dependencies=NO_QUERY)
-def rotate_ca(call: Call, cluster: str, response: Response) -> Accepted:
-    """The header Moorage-Operation-Id names the operation to wait for."""
-    operation = certificates.rotate_authorities(call.context, call.caller, cluster)
-    return accepted(operation, response)
+def rotate_ca(call: Call, cluster: str) -> Accepted:
+    return call.accepted(certificates.rotate_authorities(call.context, call.caller, cluster))
 
 
 def _kind(name: str | None) -> Authority:

@@ -1,27 +1,16 @@
 from typing import Annotated, Any, Literal
 
-from fastapi import APIRouter, Query, Response
+from fastapi import APIRouter, Query
 from pydantic import BaseModel, Field
 
 from moorage.api.magnum import microversion
 from moorage.api.magnum.clusters import ClusterName, check_zero
-from moorage.api.magnum.common import (
-    NO_QUERY,
-    OPERATION_HEADER,
-    Accepted,
-    Body,
-    Call,
-    Count,
-    Labels,
-    Options,
-    Size,
-    Text,
-    accepted,
-)
+from moorage.api.magnum.common import NO_QUERY, Accepted, Body, Call, Count, Labels, Options, Size, Text
 from moorage.api.magnum.patch import Patch, Patchable
 from moorage.model.cluster import Cluster
 from moorage.model.errors import InvalidError
-from moorage.services import cluster_changes
+from moorage.reconcile.upgrade import UpgradeRequest
+from moorage.services import cluster_changes, upgrades
 
 router = APIRouter(tags=["clusters"])
 
@@ -45,14 +34,30 @@ class Resize(Body):
     nodes_to_remove: list[Text] = Field([], max_length=10_000, description="Their names or addresses")
 
 
+class UpgradeOptions(Body):
+    cluster_template: Text
+    max_batch_size: Size = 1
+    force: bool = Field(False, description="Go on despite the pre-flight's obstacles. No budget is overridden")
+    rollback: bool = Field(False, description="If it fails, go back by itself")
+    timeout: Size | None = Field(None, description="Minutes for each batch; by default the cluster's create_timeout")
+
+
+class Upgrade(UpgradeOptions):
+    nodegroup: Text | None = None
+
+
+class UpgradePlan(BaseModel):
+    steps: list[str]
+    obstacles: list[str] = Field(description="These stop the upgrade, unless it is forced")
+    warnings: list[str]
+
+
 _PATCHABLE = Patchable(ClusterFields)
 
 
 @router.patch("/clusters/{cluster}", status_code=202)
-def update_cluster(
-    call: Call, cluster: str, patch: Patch, query: Annotated[PatchOptions, Query()], response: Response
-) -> Accepted:
-    """node_count is that of the default workers. The header Moorage-Operation-Id names the operation, if any."""
+def update_cluster(call: Call, cluster: str, patch: Patch, query: Annotated[PatchOptions, Query()]) -> Accepted:
+    """node_count is that of the default workers."""
     if query.rollback is not None and not call.allows(microversion.ROLLBACK):
         raise InvalidError(f"The query parameter rollback needs microversion {microversion.ROLLBACK} or later")
 
@@ -66,25 +71,38 @@ def update_cluster(
         call.context, call.caller, cluster, edit, rollback=bool(query.rollback)
     )
     if operation:
-        response.headers[OPERATION_HEADER] = operation.uuid
+        call.accepted(operation)
     return Accepted(uuid=record.uuid)
 
 
 @router.post("/clusters/{cluster}/actions/resize", status_code=202, dependencies=NO_QUERY)
-def resize_cluster(call: Call, cluster: str, body: Resize, response: Response) -> Accepted:
-    """The header Moorage-Operation-Id names the operation to wait for."""
+def resize_cluster(call: Call, cluster: str, body: Resize) -> Accepted:
     if not call.allows(microversion.RESIZE):
         call.require(microversion.RESIZE, "A resize needs")
     check_zero(call, body.node_count)
     operation = cluster_changes.resize_cluster(
         call.context, call.caller, cluster, body.nodegroup, body.node_count, body.nodes_to_remove
     )
-    return accepted(operation, response)
+    return call.accepted(operation)
 
 
 @router.patch("/credentials/{cluster}", status_code=202, dependencies=NO_QUERY)
-def rotate_credential(call: Call, cluster: str, response: Response) -> Accepted:
-    """The header Moorage-Operation-Id names the operation to wait for."""
+def rotate_credential(call: Call, cluster: str) -> Accepted:
     call.require(microversion.CREDENTIALS, "Credential rotation needs")
-    operation = cluster_changes.rotate_credential(call.context, call.caller, cluster)
-    return accepted(operation, response)
+    return call.accepted(cluster_changes.rotate_credential(call.context, call.caller, cluster))
+
+
+@router.post("/clusters/{cluster}/actions/upgrade", status_code=202, dependencies=NO_QUERY)
+def upgrade_cluster(call: Call, cluster: str, body: Upgrade) -> Accepted:
+    if not call.allows(microversion.UPGRADE):
+        call.require(microversion.RESIZE, "Actions need")
+        raise InvalidError(f"An upgrade needs microversion {microversion.UPGRADE} or later")
+    operation = upgrades.upgrade_cluster(call.context, call.caller, cluster, UpgradeRequest(**body.model_dump()))
+    return call.accepted(operation)
+
+
+@router.post("/clusters/{cluster}/actions/plan-upgrade", dependencies=NO_QUERY)
+def plan_upgrade(call: Call, cluster: str, body: Upgrade) -> UpgradePlan:
+    """The pre-flight alone. It changes nothing."""
+    report = upgrades.plan_upgrade(call.context, call.caller, cluster, UpgradeRequest(**body.model_dump()))
+    return UpgradePlan(**vars(report))

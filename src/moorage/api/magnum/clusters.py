@@ -5,20 +5,7 @@ from fastapi import APIRouter, Response
 from pydantic import AfterValidator, BaseModel, Field
 
 from moorage.api.magnum import ansible, common, microversion
-from moorage.api.magnum.common import (
-    NO_QUERY,
-    Accepted,
-    Body,
-    Call,
-    Count,
-    Labels,
-    Link,
-    Listing,
-    Paging,
-    Size,
-    Text,
-    Time,
-)
+from moorage.api.magnum.common import NO_QUERY, Body, Call, Count, Labels, Link, Listing, Paging, Size, Text, Time
 from moorage.model.cluster import DEFAULT_TIMEOUT_MINUTES, ClusterRequest
 from moorage.model.errors import InvalidError, NotFoundError
 from moorage.model.lookup import cluster_name
@@ -113,9 +100,14 @@ class Nodes(BaseModel):
     nodes: list[Node]
 
 
+_SHORT_FIELDS, _LONG_FIELDS = (
+    [name for name in model.model_fields if name in ClusterOverview.__struct_fields__ and name != "stack_id"]
+    for model in (ShortCluster, Cluster)
+)
+
+
 @router.post("", status_code=202, dependencies=NO_QUERY)
-def create_cluster(call: Call, body: NewCluster, response: Response) -> Accepted:
-    """The header Moorage-Operation-Id names the operation to wait for."""
+def create_cluster(call: Call, body: NewCluster) -> common.Accepted:
     check_zero(call, body.node_count)
     try:
         request = ClusterRequest(**body.model_dump())
@@ -125,7 +117,7 @@ def create_cluster(call: Call, body: NewCluster, response: Response) -> Accepted
         if call.version < microversion.ZERO_NODES:
             raise InvalidError(str(error)) from error
         raise
-    return common.accepted(operation, response)
+    return call.accepted(operation)
 
 
 @router.post("/actions/render", dependencies=NO_QUERY)
@@ -158,9 +150,8 @@ def show_cluster(call: Call, cluster: str) -> Response:
 
 
 @router.delete("/{cluster}", status_code=204, dependencies=NO_QUERY)
-def delete_cluster(call: Call, cluster: str, response: Response) -> None:
-    """The header Moorage-Operation-Id names the operation to wait for."""
-    response.headers[common.OPERATION_HEADER] = clusters.delete_cluster(call.context, call.caller, cluster).uuid
+def delete_cluster(call: Call, cluster: str) -> None:
+    call.accepted(clusters.delete_cluster(call.context, call.caller, cluster))
 
 
 def check_zero(call: Call, count: int | None) -> None:
@@ -181,42 +172,11 @@ def _reply(body: dict[str, Any]) -> Response:
 
 
 def _record(call: Call, cluster: ClusterOverview, *, whole: bool) -> dict[str, Any]:
-    record: dict[str, Any] = {
-        "uuid": cluster.uuid,
-        "name": cluster.name,
-        "cluster_template_id": cluster.cluster_template_id,
-        "keypair": cluster.keypair,
-        "node_count": cluster.node_count,
-        "master_count": cluster.master_count,
-        "docker_volume_size": cluster.docker_volume_size,
-        "labels": cluster.labels,
-        "flavor_id": cluster.flavor_id,
-        "master_flavor_id": cluster.master_flavor_id,
-        "create_timeout": cluster.create_timeout,
-        "status": cluster.status,
-        "health_status": cluster.health_status,
-        "floating_ip_enabled": cluster.floating_ip_enabled,
-        "cluster_id" if call.version >= microversion.CLUSTER_ID else "stack_id": cluster.stack_id,
-        "merge_labels": False,
-        "links": call.links(f"clusters/{cluster.uuid}"),
-    }
+    record = {name: getattr(cluster, name) for name in (_LONG_FIELDS if whole else _SHORT_FIELDS)}
+    record["cluster_id" if call.version >= microversion.CLUSTER_ID else "stack_id"] = cluster.stack_id
+    record["merge_labels"], record["links"] = False, call.links(f"clusters/{cluster.uuid}")
     if whole:
         record |= common.label_changes(cluster.template_labels, cluster.labels)
-        record |= {
-            "status_reason": cluster.status_reason,
-            "health_status_reason": cluster.health_status_reason,
-            "discovery_url": cluster.discovery_url,
-            "api_address": cluster.api_address,
-            "coe_version": cluster.coe_version,
-            "container_version": cluster.container_version,
-            "project_id": cluster.project_id,
-            "user_id": cluster.user_id,
-            "node_addresses": cluster.node_addresses,
-            "master_addresses": cluster.master_addresses,
-            "fixed_network": cluster.fixed_network,
-            "fixed_subnet": cluster.fixed_subnet,
-            "master_lb_enabled": cluster.master_lb_enabled,
-            "created_at": cluster.created_at.isoformat(),
-            "updated_at": cluster.updated_at and cluster.updated_at.isoformat(),
-        }
+        record["created_at"] = cluster.created_at.isoformat()
+        record["updated_at"] = cluster.updated_at and cluster.updated_at.isoformat()
     return record | ansible.overrides(cluster) if call.for_ansible else record

@@ -1,12 +1,11 @@
 """What the routes share: the request's context, field types, links and paging."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from datetime import datetime
-from typing import Annotated, Any, Literal, Protocol, Self
+from typing import Annotated, Any, Literal
 from urllib.parse import quote, urlencode
 
-from fastapi import Depends, HTTPException, Query, Request, Response
+from fastapi import Depends, HTTPException, Query, Request
 from pydantic import (
     AfterValidator,
     BaseModel,
@@ -102,24 +101,13 @@ class PageQuery(Options):
         return Page(min(self.limit, MAX_PAGE_SIZE), self.marker, self.sort_key, self.sort_dir == "desc")
 
 
-class _Identified(Protocol):
-    @property
-    def uuid(self) -> str: ...
-
-
-@dataclass(frozen=True)
 class RequestContext:
-    request: Request
-    context: Context
-    caller: Caller
-    version: Version
-    base_url: str
-    for_ansible: bool
-
-    @classmethod
-    def of(cls, request: Request) -> Self:
-        state = request.state
-        return cls(request, state.context, state.caller, state.version, base_url(request), state.for_ansible)
+    def __init__(self, request: Request) -> None:
+        self.request, self.base_url = request, base_url(request)
+        self.context: Context = request.state.context
+        self.caller: Caller = request.state.caller
+        self.version: Version = request.state.version
+        self.for_ansible: bool = request.state.for_ansible
 
     def allows(self, since: Version) -> bool:
         """For what changes no reply. openstacksdk names no microversion, and loses nothing by being let in."""
@@ -129,20 +117,18 @@ class RequestContext:
         if self.version < since:
             raise HTTPException(406, f"{what} microversion {since} or later, in the header OpenStack-API-Version")
 
+    def accepted(self, operation: Operation) -> Accepted:
+        self.request.state.reply_headers[OPERATION_HEADER] = operation.uuid
+        return Accepted(uuid=operation.cluster_id)
+
     def links(self, path: str) -> list[dict[str, str]]:
         return links(self.base_url, path)
 
-    def next_page(self, items: Sequence[_Identified], query: PageQuery) -> dict[str, str]:
-        return self.page_after(items[-1].uuid) if len(items) >= query.page().limit else {}
-
-    def page_after(self, marker: object) -> dict[str, str]:
-        query = urlencode({**self.request.query_params, "marker": marker})
-        return {"next": f"{self.base_url}{quote(self.request.scope['path'][1:])}?{query}"}
-
-
-def accepted(operation: Operation, response: Response) -> Accepted:
-    response.headers[OPERATION_HEADER] = operation.uuid
-    return Accepted(uuid=operation.cluster_id)
+    def next_page(self, items: Sequence[Any], query: PageQuery, key: str = "uuid") -> dict[str, str]:
+        if len(items) < query.page().limit:
+            return {}
+        after = urlencode({**self.request.query_params, "marker": getattr(items[-1], key)})
+        return {"next": f"{self.base_url}{quote(self.request.scope['path'][1:])}?{after}"}
 
 
 def base_url(request: Request) -> str:
@@ -159,7 +145,7 @@ def label_changes(parent: labels.Labels, child: labels.Labels) -> dict[str, dict
 
 
 async def _request_context(request: Request) -> RequestContext:
-    return RequestContext.of(request)
+    return RequestContext(request)
 
 
 async def _no_query(request: Request) -> None:

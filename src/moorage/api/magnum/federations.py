@@ -1,16 +1,15 @@
 from dataclasses import asdict
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Query, Response
-from pydantic import BaseModel, Field
+from fastapi import APIRouter, Query
+from pydantic import BaseModel, BeforeValidator, Field
 
 from moorage.api.magnum import common, operations
 from moorage.api.magnum.addons import SentManifest
-from moorage.api.magnum.cluster_changes import PatchOptions
+from moorage.api.magnum.cluster_changes import PatchOptions, UpgradeOptions, UpgradePlan
 from moorage.api.magnum.clusters import ClusterName
 from moorage.api.magnum.common import NO_QUERY, Accepted, Body, Call, Labels, Link, Listing, Paging, Size, Text, Time
 from moorage.api.magnum.patch import Patch, Patchable
-from moorage.api.magnum.upgrades import UpgradeOptions, UpgradePlan
 from moorage.model import limits
 from moorage.model.errors import InvalidError, NotFoundError
 from moorage.model.federation import FederationView
@@ -78,7 +77,7 @@ class FederationUpgrade(UpgradeOptions, Waves):
 
 
 class ReleaseChange(BaseModel):
-    release: str
+    release: Annotated[str, BeforeValidator(str)]
     action: str
     reason: str
     diff: str
@@ -101,14 +100,14 @@ _PATCHABLE = Patchable(FederationFields, hints={"hostcluster_id": "make another 
 
 
 @router.post("", status_code=202, dependencies=NO_QUERY)
-def create_federation(call: Call, body: NewFederation, response: Response) -> Accepted:
+def create_federation(call: Call, body: NewFederation) -> Accepted:
     try:
         operation = federations.create_federation(
             call.context, call.caller, body.name, body.hostcluster_id, body.member_ids, body.properties
         )
     except NotFoundError as error:  # The cluster is named in the body, so Magnum answers 400.
         raise InvalidError(str(error)) from error
-    return common.accepted(operation, response)
+    return call.accepted(operation)
 
 
 @router.get("", response_model=Federations, response_model_exclude_unset=True)
@@ -126,43 +125,38 @@ def show_federation(call: Call, federation: str) -> dict[str, Any]:
 
 
 @router.patch("/{federation}", status_code=202)
-def update_federation(
-    call: Call, federation: str, patch: Patch, query: Annotated[PatchOptions, Query()], response: Response
-) -> Accepted:
+def update_federation(call: Call, federation: str, patch: Patch, query: Annotated[PatchOptions, Query()]) -> Accepted:
     """A cluster joins by `add` on /member_ids, and leaves by `remove`, with its id as the value."""
     if query.rollback:
         raise InvalidError("A change of a federation cannot be rolled back; leave rollback out")
     moves = [step for step in patch if step.path == "/member_ids"]
     if any(step.op not in ("add", "remove") or not isinstance(step.value, str) for step in moves):
         raise InvalidError("To join or leave, `add` or `remove` on /member_ids, with one cluster's id as the value")
-    others = [step for step in patch if step.path != "/member_ids"]
+    joining, leaving = ([step.value for step in moves if step.op == verb] for verb in ("add", "remove"))
+
+    def edit(record: object) -> dict[str, Any]:
+        return _PATCHABLE.apply([step for step in patch if step.path != "/member_ids"], vars(record))
+
     operation = federations.update_federation(
-        call.context,
-        call.caller,
-        federation,
-        edit=lambda record: _PATCHABLE.apply(others, vars(record)),
-        joining=[step.value for step in moves if step.op == "add"],
-        leaving=[step.value for step in moves if step.op == "remove"],
+        call.context, call.caller, federation, edit=edit, joining=joining, leaving=leaving
     )
-    return common.accepted(operation, response)
+    return call.accepted(operation)
 
 
 @router.delete("/{federation}", status_code=204, dependencies=NO_QUERY)
-def delete_federation(call: Call, federation: str, response: Response) -> None:
-    common.accepted(federations.delete_federation(call.context, call.caller, federation), response)
+def delete_federation(call: Call, federation: str) -> None:
+    call.accepted(federations.delete_federation(call.context, call.caller, federation))
 
 
 @router.get("/{federation}/operations", response_model=operations.Operations, response_model_exclude_unset=True)
-def list_federation_operations(
-    call: Call, federation: str, query: Annotated[operations.NewestFirst, Query()]
-) -> dict[str, Any]:
+def list_federation_operations(call: Call, federation: str, query: operations.Recent) -> dict[str, Any]:
     found = federations.list_operations(call.context, call.caller, federation, query.page())
-    return {"operations": [vars(operation) for operation in found], **call.next_page(found, query)}
+    return operations.listing(call, found, query)
 
 
 @router.post("/{federation}/actions/apply", status_code=202, dependencies=NO_QUERY)
-def apply_to_federation(call: Call, federation: str, body: FederationApply, response: Response) -> Accepted:
-    return common.accepted(federation_rollouts.apply(call.context, call.caller, federation, *_manifest(body)), response)
+def apply_to_federation(call: Call, federation: str, body: FederationApply) -> Accepted:
+    return call.accepted(federation_rollouts.apply(call.context, call.caller, federation, *_manifest(body)))
 
 
 @router.post("/{federation}/actions/plan", dependencies=NO_QUERY)
@@ -171,9 +165,9 @@ def plan_federation_apply(call: Call, federation: str, body: FederationApply) ->
 
 
 @router.post("/{federation}/actions/upgrade", status_code=202, dependencies=NO_QUERY)
-def upgrade_federation(call: Call, federation: str, body: FederationUpgrade, response: Response) -> Accepted:
+def upgrade_federation(call: Call, federation: str, body: FederationUpgrade) -> Accepted:
     operation = federation_rollouts.upgrade(call.context, call.caller, federation, *_upgrade(body), body.soak_seconds)
-    return common.accepted(operation, response)
+    return call.accepted(operation)
 
 
 @router.post("/{federation}/actions/plan-upgrade", dependencies=NO_QUERY)
@@ -182,9 +176,19 @@ def plan_federation_upgrade(call: Call, federation: str, body: FederationUpgrade
 
 
 @router.post("/{federation}/actions/resume", status_code=202, dependencies=NO_QUERY)
-def resume_federation(call: Call, federation: str, response: Response) -> Accepted:
+def resume_federation(call: Call, federation: str) -> Accepted:
     """Carries on the last rollout, which has failed or been cancelled."""
-    return common.accepted(federation_rollouts.resume(call.context, call.caller, federation), response)
+    return call.accepted(federation_rollouts.resume(call.context, call.caller, federation))
+
+
+def _record(call: Call, view: FederationView) -> dict[str, Any]:
+    return {
+        **vars(view.federation),
+        **{name: getattr(view, name) for name in ("status", "health_status", "health_status_reason")},
+        "status_reason": view.operation.reason,
+        "members": view.members,
+        "links": call.links(f"federations/{view.federation.uuid}"),
+    }
 
 
 def _manifest(body: FederationApply) -> tuple[ManifestRequest, Order]:
@@ -198,24 +202,5 @@ def _upgrade(body: FederationUpgrade) -> tuple[UpgradeRequest, Order]:
 
 
 def _plan(members: list[federation_rollouts.MemberPlan]) -> FederationPlan:
-    return FederationPlan(
-        members=[
-            MemberPlan(
-                **asdict(item.member),
-                error=item.error,
-                changes=[ReleaseChange(**vars(change) | {"release": str(change.release)}) for change in item.changes],
-                upgrade=UpgradePlan(**vars(item.report)) if item.report else None,
-            )
-            for item in members
-        ]
-    )
-
-
-def _record(call: Call, view: FederationView) -> dict[str, Any]:
-    return {
-        **vars(view.federation),
-        **{name: getattr(view, name) for name in ("status", "health_status", "health_status_reason")},
-        "status_reason": view.operation.reason,
-        "members": [vars(cluster) for cluster in view.members],
-        "links": call.links(f"federations/{view.federation.uuid}"),
-    }
+    records = [{**asdict(item.member), **vars(item), "upgrade": item.report} for item in members]
+    return FederationPlan.model_validate({"members": records}, from_attributes=True)

@@ -1,7 +1,7 @@
 from collections.abc import Mapping
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Depends, Query, Response
+from fastapi import APIRouter, Depends, Query
 from pydantic import AfterValidator, BaseModel
 
 from moorage.api.magnum import common, microversion
@@ -95,13 +95,12 @@ _PATCHABLE = Patchable(GroupFields, hints={"node_count": "resize the group inste
 
 
 @router.post("", status_code=202, response_model=NodeGroup, dependencies=NO_QUERY)
-def create_nodegroup(call: Call, cluster: str, body: NewNodeGroup, response: Response) -> dict[str, Any]:
-    """The header Moorage-Operation-Id names the operation to wait for."""
+def create_nodegroup(call: Call, cluster: str, body: NewNodeGroup) -> dict[str, Any]:
     fields = _with_taints(body.model_dump())
     if "labels" not in body.model_fields_set:  # Unlike an empty map, this means the cluster's.
         del fields["labels"]
     operation, view = nodegroups.create_nodegroup(call.context, call.caller, cluster, model.NodeGroupRequest(**fields))
-    response.headers[common.OPERATION_HEADER] = operation.uuid
+    call.accepted(operation)
     return _record(call, view)
 
 
@@ -117,22 +116,18 @@ def show_nodegroup(call: Call, cluster: str, nodegroup: str) -> dict[str, Any]:
 
 
 @router.patch("/{nodegroup}", status_code=202, response_model=NodeGroup, dependencies=NO_QUERY)
-def update_nodegroup(call: Call, cluster: str, nodegroup: str, patch: Patch, response: Response) -> dict[str, Any]:
-    """The header Moorage-Operation-Id names the operation to wait for."""
-
+def update_nodegroup(call: Call, cluster: str, nodegroup: str, patch: Patch) -> dict[str, Any]:
     def edit(group: model.NodeGroup) -> dict[str, Any]:
         return _with_taints(_PATCHABLE.apply(patch, _short(group)))
 
     operation, view = nodegroups.update_nodegroup(call.context, call.caller, cluster, nodegroup, edit)
-    response.headers[common.OPERATION_HEADER] = operation.uuid
+    call.accepted(operation)
     return _record(call, view)
 
 
 @router.delete("/{nodegroup}", status_code=204, dependencies=NO_QUERY)
-def delete_nodegroup(call: Call, cluster: str, nodegroup: str, response: Response) -> None:
-    """The header Moorage-Operation-Id names the operation to wait for."""
-    operation = nodegroups.delete_nodegroup(call.context, call.caller, cluster, nodegroup)
-    response.headers[common.OPERATION_HEADER] = operation.uuid
+def delete_nodegroup(call: Call, cluster: str, nodegroup: str) -> None:
+    call.accepted(nodegroups.delete_nodegroup(call.context, call.caller, cluster, nodegroup))
 
 
 def _record(call: Call, view: nodegroups.GroupView) -> dict[str, Any]:

@@ -1,18 +1,18 @@
 """Moorage's additions to Magnum's API: operations, and loading images."""
 
 import io
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from functools import partial
 from typing import Annotated, Any, Literal
 
 from anyio import from_thread
-from fastapi import APIRouter, Query, Response
+from fastapi import APIRouter, Query
 from pydantic import BaseModel, Field
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import ClientDisconnect
 
 from moorage.api import long_poll
-from moorage.api.magnum.common import NO_QUERY, Accepted, Call, Listing, Options, PageQuery, Text, Time, accepted
+from moorage.api.magnum.common import NO_QUERY, Accepted, Call, Listing, Options, PageQuery, Text, Time
 from moorage.model.errors import InvalidError
 from moorage.services import images, operations
 
@@ -24,6 +24,9 @@ _TAR_BODY = {
 
 class NewestFirst(PageQuery):
     sort_dir: Literal["asc", "desc"] = "desc"
+
+
+Recent = Annotated[NewestFirst, Query()]
 
 
 class OperationQuery(Options):
@@ -80,13 +83,13 @@ class Operations(Listing):
 
 
 @router.get("/operations", response_model=Operations, response_model_exclude_unset=True)
-def list_operations(call: Call, query: Annotated[NewestFirst, Query()]) -> dict[str, Any]:
-    return _listing(call, None, query)
+def list_operations(call: Call, query: Recent) -> dict[str, Any]:
+    return listing(call, operations.list_operations(call.context, call.caller, None, query.page()), query)
 
 
 @router.get("/clusters/{cluster}/operations", response_model=Operations, response_model_exclude_unset=True)
-def list_cluster_operations(call: Call, cluster: str, query: Annotated[NewestFirst, Query()]) -> dict[str, Any]:
-    return _listing(call, cluster, query)
+def list_cluster_operations(call: Call, cluster: str, query: Recent) -> dict[str, Any]:
+    return listing(call, operations.list_operations(call.context, call.caller, cluster, query.page()), query)
 
 
 @router.get("/operations/{operation}", response_model=Operation)
@@ -97,7 +100,7 @@ async def show_operation(call: Call, operation: str, query: Annotated[OperationQ
         if query.events_seen == len(events) and not found.state.finished:
             await next_change()
             found, events = await run_in_threadpool(read)
-    return {**vars(found), "members": operations.members(found), "events": [vars(event) for event in events]}
+    return {**vars(found), "members": operations.members(found), "events": events}
 
 
 @router.post("/operations/{operation}/actions/{verb}", status_code=202, dependencies=NO_QUERY)
@@ -108,16 +111,14 @@ def steer_operation(call: Call, operation: str, verb: Literal["pause", "resume",
 
 
 @router.post("/clusters/{cluster}/actions/load-image", status_code=202, openapi_extra=_TAR_BODY)
-def load_image(call: Call, cluster: str, query: Annotated[ImageQuery, Query()], response: Response) -> Accepted:
-    """The body is an OCI or Docker archive. The header Moorage-Operation-Id names the operation to wait for."""
+def load_image(call: Call, cluster: str, query: Annotated[ImageQuery, Query()]) -> Accepted:
+    """The body is an OCI or Docker archive."""
     archive = io.BufferedReader(_BodyReader(call.request.stream()), 1024 * 1024)
-    operation = images.load_image(call.context, call.caller, cluster, archive, query.name)
-    return accepted(operation, response)
+    return call.accepted(images.load_image(call.context, call.caller, cluster, archive, query.name))
 
 
-def _listing(call: Call, cluster: str | None, query: NewestFirst) -> dict[str, Any]:
-    found = operations.list_operations(call.context, call.caller, cluster, query.page())
-    return {"operations": [vars(operation) for operation in found], **call.next_page(found, query)}
+def listing(call: Call, found: Sequence[object], query: NewestFirst) -> dict[str, Any]:
+    return {"operations": found, **call.next_page(found, query)}
 
 
 class _BodyReader(io.RawIOBase):

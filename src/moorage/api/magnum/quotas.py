@@ -50,8 +50,7 @@ def create_quota(call: Call, body: NewQuota) -> dict[str, Any]:
 @router.get("", response_model=Quotas, response_model_exclude_unset=True)
 def list_quotas(call: Call, query: Annotated[QuotaQuery, Query()]) -> dict[str, Any]:
     found = quotas.list_quotas(call.context, call.caller, query.page(), all_projects=query.all_tenants)
-    next_page = call.page_after(found[-1].id) if len(found) >= query.page().limit else {}
-    return {"quotas": [_record(quota) for quota in found], **next_page}
+    return {"quotas": [_record(quota) for quota in found], **call.next_page(found, query, "id")}
 
 
 @router.get("/{project}/{resource}", response_model=Quota, response_model_exclude_unset=True, dependencies=NO_QUERY)

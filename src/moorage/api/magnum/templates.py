@@ -1,7 +1,7 @@
 import ipaddress
 from typing import Annotated, Any, Literal
 
-from fastapi import APIRouter, Response
+from fastapi import APIRouter
 from pydantic import AfterValidator, BaseModel, Field
 
 from moorage.api.magnum.common import NO_QUERY, Body, Call, Labels, Link, Listing, Paging, Size, Text, Time, Uuid
@@ -74,10 +74,10 @@ _PATCHABLE = Patchable(TemplateFields, kept=_KEPT.split())
 
 
 @router.post("", status_code=201, response_model=ClusterTemplate, dependencies=NO_QUERY)
-def create_template(call: Call, body: NewTemplate, response: Response) -> dict[str, Any]:
+def create_template(call: Call, body: NewTemplate) -> dict[str, Any]:
     spec = TemplateSpec(**body.model_dump(exclude={"uuid", "cluster_distro"}))
     record = _record(call, templates.create_template(call.context, call.caller, spec, body.uuid))
-    response.headers["Location"] = record["links"][0]["href"]
+    call.request.state.reply_headers["Location"] = record["links"][0]["href"]
     return record
 
 

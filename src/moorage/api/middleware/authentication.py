@@ -11,7 +11,6 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from moorage.api import errors
 from moorage.api.magnum import ansible
 from moorage.api.middleware import fast_reads
-from moorage.api.middleware.headers import adding_headers
 from moorage.api.middleware.negotiation import negotiate
 from moorage.model import limits
 from moorage.model.errors import MoorageError
@@ -31,15 +30,13 @@ class Authentication:
         request = Request(scope)
         path, request.state.for_ansible = ansible.strip_prefix(scope["path"])
         scope["path"] = _canonical(path)
-        reply_headers: dict[str, str] = {}
-        send = adding_headers(send, reply_headers)
         if is_open(request.method, scope["path"]):
-            reply = _check_login_size(request) or negotiate(request, reply_headers)
+            reply = _check_login_size(request) or negotiate(request)
         else:
             try:
-                reply = await run_in_threadpool(_admit, request, reply_headers)
+                reply = await run_in_threadpool(_admit, request)
             except Exception as error:  # As FastAPI treats a route's: answered, and left for the server to log.
-                await errors.fault(request, error)(scope, receive, send)
+                await errors.from_exception(request, error)(scope, receive, send)
                 raise
         async with nullcontext() if reply else self._change_slot(request):
             await (reply or self._app)(scope, receive, send)
@@ -64,13 +61,13 @@ def is_open(method: str, path: str) -> bool:
     return path in _DOCUMENTS or (method, path) == _LOGIN
 
 
-def _admit(request: Request, reply_headers: dict[str, str]) -> Response | None:
+def _admit(request: Request) -> Response | None:
     """None passes the request on to its route."""
     try:
         authenticate(request)
-        return negotiate(request, reply_headers) or fast_reads.answer(request)
+        return negotiate(request) or fast_reads.answer(request)
     except MoorageError as error:
-        return errors.refusal(request, error)
+        return errors.from_exception(request, error)
 
 
 def _canonical(path: str) -> str:

@@ -21,7 +21,7 @@ def answer(request: Request) -> Response | None:
             if (arguments := _arguments(request, match.groupdict())) is None:
                 return None
             request.scope["route"] = route
-            reply: Response = route.endpoint(RequestContext.of(request), **arguments)
+            reply: Response = route.endpoint(RequestContext(request), **arguments)
             return reply
     return None
 

@@ -8,21 +8,21 @@ from moorage.api.magnum import microversion
 _JSON_RANGES = ("application/json", "application/*", "*/*")
 
 
-def negotiate(request: Request, reply_headers: dict[str, str]) -> Response | None:
+def negotiate(request: Request) -> Response | None:
     """The refusal, if there is one."""
     if not request.scope["path"].startswith("/v1"):
         return None
-    return _negotiate_version(request, reply_headers) or _negotiate_media(request)
+    return _negotiate_version(request) or _negotiate_media(request)
 
 
-def _negotiate_version(request: Request, reply_headers: dict[str, str]) -> Response | None:
+def _negotiate_version(request: Request) -> Response | None:
     try:
         version = microversion.parse(",".join(request.headers.getlist(microversion.HEADER)))
     except ValueError as error:
         return errors.error_reply(request, 406, str(error))
     request.state.version = version
     request.state.names_version = microversion.HEADER in request.headers
-    reply_headers |= {
+    request.state.reply_headers |= {
         microversion.HEADER: f"{microversion.REPLY_SERVICE} {version}",
         "OpenStack-API-Minimum-Version": f"{microversion.REPLY_SERVICE} {microversion.MINIMUM}",
         "OpenStack-API-Maximum-Version": f"{microversion.REPLY_SERVICE} {microversion.MAXIMUM}",

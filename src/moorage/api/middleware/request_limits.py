@@ -34,7 +34,7 @@ def _refusal(request: Request) -> Response | None:
         try:
             request.state.context.throttle.admit(request.client.host)
         except MoorageError as error:
-            return errors.refusal(request, error)
+            return errors.from_exception(request, error)
     if (size := int(request.headers.get("Content-Length", 0))) and (most := _most_bytes(path)) and size > most:
         return errors.error_reply(request, 413, _too_large(most))
     return None

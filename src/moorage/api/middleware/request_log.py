@@ -9,7 +9,6 @@ from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from moorage.api import monitoring
-from moorage.api.middleware.headers import adding_headers
 from moorage.model.errors import StorageError
 from moorage.services import audit
 from moorage.services.context import Context
@@ -28,13 +27,18 @@ class RequestLog:
         began, method, path, status = time.perf_counter(), scope["method"], scope["path"][:500], 500
         request = Origin(f"req-{uuid.uuid4()}", f"{method} {path}")
         origin.current.set(request)
-        scope.setdefault("state", {}).update(context=self._context, request_id=request.request_id)
-        send = adding_headers(send, {"X-OpenStack-Request-Id": request.request_id})
+        # Later middleware and the routes add to these, until the reply starts.
+        headers = {"X-OpenStack-Request-Id": request.request_id}
+        scope.setdefault("state", {}).update(
+            context=self._context, request_id=request.request_id, reply_headers=headers
+        )
 
         async def audit_and_send(message: Message) -> None:
             nonlocal status
             if message["type"] == "http.response.start":
                 status = message["status"]
+                added = [(name.lower().encode(), value.encode()) for name, value in headers.items()]
+                message["headers"] = [*message.get("headers", ()), *added]
                 if method != "GET" and request.caller and not request.is_audited and (status < 400 or status == 403):
                     await self._audit("refused" if status == 403 else "accepted")
             await send(message)

@@ -21,7 +21,7 @@ _MOST_SUBCHARTS = 200
 _MOST_RELEASES = 5000
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Input:
     documents: Sequence[Text]
     values: Sequence[Text] = ()

@@ -3,9 +3,8 @@
 import asyncio
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cache
-from typing import NamedTuple
 
 from moorage.charts.documents import load
 from moorage.charts.documents.document import Text
@@ -13,39 +12,23 @@ from moorage.charts.documents.reader import MOST_BYTES
 from moorage.charts.manifest import Manifest
 from moorage.charts.sources import hrefs
 from moorage.charts.sources.policy import SourcePolicy
-from moorage.cli.armada.options import Target
+from moorage.cli.armada.options import Common, Documents
 from moorage.cli.output import say
 from moorage.config import settings as settings_file
 from moorage.model.errors import InvalidError
+from moorage.server.chart_setup import chart_setup
 
 settings = cache(settings_file.load)
 
 
-class Wanted(NamedTuple):
-    locations: Sequence[str]
-    values: Sequence[str]
-    settings: Sequence[str]
-    target_manifest: str | None
-    timeout: int | None
+def manifest(wanted: Documents, common: Common, *, any_manifest: bool = False) -> Manifest:
+    texts, count = read([*wanted.locations, *(wanted.values or ())], common), len(wanted.locations)
+    given = load.Input(texts[:count], texts[count:], wanted.settings or (), wanted.target_manifest, wanted.timeout)
+    return _load(given, any_manifest=any_manifest)
 
 
-def manifest(wanted: Wanted, target: Target, *, any_manifest: bool = False) -> Manifest:
-    texts = read([*wanted.locations, *wanted.values], target)
-    given = load.Input(
-        documents=texts[: len(wanted.locations)],
-        values=texts[len(wanted.locations) :],
-        settings=wanted.settings,
-        target_manifest=wanted.target_manifest,
-        timeout=wanted.timeout,
-    )
-    found, warnings = load.load(given, any_manifest=any_manifest)
-    for warning in dict.fromkeys(map(str, warnings)):
-        say(f"Warning: {warning}")
-    return found
-
-
-def read(locations: Sequence[str], target: Target) -> list[Text]:
-    policy, token = SourcePolicy(ca_file=settings().chart_ca_file), target.remote.token or os.environ.get("TOKEN")
+def read(locations: Sequence[str], common: Common) -> list[Text]:
+    policy, token = SourcePolicy(ca_file=settings().chart_ca_file), common.remote.token or os.environ.get("TOKEN")
     texts, errors = [], []
     for location in locations:
         try:
@@ -58,3 +41,26 @@ def read(locations: Sequence[str], target: Target) -> list[Text]:
     if errors:
         raise InvalidError("\n".join(errors))
     return texts
+
+
+def bundle(location: str) -> tuple[str, dict[str, Mapping[str, bytes]]]:
+    """A manifest's text and its charts' files, so that the server needs no access to their sources."""
+    setup = chart_setup(settings(), lambda *_: None, for_others=False)
+    text = asyncio.run(hrefs.read(location, setup.policy))
+    charts = _load(load.Input([text])).charts
+
+    async def fetch() -> dict[str, Mapping[str, bytes]]:
+        async with setup.library(say) as library:
+            return {chart.name: (await library.bundle(chart.recipe)).files for chart in charts}
+
+    try:
+        return text.content.decode("utf-8-sig"), asyncio.run(fetch())
+    except UnicodeDecodeError:
+        raise InvalidError(f"{text.name} is not UTF-8 text; save it as that") from None
+
+
+def _load(given: load.Input, *, any_manifest: bool = False) -> Manifest:
+    found, warnings = load.load(given, any_manifest=any_manifest)
+    for warning in dict.fromkeys(map(str, warnings)):
+        say(f"Warning: {warning}")
+    return found

@@ -3,7 +3,11 @@
 import asyncio
 import os
 import signal
-from collections.abc import Awaitable, Callable
+import sys
+import time
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
@@ -13,11 +17,10 @@ from moorage.charts import plan as planning
 from moorage.charts.deploy import Options
 from moorage.charts.meter import Meter
 from moorage.charts.workspace import Note, Workspace
-from moorage.cli.armada import documents, progress
-from moorage.cli.armada.documents import Wanted
-from moorage.cli.armada.options import Target
+from moorage.cli.armada import documents
+from moorage.cli.armada.options import Documents, Target
 from moorage.cli.options import Format
-from moorage.cli.output import confirm, print_diff, print_json, print_table
+from moorage.cli.output import confirm, print_diff, print_json, print_table, say
 from moorage.kube.kubeconfig import Kubeconfig
 from moorage.model.errors import MoorageError
 from moorage.server.chart_setup import chart_setup
@@ -25,7 +28,7 @@ from moorage.server.chart_setup import chart_setup
 Result = TypeVar("Result")
 
 
-def apply(target: Target, wanted: Wanted, how: Options, metrics_file: Path | None, output: Format) -> None:
+def apply(target: Target, wanted: Documents, how: Options, metrics_file: Path | None, output: Format) -> None:
     manifest, meter = documents.manifest(wanted, target), None
     if metrics_file:
         from moorage.charts.prometheus import PrometheusMeter  # An unchanged apply would feel it.
@@ -43,21 +46,12 @@ def apply(target: Target, wanted: Wanted, how: Options, metrics_file: Path | Non
         print(f"Applied {manifest.name}: {results.summary(outcome)}")
 
 
-def dry_run(target: Target, wanted: Wanted, output: Format, *, cleanup: bool) -> None:
-    if output is Format.TABLE:
-        plan(target, wanted, output, cleanup=cleanup)
-        return
+def plan(target: Target, wanted: Documents, output: Format, *, cleanup: bool, as_dry_run: bool = False) -> None:
     manifest = documents.manifest(wanted, target)
     changes = _run(target, lambda work: planning.plan(work, manifest, cleanup=cleanup))
-    print_json(results.message(planning.as_outcome(changes), changes))
-    _raise_failures(changes)
-
-
-def plan(target: Target, wanted: Wanted, output: Format, *, cleanup: bool) -> None:
-    manifest = documents.manifest(wanted, target)
-    changes = _run(target, lambda work: planning.plan(work, manifest, cleanup=cleanup))
+    outcome = planning.as_outcome(changes)
     if output is Format.JSON:
-        print_json(planning.outline(manifest, changes))
+        print_json(results.message(outcome, changes) if as_dry_run else planning.outline(manifest, changes))
     else:
         for change in (change for change in changes if change.diff):
             print(f"# {change.action} {change.release}")
@@ -65,10 +59,11 @@ def plan(target: Target, wanted: Wanted, output: Format, *, cleanup: bool) -> No
             print()
         rows = [[str(change.release), change.action, change.reason.partition("\n")[0]] for change in changes]
         print_table([["RELEASE", "ACTION", "REASON"], *rows])
-    _raise_failures(changes)
+    if outcome.failed:
+        raise applying.ApplyError(outcome)
 
 
-def outline(target: Target, wanted: Wanted, output: Format) -> None:
+def outline(target: Target, wanted: Documents, output: Format) -> None:
     found = planning.outline(documents.manifest(wanted, target))
     if output is Format.JSON:
         print_json(found)
@@ -85,19 +80,17 @@ def outline(target: Target, wanted: Wanted, output: Format) -> None:
     print_table(rows)
 
 
-def test_manifest(target: Target, wanted: Wanted, *, enable_all: bool, cleanup: bool) -> None:
+def test_manifest(target: Target, wanted: Documents, *, enable_all: bool, cleanup: bool) -> None:
     manifest = documents.manifest(wanted, target)
-    _report(
-        _run(target, lambda work: maintenance.test_manifest(work, manifest, enable_all=enable_all, cleanup=cleanup))
-    )
+    _report(_run(target, partial(maintenance.test_manifest, manifest=manifest, enable_all=enable_all, cleanup=cleanup)))
 
 
 def test_release(target: Target, name: str, namespace: str | None, *, cleanup: bool) -> None:
     _report(_run(target, lambda work: maintenance.test_release(work, name, namespace, cleanup=cleanup)))
 
 
-def roll_back(target: Target, name: str, namespace: str | None, how: maintenance.Rollback) -> None:
-    revision = _run(target, lambda work: maintenance.roll_back(work, name, namespace, how))
+def roll_back(target: Target, name: str, how: maintenance.Rollback) -> None:
+    revision = _run(target, lambda work: maintenance.roll_back(work, name, how))
     print(f"{'Would roll' if how.dry_run else 'Rolled'} {revision.release} back to revision {revision.number}")
 
 
@@ -125,14 +118,9 @@ def _report(tests: maintenance.Tests) -> None:
         raise MoorageError("\n".join(f"{release}: {reason}" for release, reason in tests.failed.items()))
 
 
-def _raise_failures(changes: list[planning.Change]) -> None:
-    if (outcome := planning.as_outcome(changes)).failed:
-        raise applying.ApplyError(outcome)
-
-
 def _run(target: Target, task: Callable[[Workspace], Awaitable[Result]], meter: Meter | None = None) -> Result:
     kubeconfig = Kubeconfig(_kubeconfig_paths(target), context=target.context, token=target.bearer_token)
-    with progress.showing() as show:
+    with _showing() as show:
 
         def downloading(doing: str, done: int, _total: int) -> None:
             if not done:
@@ -157,3 +145,18 @@ def _kubeconfig_paths(target: Target) -> list[Path]:
         return [target.kubeconfig]
     named = [Path(item) for item in os.environ.get("KUBECONFIG", "").split(os.pathsep) if item]
     return named or [Path.home() / ".kube/config"]
+
+
+@contextmanager
+def _showing() -> Iterator[Callable[[Note], None]]:
+    """Each release's progress: live rows on a terminal, and plain lines elsewhere."""
+    started = time.monotonic()
+    if sys.stderr.isatty():
+        from moorage.cli.armada.live_rows import LiveRows  # Rich takes a tenth of an unchanged apply.
+
+        rows = LiveRows(started)
+        if rows.live.console.is_interactive:
+            with rows.live:
+                yield rows.show
+            return
+    yield lambda note: say(f"{time.monotonic() - started:5.1f}s {note}")

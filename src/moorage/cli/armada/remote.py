@@ -11,13 +11,13 @@ import typer
 from moorage.charts.deploy import Options
 from moorage.charts.maintenance import Rollback
 from moorage.cli.armada import documents
-from moorage.cli.armada.documents import Wanted
-from moorage.cli.armada.options import Target
+from moorage.cli.armada.options import Documents, Target
 from moorage.cli.output import print_json
 from moorage.model.errors import MoorageError
+from moorage.model.hosts import is_loopback
 
 
-def apply(target: Target, wanted: Wanted, how: Options, *, dry_run: bool, send_hrefs: bool) -> None:
+def apply(target: Target, wanted: Documents, how: Options, *, dry_run: bool, send_hrefs: bool) -> None:
     if wanted.values:
         raise typer.BadParameter("Armada's API takes no values files; use --set, or leave out --api")
     query = {
@@ -32,11 +32,11 @@ def apply(target: Target, wanted: Wanted, how: Options, *, dry_run: bool, send_h
     if send_hrefs:
         answer = _send(target, "POST", ["apply"], query, json={"hrefs": wanted.locations, "overrides": wanted.settings})
     else:
-        answer = _send(target, "POST", ["apply"], {**query, "set": list(wanted.settings)}, **_as_yaml(wanted, target))
+        answer = _send(target, "POST", ["apply"], {**query, "set": wanted.settings}, **_as_yaml(wanted, target))
     print_json(answer["message"])
 
 
-def test_manifest(target: Target, wanted: Wanted, *, enable_all: bool, cleanup: bool) -> None:
+def test_manifest(target: Target, wanted: Documents, *, enable_all: bool, cleanup: bool) -> None:
     query = {"target_manifest": wanted.target_manifest, "enable_all": enable_all, "cleanup": cleanup}
     tests = _send(target, "POST", ["tests"], query, **_as_yaml(wanted, target))["tests"]
     print_json(tests)
@@ -51,10 +51,8 @@ def test_release(target: Target, name: str, namespace: str | None, *, cleanup: b
     print(answer["result"])
 
 
-def roll_back(target: Target, name: str, namespace: str | None, how: Rollback) -> None:
-    flags = {key: getattr(how, key) for key in ("wait", "force", "recreate_pods", "dry_run")}
-    query = {"version": how.revision, "timeout": how.seconds, "namespace": namespace, **flags}
-    print(_send(target, "POST", ["rollback", name], query)["message"])
+def roll_back(target: Target, name: str, how: Rollback) -> None:
+    print(_send(target, "POST", ["rollback", name], how.model_dump())["message"])
 
 
 def describe(target: Target, *, status: bool, listing: bool) -> None:
@@ -62,7 +60,7 @@ def describe(target: Target, *, status: bool, listing: bool) -> None:
         print_json(_send(target, "GET", [route], {}))
 
 
-def _as_yaml(wanted: Wanted, target: Target) -> dict[str, Any]:
+def _as_yaml(wanted: Documents, target: Target) -> dict[str, Any]:
     texts = [text.content.removeprefix(b"\xef\xbb\xbf") for text in documents.read(wanted.locations, target)]
     return {"content": b"\n---\n".join(texts), "headers": {"Content-Type": "application/x-yaml"}}
 
@@ -75,10 +73,8 @@ def _send(target: Target, method: str, path: list[str], query: Mapping[str, Any]
     address = "/".join([url.rstrip("/"), *(quote(part, safe="") for part in parts)])
     given = {name: value for name, value in query.items() if value}
     try:
-        is_local = httpx2.URL(address).host in ("localhost", "127.0.0.1", "::1")
-        with httpx2.Client(
-            headers={"X-Auth-Token": token}, timeout=httpx2.Timeout(None, connect=30), trust_env=not is_local
-        ) as http:
+        timeout, is_local = httpx2.Timeout(None, connect=30), is_loopback(httpx2.URL(address).host)
+        with httpx2.Client(headers={"X-Auth-Token": token}, timeout=timeout, trust_env=not is_local) as http:
             reply = http.request(method, address, params=given, **body)
         answer = reply.json()
     except (httpx2.HTTPError, httpx2.InvalidURL, ValueError) as error:
