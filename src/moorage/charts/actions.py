@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 from moorage.charts import drift, ownership
 from moorage.charts.manifest import ReleaseId, Selection
@@ -11,15 +12,13 @@ from moorage.charts.waits import KINDS, Waiter
 from moorage.charts.workspace import Workspace
 from moorage.kube import objects
 from moorage.kube.api import KNOWN, KubeError
-from moorage.kube.objects import Object, Ref
+from moorage.kube.objects import Object, Ref, dig
 from moorage.model.errors import MoorageError
 
 
-async def delete_selected(
-    work: Workspace, revision: Revision, selections: Sequence[Selection], deadline: float
-) -> None:
+async def delete_selected(work: Workspace, revision: Revision, wanted: Sequence[Selection], deadline: float) -> None:
     """Labels select in the whole namespace, as in Armada. With none, only the release's own objects are selected."""
-    for selection in selections:
+    for selection in wanted:
         own, live = await _look(work, revision, KINDS[selection.type])
         chosen = [item for item in live if is_selected(item, selection) and (selection.labels or own.has(item))]
         await delete(work, revision.release, chosen, deadline)
@@ -36,7 +35,7 @@ async def _look(work: Workspace, revision: Revision, kind: str) -> tuple[Own, li
     namespace = revision.release.namespace
     await work.informers.follow((other, namespace) for other in {kind, *WORKLOADS})
     live, _ = await work.api.listing(KNOWN[kind], namespace)
-    return Own(work.informers, namespace, revision.objects, (item for _, item in revision.hooks)), live
+    return Own(work.informers, namespace, revision), live
 
 
 async def delete(work: Workspace, release: ReleaseId, items: Sequence[Object], deadline: float) -> None:
@@ -45,15 +44,12 @@ async def delete(work: Workspace, release: ReleaseId, items: Sequence[Object], d
         work.say(release, f"Deleting {objects.ref(item)}")
         await work.api.delete(KNOWN[item["kind"]], item)
     for item in items:
-        ref = objects.ref(item)
+        ref, uid = objects.ref(item), item["metadata"]["uid"]
         await work.informers.follow([ref[:2]])
-        while (found := await work.api.get(KNOWN[ref.kind], *ref[1:])) and found["metadata"]["uid"] == item["metadata"][
-            "uid"
-        ]:
+        while dig(found := await work.api.get(KNOWN[ref.kind], *ref[1:]), "metadata", "uid") == uid:
             if time.monotonic() >= deadline:
-                raise MoorageError(
-                    f"Timed out waiting for {ref} to go; its finalizers are {found['metadata'].get('finalizers')}"
-                )
+                finalizers = dig(found, "metadata", "finalizers")
+                raise MoorageError(f"Timed out waiting for {ref} to go; its finalizers are {finalizers}")
             await work.informers.next_change(min(1, deadline - time.monotonic()))
 
 
@@ -68,14 +64,17 @@ async def make(work: Workspace, release: ReleaseId, items: Sequence[Object], dea
     await waiter.watch_jobs()
     for ref, item in zip(refs, items, strict=True):
         work.say(release, f"Making {ref}")
-        try:
-            await work.api.send(
-                "POST", KNOWN[ref.kind].path(ref.namespace), drift.as_owned(item, release), fieldManager="helm"
-            )
-        except KubeError as error:
-            if error.status != 409:
-                raise
+        await create(work, KNOWN[ref.kind].path(ref.namespace), drift.as_owned(item, release), fieldManager="helm")
     await waiter.until_done(refs, deadline)
+
+
+async def create(work: Workspace, path: str, item: Object, *tolerated: int, **query: Any) -> None:
+    """Unless it exists, or is refused with a `tolerated` status."""
+    try:
+        await work.api.send("POST", path, item, **query)
+    except KubeError as error:
+        if error.status not in (409, *tolerated):
+            raise
 
 
 def selected_jobs(manifest: Iterable[Object], selections: Sequence[Selection]) -> list[Object]:

@@ -28,17 +28,11 @@ async def apply(work: Workspace, manifest: Manifest, options: Options) -> Outcom
             async def handle(chart: Chart) -> None:
                 try:
                     with work.meter.measuring("chart_handle", manifest.name, chart.name):
-                        # A later group may apply a release again.
-                        is_stale = chart.release in seen
+                        if chart.release in seen:  # A later group may apply a release again.
+                            known[chart.release] = await releases.history(work.api, chart.release)
                         seen.add(chart.release)
-                        revisions = (
-                            await releases.history(work.api, chart.release)
-                            if is_stale
-                            else known.get(chart.release, [])
-                        )
-                        await Deployment(work, manifest.name, chart, bundles[chart.name], options, outcome).run(
-                            revisions
-                        )
+                        deployment = Deployment(work, manifest.name, chart, bundles[chart.name], options, outcome)
+                        await deployment.run(known.get(chart.release, []))
                 except StorageError:
                     raise
                 except MoorageError as error:
@@ -89,11 +83,8 @@ async def leftovers(work: Workspace, manifest: Manifest) -> list[Revision]:
     """Releases that this manifest once applied and no longer has. Manifests share prefixes, so a label decides."""
     wanted, found = {chart.release for chart in manifest.charts}, []
     for release, (*_, latest) in (await releases.find(work.api)).items():
-        if (
-            release in wanted
-            or not release.name.startswith(f"{manifest.release_prefix}-")
-            or latest.status == "uninstalled"
-        ):
+        has_prefix = release.name.startswith(f"{manifest.release_prefix}-")
+        if release in wanted or not has_prefix or latest.status == "uninstalled":
             continue
         mark = latest.labels.get(releases.MANIFEST_LABEL)
         if mark == releases.manifest_mark(manifest.name):

@@ -3,6 +3,7 @@
 import base64
 import json
 import re
+from codecs import BOM_UTF8
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
@@ -71,14 +72,11 @@ async def _was_made_from(work: Workspace, revision: Revision, chart: Chart, bund
     if bundle.has_subcharts or stored["metadata"].get("dependencies"):
         # Helm stores no subcharts, so only what they make can be compared.
         rendered = await rendering.render(work, chart, bundle, is_upgrade=True)
-        return _sorted(rendered.objects) == _sorted(revision.objects) and _sorted(rendered.hooks) == _sorted(
-            item for _, item in revision.hooks
-        )
+        hooks = [item for _, item in revision.hooks]
+        return _sorted(rendered.objects) == _sorted(revision.objects) and _sorted(rendered.hooks) == _sorted(hooks)
     entries = (*(stored.get("templates") or ()), *(stored.get("files") or ()))
     theirs = {entry["name"]: base64.b64decode(entry.get("data") or "") for entry in entries}
-    ours = {
-        name: data.removeprefix(b"\xef\xbb\xbf") for name, data in bundle.files.items() if name not in _NOT_AMONG_FILES
-    }
+    ours = {name: data.removeprefix(BOM_UTF8) for name, data in bundle.files.items() if name not in _NOT_AMONG_FILES}
     try:
         defaults = next(iter(objects.parse(bundle.files.get("values.yaml", b""))), {})
     except (yaml.YAMLError, ValueError):

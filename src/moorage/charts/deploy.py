@@ -1,6 +1,7 @@
 """Brings one release to its chart's state: decide, act, wait, test."""
 
 import asyncio
+import logging
 import re
 import time
 from contextlib import suppress
@@ -14,9 +15,10 @@ from moorage.charts.releases import Revision
 from moorage.charts.sources.bundle import Bundle
 from moorage.charts.waits import Waiter
 from moorage.charts.workspace import Workspace
-from moorage.kube.api import KNOWN, KubeError
+from moorage.kube.api import KNOWN
 from moorage.model.errors import MoorageError
 
+log = logging.getLogger(__name__)
 _HOOK_REPORT_SECONDS = 3
 
 
@@ -64,14 +66,7 @@ class Deployment:
             else:
                 revision, written = await self._write(decided, action), True
                 summary = f"{'Installed' if action == 'install' else 'Upgraded'}, as revision {revision.number}"
-            await self._waiter.until_ready(
-                revision,
-                chart.waits,
-                self._deadline,
-                native=chart.native_wait,
-                is_v1=chart.is_v1,
-                written=written,
-            )
+            await self._waiter.until_ready(revision, chart, self._deadline, written=written)
         if chart.test and not testing.have_passed(revision):
             with meter.measuring("chart_test", self._manifest, chart.name, timeout=chart.test_timeout):
                 await testing.run(work, revision, chart.test_timeout, cleanup=chart.test_cleanup)
@@ -119,7 +114,9 @@ class Deployment:
             await releases.mark_failed(work.api, decided.latest)
         flags = ["--labels=" + ",".join(map("=".join, self._marks(decided.next_number).items()))]
         if verb == "install":
-            await self._ensure_namespace()
+            name = self._release.namespace
+            namespace = {"metadata": {"name": name, "labels": {"name": name}}}
+            await actions.create(work, KNOWN["Namespace"].path(), namespace, 403)  # One who may not make it may use it.
             flags.append("--replace")
         else:
             flags += ["--reset-values", *["--no-hooks"] * chart.no_hooks, *await work.helm.force_flags(chart.force)]
@@ -158,17 +155,20 @@ class Deployment:
             reporter = asyncio.create_task(self._report_hooks(number))
             try:
                 seconds = max(1, self._deadline - time.monotonic())
-                await self._work.helm.deploy(verb, self._release, self._bundle, self._chart.values, flags, seconds)
+                await self._work.helm.deploy(verb, self._chart, self._bundle, flags, seconds)
             except HelmError as error:
                 raise HelmError(_with_advice(str(error), await self._hook_trouble(number))) from None
             finally:
                 reporter.cancel()
 
     async def _report_hooks(self, number: int) -> None:
-        while True:
-            await asyncio.sleep(_HOOK_REPORT_SECONDS)
-            if trouble := await self._hook_trouble(number):
-                self._work.say(self._release, f"Waiting for {trouble}")
+        try:
+            while True:
+                await asyncio.sleep(_HOOK_REPORT_SECONDS)
+                if trouble := await self._hook_trouble(number):
+                    self._work.say(self._release, f"Waiting for {trouble}")
+        except Exception:  # Nothing awaits this task, and helm can end without it.
+            log.exception("The hooks of %s are no longer watched", self._release)
 
     async def _hook_trouble(self, number: int) -> str | None:
         with suppress(MoorageError):
@@ -196,21 +196,12 @@ class Deployment:
                 await drift.repair(work, found)
         if chart.recreate_pods:
             await actions.recreate_pods(work, revision, self._deadline)
-        for job in (
-            () if self._options.skip_post_actions else actions.selected_jobs(revision.objects, chart.post_create)
-        ):
+        post_create = () if self._options.skip_post_actions else chart.post_create
+        for job in actions.selected_jobs(revision.objects, post_create):
             live = await work.api.get(KNOWN["Job"], *ownership.placed(job, self._release.namespace)[1:])
             if live and live["metadata"]["uid"] in earlier_jobs:
                 await actions.delete(work, self._release, [live], self._deadline)
             await actions.make(work, self._release, [job], self._deadline)
-
-    async def _ensure_namespace(self) -> None:
-        name, resource = self._release.namespace, KNOWN["Namespace"]
-        try:
-            await self._work.api.send("POST", resource.path(), {"metadata": {"name": name, "labels": {"name": name}}})
-        except KubeError as error:
-            if error.status not in (403, 409):  # One who may not make it may still use it.
-                raise
 
     def _marks(self, number: int) -> dict[str, str]:
         return releases.marks(self._manifest, number, self._chart, self._bundle)

@@ -24,16 +24,14 @@ def between(old: Iterable[Object], new: Iterable[Object], namespace: str) -> str
 
 def of(changes: list[tuple[Ref, Object | None, Object | None]]) -> str:
     """A Secret's text is masked wherever else it turns up, too."""
-    secrets = sorted(
-        {text for _, *pair in changes for item in pair for text in _secret_texts(item)}, key=len, reverse=True
-    )
+    texts = {text for _, *pair in changes for item in pair for text in _secret_texts(item)}
+    secrets = sorted(texts, key=len, reverse=True)
     lines: list[str] = []
     for ref, old, new in changes:
         if old != new:
             before, after = _lines(_masked(old, new, "before"), secrets), _lines(_masked(new, old, "after"), secrets)
-            lines += difflib.unified_diff(
-                before, after, str(ref) if old else "(absent)", str(ref) if new else "(absent)"
-            )
+            old_name, new_name = (str(ref) if item else "(absent)" for item in (old, new))
+            lines += difflib.unified_diff(before, after, old_name, new_name)
     return "".join(lines)
 
 
@@ -64,11 +62,8 @@ def _secret_texts(item: Object | None) -> Iterator[str]:
 
 
 def _lines(item: Object | None, secrets: list[str]) -> list[str]:
-    return (
-        yaml.dump(_without(item, secrets), Dumper=_Dumper, allow_unicode=True, width=1000).splitlines(True)
-        if item
-        else []
-    )
+    text = yaml.dump(_without(item, secrets), Dumper=_Dumper, allow_unicode=True, width=1000) if item else ""
+    return text.splitlines(True)
 
 
 def _without(value: Any, secrets: list[str]) -> Any:

@@ -6,6 +6,7 @@ is dropped. A repair is made from the stored manifest, so it needs no helm, no h
 
 import asyncio
 import base64
+from functools import partial
 from typing import Any, NamedTuple
 
 from moorage.charts.manifest import ReleaseId
@@ -32,14 +33,9 @@ class Drift(NamedTuple):
 
 
 async def find(work: Workspace, revision: Revision) -> list[Drift]:
-    scaled = {
-        (dig(item, "spec", "scaleTargetRef", "kind"), dig(item, "spec", "scaleTargetRef", "name"))
-        for item in revision.objects
-    }
-    checks = [
-        _check(work, as_owned(item, revision.release), revision.release, is_scaled=objects.ref(item)[::2] in scaled)
-        for item in revision.objects
-    ]
+    targets = (dig(item, "spec", "scaleTargetRef") for item in revision.objects)
+    scaled, release = {(dig(target, "kind"), dig(target, "name")) for target in targets}, revision.release
+    checks = (_check(work, item, release, is_scaled=objects.ref(item)[::2] in scaled) for item in revision.objects)
     return [found for found in await asyncio.gather(*checks) if found]
 
 
@@ -79,7 +75,8 @@ def covers(live: Any, wanted: Any) -> bool:
     return bool(live == wanted or (live is None and not wanted))
 
 
-async def _check(work: Workspace, wanted: dict[str, Any], release: ReleaseId, *, is_scaled: bool) -> Drift | None:
+async def _check(work: Workspace, item: Object, release: ReleaseId, *, is_scaled: bool) -> Drift | None:
+    wanted = as_owned(item, release)
     resource, ref = await work.api.resource_of(wanted), objects.ref(wanted)
     ref = ref._replace(namespace="" if resource and not resource.namespaced else ref.namespace or release.namespace)
     wanted["metadata"].pop("namespace", None)
@@ -88,7 +85,7 @@ async def _check(work: Workspace, wanted: dict[str, Any], release: ReleaseId, *,
     kept = wanted
     if is_scaled:  # An autoscaler owns the count.
         kept = {**wanted, "spec": {key: value for key, value in wanted["spec"].items() if key != "replicas"}}
-    listed = (await _listed(work, resource, ref.namespace)).get(ref.name)
+    listed = (await work.once((resource, ref.namespace), lambda: _list(work, resource, ref.namespace))).get(ref.name)
     if listed and covers({"apiVersion": resource.api_version, **listed}, kept):
         return None
     live = await work.api.get(resource, ref.namespace, ref.name)
@@ -104,30 +101,23 @@ async def _check(work: Workspace, wanted: dict[str, Any], release: ReleaseId, *,
     return None if _essence(repaired) == _essence(live) else Drift(ref, kept, _essence(live), _essence(repaired))
 
 
-async def _listed(work: Workspace, resource: Resource, namespace: str) -> dict[str, Object]:
-    async def list_them() -> dict[str, Object]:
-        try:
-            items, _ = await work.api.listing(resource, namespace, labelSelector="app.kubernetes.io/managed-by=Helm")
-        except KubeError:  # Each is then asked for by name.
-            return {}
-        return {item["metadata"]["name"]: item for item in items}
-
-    if (resource, namespace) not in work.listings:
-        work.listings[resource, namespace] = asyncio.create_task(list_them())
-    return await asyncio.shield(work.listings[resource, namespace])
+async def _list(work: Workspace, resource: Resource, namespace: str) -> dict[str, Object]:
+    try:
+        items, _ = await work.api.listing(resource, namespace, labelSelector="app.kubernetes.io/managed-by=Helm")
+    except KubeError:  # Each is then asked for by name.
+        return {}
+    return {item["metadata"]["name"]: item for item in items}
 
 
 async def _patch(work: Workspace, resource: Resource, ref: Ref, wanted: Object, **query: str) -> Object:
-    path, patch = resource.path(ref.namespace, ref.name), _without_blanks(wanted)
+    path = resource.path(ref.namespace, ref.name)
+    send = partial(work.api.send, "PATCH", path, _without_blanks(wanted), fieldManager="helm", **query)
     try:
-        media = "application/strategic-merge-patch+json"
-        return dict(await work.api.send("PATCH", path, patch, media=media, fieldManager="helm", **query))
+        return dict(await send(media="application/strategic-merge-patch+json"))
     except KubeError as error:
         if error.status != 415:  # A custom resource.
             raise
-    return dict(
-        await work.api.send("PATCH", path, patch, media="application/merge-patch+json", fieldManager="helm", **query)
-    )
+    return dict(await send(media="application/merge-patch+json"))
 
 
 def _without_blanks(value: Any) -> Any:

@@ -8,11 +8,10 @@ import json
 import os
 import re
 import tempfile
-from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
-from contextlib import asynccontextmanager
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
-from moorage.charts.manifest import ReleaseId
+from moorage.charts.manifest import Chart, ReleaseId
 from moorage.charts.sources.bundle import Bundle
 from moorage.kube.kubeconfig import Kubeconfig
 from moorage.model.errors import MoorageError
@@ -45,32 +44,20 @@ class Helm:
             "GOGC": "400",
         }
 
-    async def deploy(
-        self,
-        verb: str,
-        release: ReleaseId,
-        bundle: Bundle,
-        values: Mapping[str, object],
-        flags: Sequence[str],
-        seconds: float,
-    ) -> None:
+    async def deploy(self, verb: str, chart: Chart, bundle: Bundle, flags: Sequence[str], seconds: float) -> None:
         """`verb` is install or upgrade."""
         flags = [*flags, "--disable-openapi-validation", *await self._write_flags(seconds)]
-        async with _staged(bundle) as chart:
-            await self._run(verb, release, [*flags, *_value_flags(values)], seconds, chart, stdin=_as_json(values))
+        await self._run_on(chart, bundle, verb, flags, seconds)
 
-    async def render(
-        self, release: ReleaseId, bundle: Bundle, values: Mapping[str, object], flags: Sequence[str]
-    ) -> str:
-        async with self.slots, _staged(bundle) as chart:
-            flags, stdin = [*flags, *_value_flags(values)], _as_json(values)
+    async def render(self, chart: Chart, bundle: Bundle, flags: Sequence[str]) -> str:
+        async with self.slots:
             try:
-                return await self._run("template", release, ["--dry-run=server", *flags], 300, chart, stdin=stdin)
+                return await self._run_on(chart, bundle, "template", ["--dry-run=server", *flags], 300)
             except HelmError as error:
                 if not error.lacks_a_kind:
                     raise
             # Helm 4 lets a template look into the cluster only if the cluster knows every kind.
-            return await self._run("template", release, flags, 300, chart, stdin=stdin)
+            return await self._run_on(chart, bundle, "template", flags, 300)
 
     async def roll_back(self, release: ReleaseId, revision: int, seconds: float, *, force: bool) -> None:
         flags = [*await self._write_flags(seconds), *await self.force_flags(force)]
@@ -109,9 +96,15 @@ class Helm:
         return program, numbers[0]
 
     async def _version(self, program: str) -> str:
-        return (
-            await processes.run([program, "version", "--template={{.Version}}"], self._env, seconds=60)
-        ).output.strip()
+        result = await processes.run([program, "version", "--template={{.Version}}"], self._env, seconds=60)
+        return result.output.strip()
+
+    async def _run_on(self, chart: Chart, bundle: Bundle, verb: str, flags: Sequence[str], seconds: float) -> str:
+        # Helm reads every number of a file as a float. Only --set keeps a large one exact.
+        flags = [*flags, "--values=-", *(f"--set={path}={number}" for path, number in _large_numbers(chart.values, ""))]
+        with tempfile.TemporaryDirectory(prefix="moorage-chart-") as folder:
+            bundle.write(Path(folder))
+            return await self._run(verb, chart.release, flags, seconds, folder, stdin=_as_json(chart.values))
 
     async def _run(
         self, verb: str, release: ReleaseId, flags: Sequence[str], seconds: float, *more: str, stdin: bytes = b""
@@ -127,22 +120,10 @@ class Helm:
         return result.output
 
 
-@asynccontextmanager
-async def _staged(bundle: Bundle) -> AsyncIterator[str]:
-    with tempfile.TemporaryDirectory(prefix="moorage-chart-") as folder:
-        bundle.write(Path(folder))
-        yield folder
-
-
 def _as_json(values: Mapping[str, object]) -> bytes:
     """Helm reads it as YAML, which knows no escaped surrogates, and forbids or folds some raw characters."""
     text = json.dumps(values, ensure_ascii=False)
     return re.sub("[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]", lambda match: f"\\u{ord(match[0]):04x}", text).encode()
-
-
-def _value_flags(values: Mapping[str, object]) -> list[str]:
-    """Helm reads every number of a file as a float. Only --set keeps a large one exact."""
-    return ["--values=-", *(f"--set={path}={number}" for path, number in _large_numbers(values, ""))]
 
 
 def _large_numbers(value: object, path: str) -> Iterator[tuple[str, int]]:

@@ -64,9 +64,8 @@ async def test_manifest(work: Workspace, manifest: Manifest, *, enable_all: bool
                     await _test(work, history[-1], chart.test_timeout, result, cleanup=cleanup or chart.test_cleanup)
             else:
                 result.skipped.append(chart.release)
-                work.say(
-                    chart.release, f"Skipped, as {'its tests are off' if history else 'it is not installed'}", "done"
-                )
+                why = "its tests are off" if history else "it is not installed"
+                work.say(chart.release, f"Skipped, as {why}", "done")
     return result
 
 
@@ -85,7 +84,7 @@ async def roll_back(work: Workspace, name: str, how: Rollback) -> Revision:
         if how.recreate_pods:
             await actions.recreate_pods(work, target, deadline)
         if how.wait:
-            await Waiter(work, release).until_ready(target, (), deadline, native=True, is_v1=False, written=True)
+            await Waiter(work, release).until_ready(target, None, deadline, written=True)
         work.say(release, f"Rolled back to revision {target.number}", "done")
     return target
 

@@ -1,7 +1,8 @@
 """Which live objects are a release's own: those of its manifest, and whatever those have made."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
+from moorage.charts.releases import Revision
 from moorage.kube import objects
 from moorage.kube.api import KNOWN
 from moorage.kube.informers import Informers
@@ -20,12 +21,10 @@ def placed(item: Object, namespace: str) -> Ref:
 
 
 class Own:
-    def __init__(
-        self, informers: Informers, namespace: str, manifest: Iterable[Object], hooks: Iterable[Object] = ()
-    ) -> None:
+    def __init__(self, informers: Informers, namespace: str, revision: Revision | None = None) -> None:
         self._informers, self.namespace = informers, namespace
-        self.declared = {placed(item, namespace): item for item in manifest}
-        self.hooks = {placed(item, namespace) for item in hooks}
+        self.declared = {placed(item, namespace): item for item in (revision.objects if revision else ())}
+        self.hooks = {placed(item, namespace) for _, item in (revision.hooks if revision else ())}
         self.workloads = [ref for ref, item in self.declared.items() if ref.kind in WORKLOADS and is_built_in(item)]
         self.namespaces = {namespace, *(ref.namespace for ref in self.workloads)}
 

@@ -41,12 +41,10 @@ class Package:
         return cls(load.Input(documents=documents, **fields["input"]), Options(**fields["options"]), fields["charts"])
 
     def pack(self) -> str:
-        given = self.given
-        documents = [[text.name, base64.b64encode(text.content).decode()] for text in given.documents]
-        chosen = {"settings": given.settings, "target_manifest": given.target_manifest, "timeout": given.timeout}
-        return json.dumps(
-            {"documents": documents, "input": chosen, "options": asdict(self.options), "charts": self.charts}
-        )
+        documents = [[text.name, base64.b64encode(text.content).decode()] for text in self.given.documents]
+        chosen = {name: getattr(self.given, name) for name in ("settings", "target_manifest", "timeout")}
+        fields = {"documents": documents, "input": chosen, "options": asdict(self.options), "charts": self.charts}
+        return json.dumps(fields)
 
     def with_settings(self, settings: Sequence[str]) -> "Package":
         return replace(self, given=replace(self.given, settings=[*self.given.settings, *settings]))

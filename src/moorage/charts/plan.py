@@ -95,9 +95,8 @@ async def _change(work: Workspace, chart: Chart, bundle: Bundle, known: list[Rev
             return Change(release, "repair" if drifts else "unchanged", ", ".join(map(str, drifts)), diff)
         reason = f"revision {latest.number} is {latest.status}" if latest and latest.status != "deployed" else ""
         if decided.action == "reinstall" and chart.protected:
-            return Change(
-                release, "protected" if chart.continue_processing else "fail", f"{reason}, and it is protected"
-            )
+            reason += ", and it is protected"
+            return Change(release, "protected" if chart.continue_processing else "fail", reason)
         new = await rendering.render(work, chart, bundle, is_upgrade=decided.action == "upgrade")
     except HelmError as error:
         return Change(release, "fail", str(error))

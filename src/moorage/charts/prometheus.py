@@ -5,10 +5,11 @@ import time
 from collections import OrderedDict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from typing import Any
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, generate_latest
 
-from moorage.charts.meter import Meter
+from moorage.charts.workspace import Meter
 
 _CHART = ("manifest", "chart")
 _LABELS = {
@@ -17,6 +18,7 @@ _LABELS = {
     "chart_deploy": (*_CHART, "action"),
 }
 _SECONDS = (0.1, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300, 600, 900, 1800, 3600)
+_RATIOS, _COUNTS = (0.1, 0.25, 0.5, 0.75, 0.9, 1), (1, 2, 4, 8, 16, 32, 64)
 _LONGEST_LABEL = 253
 LabelSet = tuple["PrometheusMeter", str, tuple[str, ...]]
 """The series that one meter has for one action and one set of label values."""
@@ -24,65 +26,49 @@ LabelSet = tuple["PrometheusMeter", str, tuple[str, ...]]
 
 class PrometheusMeter(Meter):
     def __init__(self, on_use: Callable[[LabelSet], None] = lambda _: None) -> None:
-        self._registry, self._on_use = CollectorRegistry(), on_use
-        self._handling = 0
-        self._counters = {
-            (action, end): Counter(f"armada_{action}_{end}", f"{text} of {action}", labels, registry=self._registry)
-            for action, labels in _LABELS.items()
-            for end, text in (("attempt", "Attempts"), ("failure", "Failures"))
-        }
-        self._running = {
-            action: Gauge(f"armada_{action}_attempt_inprogress", f"{action} under way", labels, registry=self._registry)
-            for action, labels in _LABELS.items()
-        }
-        self._histograms: dict[tuple[str, str], Histogram] = {}
+        self._registry, self._on_use, self._handling = CollectorRegistry(), on_use, 0
+        self._metrics: dict[str, dict[str, Any]] = {action: {} for action in _LABELS}
         for action in _LABELS:
-            self._add(action, "duration_seconds", "Time taken", _SECONDS)
+            self._add(Counter, action, "attempt", "Attempts")
+            self._add(Counter, action, "failure", "Failures")
+            self._add(Gauge, action, "attempt_inprogress", "Attempts under way")
+            self._add(Histogram, action, "duration_seconds", "Time taken", buckets=_SECONDS)
         for action in ("chart_deploy", "chart_test"):
-            self._add(action, "timeout_duration_seconds", "Time allowed", _SECONDS)
-            self._add(action, "timeout_usage_ratio", "Share of the allowed time taken", (0.1, 0.25, 0.5, 0.75, 0.9, 1))
-        self._add("chart_handle", "concurrency_count", "Charts in hand at once", (1, 2, 4, 8, 16, 32, 64))
+            self._add(Histogram, action, "timeout_duration_seconds", "Time allowed", buckets=_SECONDS)
+            self._add(Histogram, action, "timeout_usage_ratio", "Share of the allowed time taken", buckets=_RATIOS)
+        self._add(Histogram, "chart_handle", "concurrency_count", "Charts in hand at once", buckets=_COUNTS)
 
     def text(self) -> bytes:
         return generate_latest(self._registry)
 
     @contextmanager
     def measuring(self, action: str, *labels: str, timeout: float | None = None) -> Iterator[None]:
-        def observe(name: str, value: float) -> None:
-            self._histograms[action, name].labels(*labels).observe(value)
-
         labels = tuple(label[:_LONGEST_LABEL] for label in labels)
+        series = {name: metric.labels(*labels) for name, metric in self._metrics[action].items()}
         started, is_chart = time.monotonic(), action == "chart_handle"
-        self._counters[action, "attempt"].labels(*labels).inc()
-        failures = self._counters[action, "failure"].labels(*labels)
+        series["attempt"].inc()
         self._handling += is_chart
         if is_chart:
-            observe("concurrency_count", self._handling)
+            series["concurrency_count"].observe(self._handling)
         try:
-            with self._running[action].labels(*labels).track_inprogress(), failures.count_exceptions():
+            with series["attempt_inprogress"].track_inprogress(), series["failure"].count_exceptions():
                 yield
         finally:
             self._handling -= is_chart
-            observe("duration_seconds", taken := time.monotonic() - started)
+            series["duration_seconds"].observe(taken := time.monotonic() - started)
             if timeout:
-                observe("timeout_duration_seconds", timeout)
-                observe("timeout_usage_ratio", taken / timeout)
+                series["timeout_duration_seconds"].observe(timeout)
+                series["timeout_usage_ratio"].observe(taken / timeout)
             self._on_use((self, action, labels))
 
     def remove(self, action: str, labels: tuple[str, ...]) -> None:
-        others = [metric for key, metric in (*self._counters.items(), *self._histograms.items()) if key[0] == action]
-        for metric in (self._running[action], *others):
-            with suppress(KeyError):  # It has not been observed with these.
+        for metric in self._metrics[action].values():
+            with suppress(KeyError):  # It was removed while it was in use.
                 metric.remove(*labels)
 
-    def _add(self, action: str, name: str, text: str, buckets: tuple[float, ...]) -> None:
-        self._histograms[action, name] = Histogram(
-            f"armada_{action}_{name}",
-            f"{text}, for {action}",
-            _LABELS[action],
-            registry=self._registry,
-            buckets=buckets,
-        )
+    def _add(self, kind: type[Any], action: str, name: str, text: str, **options: object) -> None:
+        described = (f"armada_{action}_{name}", f"{text}, for {action}", _LABELS[action])
+        self._metrics[action][name] = kind(*described, registry=self._registry, **options)
 
 
 class ClusterMeters:

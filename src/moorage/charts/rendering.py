@@ -16,9 +16,9 @@ class Rendered(NamedTuple):
 
 
 async def render(work: Workspace, chart: Chart, bundle: Bundle, *, is_upgrade: bool) -> Rendered:
-    work.capabilities = work.capabilities or asyncio.create_task(_capabilities(work))
-    flags = [*await asyncio.shield(work.capabilities), "--is-upgrade" if is_upgrade else "--include-crds"]
-    found = releases.parse_objects(await work.helm.render(chart.release, bundle, chart.values, flags))
+    capabilities = await work.once("capabilities", lambda: _capabilities(work))
+    flags = [*capabilities, "--is-upgrade" if is_upgrade else "--include-crds"]
+    found = releases.parse_objects(await work.helm.render(chart, bundle, flags))
     hooks = [item for item in found if dig(item, "metadata", "annotations", "helm.sh/hook")]
     return Rendered([item for item in found if item not in hooks], hooks)
 
@@ -27,9 +27,6 @@ async def _capabilities(work: Workspace) -> list[str]:
     """`helm template` would otherwise make up a version, and a list of APIs."""
     version, groups = await asyncio.gather(work.api.send("GET", "/version"), work.api.send("GET", "/apis"))
     names = ["v1", *(entry["groupVersion"] for group in groups["groups"] for entry in group["versions"])]
-    kinds = [
-        f"{item.api_version}/{item.kind}"
-        for found in await asyncio.gather(*map(work.api.resources, names))
-        for item in found
-    ]
+    resources = await asyncio.gather(*map(work.api.resources, names))
+    kinds = [f"{item.api_version}/{item.kind}" for found in resources for item in found]
     return [f"--kube-version={version['gitVersion']}", *(f"--api-versions={name}" for name in (*names, *kinds))]

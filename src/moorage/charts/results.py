@@ -9,14 +9,9 @@ from moorage.charts.plan import Change
 
 def message(outcome: Outcome, changes: Sequence[Change] = ()) -> dict[str, Any]:
     """`repair` is our addition. Only a dry run, which has `changes`, fills `diff`."""
-    pairs = {
-        name: [list(item) for item in getattr(outcome, name)] for name in ("install", "upgrade", "protected", "repair")
-    }
-    return {
-        **pairs,
-        "diff": [{change.release.name: change.diff} for change in changes if change.diff],
-        "purge": [*map(list, outcome.purge), *map(str, outcome.cleanup)],
-    }
+    pairs = {name: list(map(list, getattr(outcome, name))) for name in ("install", "upgrade", "protected", "repair")}
+    diffs = [{change.release.name: change.diff} for change in changes if change.diff]
+    return {**pairs, "diff": diffs, "purge": [*map(list, outcome.purge), *map(str, outcome.cleanup)]}
 
 
 def summary(outcome: Outcome) -> str:

@@ -5,10 +5,11 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from itertools import product
 from typing import NamedTuple
 
 from moorage.charts import releases
-from moorage.charts.manifest import ReleaseId, Wait, selector
+from moorage.charts.manifest import Chart, ReleaseId, Wait, selector
 from moorage.charts.ownership import CONTROLLERS, WORKLOADS, Own, is_built_in
 from moorage.charts.releases import Revision
 from moorage.charts.workspace import Workspace
@@ -34,7 +35,7 @@ class Waiter:
 
     def __init__(self, work: Workspace, release: ReleaseId) -> None:
         self._work, self._informers, self._release = work, work.informers, release
-        self._own = Own(work.informers, release.namespace, ())
+        self._own = Own(work.informers, release.namespace)
         self._old_jobs: set[str] = set()
         self._deletions_before = len(work.informers.deleted_jobs)
 
@@ -44,24 +45,20 @@ class Waiter:
         self._old_jobs = {job["metadata"]["uid"] for job in self._informers.all("Job", self._release.namespace)}
         return self._old_jobs
 
-    async def until_ready(
-        self, revision: Revision, waits: Sequence[Wait], deadline: float, *, native: bool, is_v1: bool, written: bool
-    ) -> None:
-        """`written` says that the release's objects have just been changed."""
-        namespace = self._release.namespace
-        own = self._own = Own(self._informers, namespace, revision.objects, (item for _, item in revision.hooks))
+    async def until_ready(self, revision: Revision, chart: Chart | None, deadline: float, *, written: bool) -> None:
+        """`written` says that the release's objects have just been changed. With no chart, it waits as Helm would."""
+        waits, native, is_v1 = (chart.waits, chart.native_wait, chart.is_v1) if chart else ((), True, False)
+        own = self._own = Own(self._informers, self._release.namespace, revision)
         named = [ref for ref, item in own.declared.items() if _is_awaited_by_name(item, native=native)]
         needs_workloads = own.workloads or own.hooks or any(wait.labels or not wait.is_default for wait in waits)
         places = own.namespaces if needs_workloads and (waits or native) else ()
-        await self._informers.follow(
-            [*((kind, place) for kind in WORKLOADS for place in places), *(ref[:2] for ref in named)]
-        )
+        await self._informers.follow([*product(WORKLOADS, places), *(ref[:2] for ref in named)])
         if written:
             await asyncio.gather(*map(self._informers.refresh, {*named, *(own.workloads if places else ())}))
-        waits = self._heeding_labels(waits)
+        heeded = self._heeding_labels(waits)
 
         def blockers() -> Iterator[Blocker]:
-            for wait in waits:
+            for wait in heeded:
                 yield from self._blockers(wait, is_v1=is_v1)
             yield from (found for ref in named for found in self._judge(ref, Demand()))
 
@@ -69,9 +66,8 @@ class Waiter:
 
     async def until_done(self, refs: Sequence[Ref], deadline: float) -> None:
         """For Jobs and definitions that we have just made."""
-        await self._informers.follow(
-            [*(ref[:2] for ref in refs), *(("Pod", ref.namespace) for ref in refs if ref.namespace)]
-        )
+        pods = [("Pod", ref.namespace) for ref in refs if ref.namespace]
+        await self._informers.follow([*(ref[:2] for ref in refs), *pods])
         await asyncio.gather(*map(self._informers.refresh, refs))
         await self._until_none(lambda: (found for ref in refs for found in self._judge(ref, Demand())), deadline)
 
@@ -117,9 +113,8 @@ class Waiter:
 
         def is_chosen(item: Object) -> bool:
             is_near = item["metadata"]["namespace"] == own.namespace
-            return (is_near and objects.has_labels(item, wait.labels) if wait.labels else own.has(item)) and _counts(
-                item, is_v1
-            )
+            matches = is_near and objects.has_labels(item, wait.labels) if wait.labels else own.has(item)
+            return matches and _counts(item, is_v1)
 
         live = [item for place in own.namespaces for item in self._informers.all(kind, place) if is_chosen(item)]
         gone = [item for item in self._deleted_jobs() if is_chosen(item)] if kind == "Job" else []
@@ -139,20 +134,15 @@ class Waiter:
         item = self._own.declared[ref]
         if ref.kind == KINDS[wait.type]:
             return objects.has_labels(item, wait.labels)
-        return (
-            is_v1
-            and wait.type == "pod"
-            and ref.kind in CONTROLLERS
-            and objects.has_labels(_template(item), wait.labels)
-        )
+        makes_its_pods = is_v1 and wait.type == "pod" and ref.kind in CONTROLLERS
+        return makes_its_pods and objects.has_labels(_template(item), wait.labels)
 
     def _nothing_found(self, wait: Wait) -> Blocker:
         if wait.labels:
             return Blocker(f"a {wait.type} with the labels {selector(wait.labels)}", Obstacle("there is none"))
         # Only an operator could still make one.
-        has_custom = any(
-            "." in item["apiVersion"] and "k8s.io/" not in item["apiVersion"] for item in self._own.declared.values()
-        )
+        versions = (item["apiVersion"] for item in self._own.declared.values())
+        has_custom = any("." in version and "k8s.io/" not in version for version in versions)
         advice = "the release has none, and wait.resources requires one; remove it there, or set required: false (v2)"
         return Blocker(f"a {wait.type} of the release", Obstacle(advice, is_final=not has_custom))
 
@@ -227,6 +217,5 @@ def _template(item: Object) -> Object:
 
 
 def _images(pod: Object) -> list[str]:
-    return [
-        entry.get("image") for key in ("initContainers", "containers") for entry in dig(pod, "spec", key, default=())
-    ]
+    containers = (entry for key in ("initContainers", "containers") for entry in dig(pod, "spec", key, default=()))
+    return [entry.get("image") for entry in containers]

@@ -1,22 +1,20 @@
 """What all work on one cluster's releases shares."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable
-from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from collections.abc import Callable, Coroutine
+from contextlib import AbstractAsyncContextManager, AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, Self, TypeVar
 
 from moorage.charts.helm import Helm
 from moorage.charts.manifest import ReleaseId
-from moorage.charts.meter import Meter
 from moorage.charts.sources.library import Library
 from moorage.charts.sources.policy import SourcePolicy
 from moorage.kube import lease
 from moorage.kube.api import Api
 from moorage.kube.informers import Informers
 from moorage.kube.kubeconfig import Kubeconfig
-from moorage.kube.objects import Object
 
 LEASE = "moorage-apply"
 Level = Literal["working", "warning", "done", "failed"]
@@ -30,6 +28,10 @@ class Note(NamedTuple):
     def __str__(self) -> str:
         warning = "Warning: " if self.level == "warning" else ""
         return warning + (f"{self.release}: {self.message}" if self.release else self.message)
+
+
+OnNote = Callable[[Note], None]
+Result = TypeVar("Result")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,16 +49,34 @@ class Setup:
         return Library(self.cache, self.cache_bytes, self.policy, lambda place: on_note(f"Fetching {place}"))
 
 
+class Meter:
+    """Where an apply reports its actions. This one keeps nothing; `prometheus` has the one that does."""
+
+    def measuring(self, action: str, *labels: str, timeout: float | None = None) -> AbstractContextManager[None]:
+        return nullcontext()
+
+
 class Workspace:
-    def __init__(self, kubeconfig: Kubeconfig, setup: Setup, on_note: Callable[[Note], None], meter: Meter) -> None:
-        self.setup, self.meter, self._on_note = setup, meter, on_note
+    def __init__(self, kubeconfig: Kubeconfig, setup: Setup, on_note: OnNote, meter: Meter | None = None) -> None:
+        self.setup, self.meter, self._on_note = setup, meter or Meter(), on_note
         self.api = Api(kubeconfig)
         self.informers = Informers(self.api)
         self.helm = Helm(setup.find_helm, kubeconfig, setup.cache, setup.at_once)
-        self.listings: dict[tuple[object, str], asyncio.Task[dict[str, Object]]] = {}
-        """For drift: one list for each kind and namespace serves every release."""
-        self.capabilities: asyncio.Task[list[str]] | None = None
+        self._shared: dict[object, asyncio.Task[Any]] = {}
         self._last_notes: dict[ReleaseId | None, Note] = {}
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.informers.close()
+        await self.api.close()
+
+    async def once(self, key: object, fetch: Callable[[], Coroutine[Any, Any, Result]]) -> Result:
+        """One request serves every release that asks for `key`, even if the first to ask is cancelled."""
+        task: asyncio.Task[Result] = self._shared.get(key) or asyncio.create_task(fetch())
+        self._shared[key] = task
+        return await asyncio.shield(task)
 
     def say(self, release: ReleaseId | None, message: str, level: Level = "working") -> None:
         note = Note(release, level, message)
@@ -66,15 +86,3 @@ class Workspace:
 
     def locked(self) -> AbstractAsyncContextManager[None]:
         return lease.held(self.api, LEASE, self.setup.lock_seconds, lambda message: self.say(None, message))
-
-
-@asynccontextmanager
-async def opened(
-    kubeconfig: Kubeconfig, setup: Setup, on_note: Callable[[Note], None], meter: Meter | None = None
-) -> AsyncIterator[Workspace]:
-    work = Workspace(kubeconfig, setup, on_note, meter or Meter())
-    try:
-        yield work
-    finally:
-        await work.informers.close()
-        await work.api.close()

@@ -7,7 +7,7 @@ import typer
 from moorage.cli import options
 from moorage.cli.connect import connect
 from moorage.cli.options import Format, Output
-from moorage.cli.output import print_record, print_records, print_result, say
+from moorage.cli.output import print_record, print_records, say
 
 quota_app = options.group()
 service_app = options.group()
@@ -23,7 +23,7 @@ def set_quota(
     output: Output = Format.TABLE,
 ) -> None:
     """Set a project's quota. Clusters that it already has stay."""
-    print_result(connect().quotas.set(project, clusters), _QUOTA_COLUMNS, output)
+    print_records(connect().quotas.set(project, clusters), _QUOTA_COLUMNS, output)
 
 
 @quota_app.command("list")
@@ -35,7 +35,7 @@ def list_quotas(output: Output = Format.TABLE) -> None:
 @quota_app.command("show")
 def show_quota(project: Project, output: Output = Format.TABLE) -> None:
     """Show a project's quota, which may be the default."""
-    print_result(connect().quotas.get(project), _QUOTA_COLUMNS, output)
+    print_records(connect().quotas.get(project), _QUOTA_COLUMNS, output)
 
 
 @quota_app.command("delete")

@@ -8,8 +8,8 @@ import yaml
 from moorage.cli import options, rollouts, shell
 from moorage.cli.connect import connect
 from moorage.cli.options import ClusterName, Flavor, Format, Labels, MasterFlavor, Output, Wait, Yes
-from moorage.cli.output import confirm, print_record, print_records, print_result, say
-from moorage.cli.progress import Progress, print_unfinished, with_progress
+from moorage.cli.output import confirm, print_operation, print_record, print_records, say
+from moorage.cli.progress import Progress, with_progress
 from moorage.config import settings as settings_file
 from moorage.server.home import Home
 from moorage.util.files import write_private
@@ -42,7 +42,6 @@ class ClusterFields:
 
 
 @app.command()
-@options.spreading
 def create(
     name: NewName,
     fields: ClusterFields,
@@ -54,13 +53,11 @@ def create(
 ) -> None:
     """Make a cluster."""
     given: dict[str, Any] = vars(fields) | {"labels": options.pairs(label, "--label"), "create_timeout": timeout}
-    print_result(
-        with_progress(connect().clusters.create)(name, template=template, wait=wait, **given), _COLUMNS, output
-    )
+    made = with_progress(connect().clusters.create)(name, template=template, wait=wait, **given)
+    print_records(made, _COLUMNS, output)
 
 
 @app.command()
-@options.spreading
 def render(name: NewName, template: Template, fields: ClusterFields, label: Labels = None) -> None:
     """Print what a create would send to its cloud, with secrets masked."""
     given: dict[str, Any] = vars(fields) | {"labels": options.pairs(label, "--label")}
@@ -70,29 +67,19 @@ def render(name: NewName, template: Template, fields: ClusterFields, label: Labe
 @app.command()
 def update(
     cluster: ClusterName,
+    labels: options.LabelChanges,
     name: Annotated[str | None, typer.Option(help="A new name. The nodes keep theirs.")] = None,
     masters: Annotated[int | None, typer.Option(min=1, help="How many masters: an odd number.")] = None,
     nodes: Annotated[int | None, typer.Option(min=0, help="How many default workers.")] = None,
-    label: Labels = None,
-    remove_label: options.RemoveLabels = None,
     rollback: Annotated[bool, typer.Option("--rollback", help="If the change fails, undo it.")] = False,
     wait: Wait = True,
     output: Output = Format.TABLE,
 ) -> None:
     """Change a cluster's name, labels or size, in place."""
-    options.require_change(name, masters, nodes, label, remove_label)
-    labels = options.pairs(label, "--label")
-    changed = with_progress(connect().clusters.update)(
-        cluster,
-        name=name,
-        master_count=masters,
-        node_count=nodes,
-        set_labels=labels,
-        remove_labels=remove_label or (),
-        rollback=rollback,
-        wait=wait,
-    )
-    print_result(changed, _COLUMNS, output)
+    given = labels.arguments(name, masters, nodes)
+    given |= {"name": name, "master_count": masters, "node_count": nodes}
+    changed = with_progress(connect().clusters.update)(cluster, rollback=rollback, wait=wait, **given)
+    print_records(changed, _COLUMNS, output)
 
 
 @app.command()
@@ -104,16 +91,14 @@ def resize(
     wait: Wait = True,
 ) -> None:
     """Add or remove nodes. A node is drained before it goes."""
-    operation = with_progress(connect().clusters.resize)(
-        cluster, count, nodegroup=nodegroup, nodes_to_remove=remove or (), wait=wait
-    )
-    print_unfinished(operation, wait)
+    start = with_progress(connect().clusters.resize)
+    print_operation(start(cluster, count, nodegroup=nodegroup, nodes_to_remove=remove or (), wait=wait), wait)
 
 
 @app.command()
 def rotate_credential(cluster: ClusterName, wait: Wait = True) -> None:
     """Replace a cluster's cloud credential, and become its owner."""
-    print_unfinished(with_progress(connect().clusters.rotate_credential)(cluster, wait=wait), wait)
+    print_operation(with_progress(connect().clusters.rotate_credential)(cluster, wait=wait), wait)
 
 
 @app.command("list")
@@ -144,7 +129,7 @@ def delete(name: ClusterName, wait: Wait = True, yes: Yes = False) -> None:
     confirm(f"Delete {cluster.name}, and all the data in there?", yes=yes)
     operation = with_progress(client.clusters.delete)(cluster.uuid, wait=wait)
     shell.forget_kubeconfig(Home(settings.home), cluster)
-    print_unfinished(operation, wait)
+    print_operation(operation, wait)
 
 
 @app.command()
@@ -174,7 +159,7 @@ def load_image(
     with Progress() as progress:
         progress.show(f"Sending {archive}")
         operation = connect().clusters.load_image(cluster, archive, name=name, wait=wait, on_progress=progress.follow)
-    print_unfinished(operation, wait)
+    print_operation(operation, wait)
 
 
 app.command()(rollouts.upgrade)

@@ -54,7 +54,7 @@ class LazyGroup(TyperGroup):
         if isinstance(found, typer.Typer):
             holder.add_typer(found, name=cmd_name, help=summary)
         else:
-            holder.command(cmd_name, help=f"{summary}\n\n{inspect.getdoc(found) or ''}")(options.spreading(found))
+            holder.command(cmd_name, help=f"{summary}\n\n{inspect.getdoc(found) or ''}")(found)
         return typer.main.get_group(holder).commands[cmd_name]
 
     def format_commands(self, ctx: Any, formatter: Any) -> None:

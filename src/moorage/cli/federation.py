@@ -10,15 +10,7 @@ from moorage.cli.armada import documents
 from moorage.cli.armada.options import SETTING
 from moorage.cli.connect import connect
 from moorage.cli.options import Format, Output, Wait, Yes
-from moorage.cli.output import (
-    confirm,
-    print_diff,
-    print_json,
-    print_record,
-    print_records,
-    print_result,
-    print_rows,
-)
+from moorage.cli.output import confirm, print_diff, print_json, print_operation, print_record, print_records, print_rows
 from moorage.cli.progress import with_progress
 from moorage.client import MemberPlan, Operation, OperationFailedError
 from moorage.client.federations import Federations
@@ -58,26 +50,25 @@ class Rollout(Waves):
 def create(
     name: Annotated[str, typer.Argument(help="The federation's name.")],
     host: Annotated[str, typer.Option(help="The cluster that holds the inventory.")],
-    member: Annotated[list[str] | None, typer.Option(help="A member, which the host may be; may be repeated.")] = None,
+    member: Annotated[list[str] | None, typer.Option(help="A member, which the host may be; repeatable.")] = None,
     wait: Wait = True,
     output: Output = Format.TABLE,
 ) -> None:
     """Make a federation."""
-    print_result(
-        with_progress(_federations().create)(name, host=host, members=member or (), wait=wait), _COLUMNS, output
-    )
+    made = with_progress(_federations().create)(name, host=host, members=member or (), wait=wait)
+    print_records(made, _COLUMNS, output)
 
 
 @app.command()
 def join(name: Name, clusters: Clusters, wait: Wait = True, output: Output = Format.TABLE) -> None:
-    """Add members. They get the last manifest that reached all the others."""
-    print_result(with_progress(_federations().update)(name, join=clusters, wait=wait), _COLUMNS, output)
+    """Add members. They get the last manifest that all the others took."""
+    print_records(with_progress(_federations().update)(name, join=clusters, wait=wait), _COLUMNS, output)
 
 
 @app.command()
 def leave(name: Name, clusters: Clusters, wait: Wait = True, output: Output = Format.TABLE) -> None:
     """Take members out. Their workloads stay."""
-    print_result(with_progress(_federations().update)(name, leave=clusters, wait=wait), _COLUMNS, output)
+    print_records(with_progress(_federations().update)(name, leave=clusters, wait=wait), _COLUMNS, output)
 
 
 @app.command("list")
@@ -105,7 +96,6 @@ def delete(name: Name, wait: Wait = True, yes: Yes = False) -> None:
 
 
 @app.command()
-@options.spreading
 def apply(name: Name, rollout: Rollout, wait: Wait = True, output: Output = Format.TABLE) -> None:
     """Roll a manifest over the members in waves, and stop at the first failure."""
     arguments = rollout.arguments()
@@ -113,7 +103,6 @@ def apply(name: Name, rollout: Rollout, wait: Wait = True, output: Output = Form
 
 
 @app.command()
-@options.spreading
 def plan(name: Name, rollout: Rollout, output: Output = Format.TABLE) -> None:
     """Show what an apply would change on each member."""
     arguments = rollout.arguments()
@@ -121,7 +110,6 @@ def plan(name: Name, rollout: Rollout, output: Output = Format.TABLE) -> None:
 
 
 @app.command()
-@options.spreading
 def upgrade(
     name: Name,
     template: rollouts.NewTemplate,
@@ -154,11 +142,8 @@ def _federations() -> Federations:
 
 def _roll(start: Callable[..., Operation], wait: bool, output: Format) -> None:
     def report(operation: Operation) -> None:
-        if output is Format.JSON:
-            print_json(operation.raw)
-        elif not wait:
-            print(operation.id)
-        elif operation.members:
+        print_operation(operation, wait, output)
+        if wait and output is Format.TABLE and operation.members:
             print_rows(operation.members, {"MEMBER": "name", "WAVE": "wave", "STATE": "state", "REASON": "reason"})
 
     try:

@@ -8,20 +8,14 @@ from moorage.cli import cluster as cluster_commands
 from moorage.cli import options
 from moorage.cli.connect import connect
 from moorage.cli.options import ClusterName, Flavor, Format, Labels, Output, Wait, Yes
-from moorage.cli.output import confirm, print_record, print_records, print_result
-from moorage.cli.progress import print_unfinished, with_progress
+from moorage.cli.output import confirm, print_operation, print_record, print_records
+from moorage.cli.progress import with_progress
 from moorage.model.errors import MoorageError
 
 app = options.group()
 GroupName = Annotated[str, typer.Argument(help="The node group's name or UUID.")]
-Fewest = Annotated[int | None, typer.Option("--min", min=0, help="The fewest nodes that it may have.")]
-Most = Annotated[int | None, typer.Option("--max", min=0, help="The most nodes that it may have; 0 for no limit.")]
-NodeLabels = Annotated[
-    list[str] | None, typer.Option("--node-label", metavar="KEY=VALUE", help="A label for its nodes; may be repeated.")
-]
-Taints = Annotated[
-    list[str] | None, typer.Option("--taint", metavar="KEY[=VALUE]:EFFECT", help="A taint; may be repeated.")
-]
+NodeLabels = Annotated[list[str] | None, typer.Option(metavar="KEY=VALUE", help="A label for its nodes; repeatable.")]
+Taints = Annotated[list[str] | None, typer.Option(metavar="KEY[=VALUE]:EFFECT", help="A taint; repeatable.")]
 _COLUMNS = {
     "NAME": "name",
     "UUID": "uuid",
@@ -35,20 +29,23 @@ _COLUMNS = {
 
 
 @dataclass(kw_only=True)
-class GroupFields:
+class Bounds:
+    min_node_count: Annotated[int | None, typer.Option("--min", min=0, help="The fewest nodes it may have.")] = None
+    max_node_count: Annotated[int | None, typer.Option("--max", min=0, help="The most; 0 for no limit.")] = None
+
+
+@dataclass(kw_only=True)
+class GroupFields(Bounds):
     """Under the API's names."""
 
     node_count: Annotated[int, typer.Option("--nodes", min=0, help="How many nodes.")] = 1
     role: Annotated[str, typer.Option(help="Any word but master.")] = "worker"
     flavor_id: Flavor = None
     image_id: Annotated[str | None, typer.Option("--image", help="The nodes' image; by default the cluster's.")] = None
-    min_node_count: Fewest = None
-    max_node_count: Most = None
     merge_labels: Annotated[bool, typer.Option("--merge-labels", help="Add the labels to the cluster's.")] = False
 
 
 @app.command()
-@options.spreading
 def create(
     cluster: ClusterName,
     name: Annotated[str, typer.Argument(help="The node group's name.")],
@@ -60,12 +57,9 @@ def create(
     output: Output = Format.TABLE,
 ) -> None:
     """Add a group of nodes to a cluster."""
-    given: dict[str, Any] = vars(fields) | {
-        "labels": options.pairs(label, "--label") or None,
-        "node_taints": _taints(taint),
-    }
-    given["node_labels"] = options.pairs(node_label, "--node-label")
-    print_result(with_progress(connect().nodegroups.create)(cluster, name, wait=wait, **given), _COLUMNS, output)
+    given: dict[str, Any] = {"labels": options.pairs(label, "--label") or None, **vars(fields)}
+    given |= {"node_labels": options.pairs(node_label, "--node-label"), "node_taints": _taints(taint)}
+    print_records(with_progress(connect().nodegroups.create)(cluster, name, wait=wait, **given), _COLUMNS, output)
 
 
 @app.command("list")
@@ -84,21 +78,18 @@ def show(cluster: ClusterName, name: GroupName, output: Output = Format.TABLE) -
 def update(
     cluster: ClusterName,
     name: GroupName,
-    fewest: Fewest = None,
-    most: Most = None,
+    bounds: Bounds,
+    labels: options.LabelChanges,
     node_label: NodeLabels = None,
     remove_node_label: Annotated[list[str] | None, typer.Option(metavar="KEY", help="A node label to remove.")] = None,
     taint: Taints = None,
     remove_taint: Annotated[list[str] | None, typer.Option(metavar="KEY", help="A taint to remove.")] = None,
-    label: Labels = None,
-    remove_label: options.RemoveLabels = None,
     wait: Wait = True,
     output: Output = Format.TABLE,
 ) -> None:
     """Change a group's bounds, labels or taints, in place. The count moves into new bounds."""
-    options.require_change(fewest, most, node_label, remove_node_label, taint, remove_taint, label, remove_label)
-    labels, node_labels = options.pairs(label, "--label"), options.pairs(node_label, "--node-label")
-    taints = _taints(taint)
+    given = vars(bounds) | labels.arguments(*vars(bounds).values(), node_label, remove_node_label, taint, remove_taint)
+    node_labels, taints = options.pairs(node_label, "--node-label"), _taints(taint)
     client = connect()
     old = client.nodegroups.get(cluster, name)
     for key in set(remove_node_label or ()) - old.node_labels.keys():
@@ -108,18 +99,9 @@ def update(
     kept_labels = {key: value for key, value in old.node_labels.items() if key not in (remove_node_label or ())}
     dropped = {*(remove_taint or ()), *(item["key"] for item in taints)}
     kept_taints = [item for item in old.node_taints if item["key"] not in dropped]
-    group = with_progress(client.nodegroups.update)(
-        cluster,
-        name,
-        min_node_count=fewest,
-        max_node_count=most,
-        node_labels=kept_labels | node_labels if node_label or remove_node_label else None,
-        node_taints=[*kept_taints, *taints] if dropped else None,
-        set_labels=labels,
-        remove_labels=remove_label or (),
-        wait=wait,
-    )
-    print_result(group, _COLUMNS, output)
+    given["node_labels"] = kept_labels | node_labels if node_label or remove_node_label else None
+    given["node_taints"] = [*kept_taints, *taints] if dropped else None
+    print_records(with_progress(client.nodegroups.update)(cluster, name, wait=wait, **given), _COLUMNS, output)
 
 
 @app.command()
@@ -140,7 +122,7 @@ def delete(cluster: ClusterName, name: GroupName, wait: Wait = True, yes: Yes = 
     client = connect()
     group = client.nodegroups.get(cluster, name)
     confirm(f"Delete {group.name}, and all the data on its nodes?", yes=yes)
-    print_unfinished(with_progress(client.nodegroups.delete)(cluster, group.uuid, wait=wait), wait)
+    print_operation(with_progress(client.nodegroups.delete)(cluster, group.uuid, wait=wait), wait)
 
 
 def _taints(items: list[str] | None) -> list[dict[str, str]]:

@@ -3,7 +3,7 @@
 import inspect
 import re
 from collections.abc import Callable
-from dataclasses import is_dataclass
+from dataclasses import dataclass, is_dataclass
 from datetime import timedelta
 from enum import StrEnum
 from functools import wraps
@@ -24,9 +24,17 @@ class Format(StrEnum):
     JSON = "json"
 
 
+class _Group(typer.Typer):
+    """Typer takes options only as parameters. A command of this group may take several as one dataclass."""
+
+    def command(self, *arguments: Any, **keywords: Any) -> Callable[[Any], Any]:
+        register = super().command(*arguments, **keywords)
+        return lambda function: register(_spread(function))
+
+
 def group(*, add_completion: bool = False) -> typer.Typer:
     # Plain help, because drawing it with Rich would double the time that it takes.
-    return typer.Typer(
+    return _Group(
         no_args_is_help=True,
         add_completion=add_completion,
         rich_markup_mode=None,
@@ -35,8 +43,7 @@ def group(*, add_completion: bool = False) -> typer.Typer:
     )
 
 
-def spreading(command: Callable[..., None]) -> Callable[..., None]:
-    """Typer takes options only as parameters. This lets a command take several as one dataclass, which others share."""
+def _spread(command: Any) -> Any:
     declared = inspect.signature(command).parameters
     groups = [name for name in declared if is_dataclass(declared[name].annotation)]
     members = {name: inspect.signature(declared[name].annotation).parameters for name in groups}
@@ -88,15 +95,21 @@ ClusterName = Annotated[str, typer.Argument(help="The cluster's name or UUID.", 
 Output = Annotated[Format, typer.Option("--output", "-o", help="How to print the result.")]
 Wait = Annotated[bool, typer.Option(help="Show progress until it is done, or return once it is accepted.")]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
-Labels = Annotated[list[str] | None, typer.Option("--label", metavar="KEY=VALUE", help="A label; may be repeated.")]
+Labels = Annotated[list[str] | None, typer.Option("--label", metavar="KEY=VALUE", help="A label; repeatable.")]
 Flavor = Annotated[str | None, typer.Option("--flavor", help="The workers' flavor, such as m1.small.")]
 MasterFlavor = Annotated[str | None, typer.Option("--master-flavor", help="The masters' flavor.")]
-RemoveNodes = Annotated[
-    list[str] | None, typer.Option("--remove", metavar="NODE", help="A node that must go; may be repeated.")
-]
-RemoveLabels = Annotated[
-    list[str] | None, typer.Option("--remove-label", metavar="KEY", help="A label to remove; may be repeated.")
-]
+RemoveNodes = Annotated[list[str] | None, typer.Option("--remove", metavar="NODE", help="A node to go; repeatable.")]
+
+
+@dataclass(kw_only=True)
+class LabelChanges:
+    label: Labels = None
+    remove_label: Annotated[list[str] | None, typer.Option(metavar="KEY", help="A label to remove; repeatable.")] = None
+
+    def arguments(self, *others: object) -> dict[str, Any]:
+        """For the client's `update`. `others` are the command's other changes, since it needs at least one."""
+        require_change(self.label, self.remove_label, *others)
+        return {"set_labels": pairs(self.label, "--label"), "remove_labels": self.remove_label or ()}
 
 
 def require_change(*given: object) -> None:

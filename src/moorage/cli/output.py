@@ -4,18 +4,13 @@ import json
 import os
 import sys
 from collections.abc import Mapping, Sequence
-from typing import Any, Protocol
+from typing import Any
 
 import typer
 
 from moorage.cli.options import Format
 
 _COLOURS = {"+": "\x1b[32m", "-": "\x1b[31m", "@": "\x1b[36m"}
-
-
-class _Record(Protocol):
-    @property
-    def raw(self) -> Mapping[str, Any]: ...
 
 
 def say(message: str) -> None:
@@ -31,11 +26,21 @@ def print_json(value: object) -> None:
     print(json.dumps(value, indent=2))
 
 
-def print_records(records: Sequence[_Record], columns: Mapping[str, str], output: Format) -> None:
+def print_records(found: Any, columns: Mapping[str, str], output: Format) -> None:
+    """A list of the client's records, or the one that a command has made or changed."""
+    raw = [record.raw for record in found] if isinstance(found, Sequence) else found.raw
     if output is Format.JSON:
-        print_json([record.raw for record in records])
+        print_json(raw)
     else:
-        print_rows([record.raw for record in records], columns)
+        print_rows(raw if isinstance(raw, list) else [raw], columns)
+
+
+def print_operation(operation: Any, wait: bool, output: Format = Format.TABLE) -> None:
+    """With --no-wait the result is the id, for `moorage operation wait`."""
+    if output is Format.JSON:
+        print_json(operation.raw)
+    elif not wait:
+        print(operation.id)
 
 
 def print_rows(items: Sequence[Mapping[str, Any]], columns: Mapping[str, str]) -> None:
@@ -44,7 +49,7 @@ def print_rows(items: Sequence[Mapping[str, Any]], columns: Mapping[str, str]) -
     print_table([list(columns), *rows])
 
 
-def print_record(record: _Record, output: Format, *, omit: tuple[str, ...] = ()) -> None:
+def print_record(record: Any, output: Format, *, omit: tuple[str, ...] = ()) -> None:
     if output is Format.JSON:
         print_json(record.raw)
     else:
@@ -73,11 +78,3 @@ def _text(value: object) -> str:
     if isinstance(value, bool):
         return str(value).lower()
     return "-" if value is None else str(value)
-
-
-def print_result(record: _Record, columns: Mapping[str, str], output: Format) -> None:
-    """What a command has made or changed: one row, or the whole record in JSON."""
-    if output is Format.JSON:
-        print_json(record.raw)
-    else:
-        print_records([record], columns, output)

@@ -4,14 +4,9 @@ import time
 from collections.abc import Callable
 from typing import ParamSpec, Self, TypeVar
 
-from rich.console import Console
 from rich.filesize import decimal
-from rich.live import Live
-from rich.progress_bar import ProgressBar
-from rich.spinner import Spinner
-from rich.table import Table
-from rich.text import Text
 
+from moorage.cli.live_rows import LiveRows
 from moorage.cli.output import say
 from moorage.client import Operation
 
@@ -21,9 +16,8 @@ Result = TypeVar("Result")
 
 class Progress:
     def __init__(self) -> None:
-        console = Console(stderr=True, highlight=False)
-        self._live = Live(console=console, transient=True, refresh_per_second=8) if console.is_interactive else None
-        self._spinner = Spinner("dots", style="cyan")
+        live = LiveRows()
+        self._live = live if live.console.is_interactive else None
         self._started = time.monotonic()
         self._current: str | None = None
         self._quarters = 0
@@ -56,24 +50,17 @@ class Progress:
             self._settle(failed=False)
             self._current, self._quarters = doing, 0
         if self._live:
-            self._live.update(self._line(doing, done, total))
+            self._live.rows[None] = (doing, done, total)
         elif is_new:
             say(f"{self._clock()} {doing}")
         elif total and 4 > 4 * done // total > self._quarters:
             self._quarters = 4 * done // total
             say(f"{self._clock()}   {decimal(done)} of {decimal(total)}")
 
-    def _line(self, doing: str, done: int, total: int) -> Table:
-        line = Table.grid(padding=(0, 1))
-        bar = (ProgressBar(total, done, width=30), f"{decimal(done)} of {decimal(total)}") if total else ()
-        line.add_row(self._spinner, Text(doing), *bar)
-        return line
-
     def _settle(self, *, failed: bool) -> None:
         """Leave the step that has ended on the screen."""
         if self._live and self._current:
-            mark = ("✗", "red") if failed else ("✓", "green")
-            self._live.console.print(Text.assemble(mark, " ", (self._clock(), "dim"), " ", self._current))
+            self._live.leave("failed" if failed else "done", self._clock(), self._current)
 
     def _clock(self) -> str:
         return f"{time.monotonic() - self._started:5.1f}s"
@@ -88,9 +75,3 @@ def with_progress(call: Callable[Given, Result]) -> Callable[Given, Result]:
             return call(*arguments, **keywords)
 
     return follow
-
-
-def print_unfinished(operation: Operation, wait: bool) -> None:
-    """With --no-wait the result is the id, for `moorage operation wait`."""
-    if not wait:
-        print(operation.id)

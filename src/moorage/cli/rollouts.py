@@ -8,8 +8,8 @@ import typer
 from moorage.cli import options
 from moorage.cli.connect import connect
 from moorage.cli.options import ClusterName, Format, Output, Wait, Yes
-from moorage.cli.output import confirm, print_json, say
-from moorage.cli.progress import print_unfinished, with_progress
+from moorage.cli.output import confirm, print_json, print_operation, say
+from moorage.cli.progress import with_progress
 from moorage.client import OperationFailedError, UpgradePlan
 from moorage.model.errors import MoorageError
 
@@ -26,7 +26,6 @@ class UpgradeOptions:
     rollback: Annotated[bool, typer.Option("--rollback", help="If it fails, go back.")] = False
 
 
-@options.spreading
 def upgrade(
     cluster: ClusterName,
     template: NewTemplate,
@@ -57,10 +56,7 @@ def upgrade(
         else:
             say("To try again, repeat this command; to go back, give it the old template.")
         raise
-    if output is Format.JSON:
-        print_json(operation.raw)
-    elif not wait:
-        print(operation.id)
+    print_operation(operation, wait, output)
 
 
 def print_plan(plan: UpgradePlan) -> None:
@@ -75,4 +71,4 @@ def rotate_ca(cluster: ClusterName, wait: Wait = True, yes: Yes = False) -> None
     """Replace a cluster's CAs, and with them every node."""
     client = connect()
     confirm(f"End every kubeconfig of {client.clusters.get(cluster).name}, and replace its nodes?", yes=yes)
-    print_unfinished(with_progress(client.clusters.rotate_ca)(cluster, wait=wait), wait)
+    print_operation(with_progress(client.clusters.rotate_ca)(cluster, wait=wait), wait)

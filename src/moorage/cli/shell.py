@@ -33,8 +33,7 @@ def is_swarm(cluster: Cluster) -> bool:
 def ensure_credentials(client: Client, home: Home, cluster: Cluster, reference: str) -> dict[str, object]:
     """The variables that lead the cluster's own client to it."""
     if is_swarm(cluster):
-        _ensure_docker_certificates(client, home, cluster, reference)
-        return _docker_variables(_docker_folder(home, _file_name(cluster, reference)))
+        return _ensure_docker_certificates(client, cluster, _docker_folder(home, _file_name(cluster, reference)))
     if (cluster.api_address or "").startswith("http://"):
         return {}
     return {"KUBECONFIG": ensure_kubeconfig(client, home, cluster, reference)}
@@ -53,12 +52,8 @@ def points_at_a_swarm(home: Home) -> bool:
     return Path(os.environ.get("DOCKER_CERT_PATH", "")).parent == _docker_folder(home, "any").parent
 
 
-def kubeconfig_path(home: Home, cluster: Cluster, reference: str) -> Path:
-    return home.kubeconfigs / f"{_file_name(cluster, reference)}.yaml"
-
-
 def ensure_kubeconfig(client: Client, home: Home, cluster: Cluster, reference: str) -> Path:
-    path = kubeconfig_path(home, cluster, reference)
+    path = home.kubeconfigs / f"{_file_name(cluster, reference)}.yaml"
     old = path.read_bytes() if path.exists() else b""
     ca = client.clusters.ca(cluster.uuid)
     if not kubeconfig.works(old, cluster.name, cluster.api_address or "", ca, for_another=_RENEW_WITHIN):
@@ -73,11 +68,11 @@ def kubeconfig_of(reference: str, settings: Settings) -> Path:
 
 def forget_kubeconfig(home: Home, cluster: Cluster) -> None:
     """And a swarm's certificates, which stand in its place."""
-    for folder in (_docker_folder(home, name) for name in (cluster.name, cluster.uuid)):
+    for name in (cluster.name, cluster.uuid):
+        folder, path = _docker_folder(home, name), home.kubeconfigs / f"{name}.yaml"
+        # What has this name may belong to a namesake.
         if (folder / _DOCKER_HOST_FILE).exists() and _docker_variables(folder)["DOCKER_HOST"] == cluster.api_address:
             shutil.rmtree(folder)
-    for path in (kubeconfig_path(home, cluster, reference) for reference in (cluster.name, cluster.uuid)):
-        # A file by this name may belong to a namesake.
         if path.exists() and (cluster.api_address or "").encode() in path.read_bytes():
             path.unlink()
 
@@ -127,8 +122,8 @@ def _docker_variables(folder: Path) -> dict[str, object]:
     return {"DOCKER_HOST": (folder / _DOCKER_HOST_FILE).read_text(), "DOCKER_TLS_VERIFY": 1, "DOCKER_CERT_PATH": folder}
 
 
-def _ensure_docker_certificates(client: Client, home: Home, cluster: Cluster, reference: str) -> None:
-    folder, ca = _docker_folder(home, _file_name(cluster, reference)), client.clusters.ca(cluster.uuid)
+def _ensure_docker_certificates(client: Client, cluster: Cluster, folder: Path) -> dict[str, object]:
+    ca = client.clusters.ca(cluster.uuid)
     certificate, key, _ = ((folder / name).read_text() if (folder / name).exists() else "" for name in _DOCKER_FILES)
     if not certificates.is_trusted(certificate, key, ca, _RENEW_WITHIN):
         request, key = certificates.new_admin_request()
@@ -136,6 +131,7 @@ def _ensure_docker_certificates(client: Client, home: Home, cluster: Cluster, re
     texts = (certificate, key, ca, cluster.api_address or "")
     for name, text in zip((*_DOCKER_FILES, _DOCKER_HOST_FILE), texts, strict=True):
         write_private(folder / name, text)
+    return _docker_variables(folder)
 
 
 def _script() -> Path | None:

@@ -7,7 +7,7 @@ from moorage.cli import options
 from moorage.cli.armada import documents
 from moorage.cli.connect import connect
 from moorage.cli.options import Flavor, Format, Labels, MasterFlavor, Output
-from moorage.cli.output import print_record, print_records, print_result, say
+from moorage.cli.output import print_record, print_records, say
 from moorage.model.errors import MoorageError
 
 app = options.group()
@@ -48,7 +48,6 @@ class TemplateFields:
 
 
 @app.command()
-@options.spreading
 def create(
     name: Annotated[str, typer.Argument(help="The template's name.")],
     fields: TemplateFields,
@@ -67,29 +66,25 @@ def create(
     except MoorageError:
         client.templates.delete(template.uuid)
         raise
-    print_result(template, _COLUMNS, output)
+    print_records(template, _COLUMNS, output)
 
 
 @app.command()
 def update(
     template: TemplateName,
+    labels: options.LabelChanges,
     set_fields: Annotated[
-        list[str] | None,
-        typer.Option("--set", metavar="FIELD=VALUE", help="A field, as `show` names it; may be repeated."),
+        list[str] | None, typer.Option("--set", metavar="FIELD=VALUE", help="As `show` names it; repeatable.")
     ] = None,
-    unset: Annotated[list[str] | None, typer.Option(metavar="FIELD", help="A field to clear; may be repeated.")] = None,
-    label: Labels = None,
-    remove_label: options.RemoveLabels = None,
+    unset: Annotated[list[str] | None, typer.Option(metavar="FIELD", help="A field to clear; repeatable.")] = None,
     output: Output = Format.TABLE,
 ) -> None:
     """Change a template. One in use takes only a new name, tags, hidden or public."""
-    options.require_change(set_fields, unset, label, remove_label)
     fields: dict[str, Any] = dict.fromkeys(unset or ()) | options.pairs(set_fields, "--set")
     for name in fields.keys() & {"template", "labels", "set_labels", "remove_labels"}:
         raise typer.BadParameter(f"{name} cannot be set like this; for labels, use --label and --remove-label")
-    labels = options.pairs(label, "--label")
-    changed = connect().templates.update(template, set_labels=labels, remove_labels=remove_label or (), **fields)
-    print_result(changed, _COLUMNS, output)
+    fields |= labels.arguments(set_fields, unset)
+    print_records(connect().templates.update(template, **fields), _COLUMNS, output)
 
 
 @app.command("list")

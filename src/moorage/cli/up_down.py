@@ -3,7 +3,8 @@
 import socket
 import time
 from contextlib import suppress
-from typing import Annotated, NamedTuple
+from dataclasses import dataclass
+from typing import Annotated
 from urllib.parse import urlsplit
 
 import typer
@@ -19,26 +20,24 @@ from moorage.model.errors import MoorageError
 from moorage.server import background
 from moorage.server.home import Home
 
+_TEMPLATE_HELP = f"Its template.  [default: {DEFAULT_TEMPLATE}]"
 _NOTICE_SECONDS = 15
 # These operations leave a cluster's status as it is.
 _WITHOUT_STATUS = ("load-image", "apply")
 
 
-class Shape(NamedTuple):
-    """What the user asked for; None where they did not say."""
+@dataclass(kw_only=True)
+class Shape:
+    """None where the user did not say."""
 
-    template: str | None
-    masters: int | None
-    nodes: int | None
+    template: Annotated[str | None, typer.Option(help=_TEMPLATE_HELP, autocompletion=complete_template)] = None
+    masters: Annotated[int | None, typer.Option(min=1, help="How many masters: an odd number.  [default: 1]")] = None
+    nodes: Annotated[int | None, typer.Option(min=0, help="How many workers.  [default: 1]")] = None
 
 
 def up(
+    shape: Shape,
     name: Annotated[str, typer.Argument(help="The cluster's name.", autocompletion=complete_cluster)] = DEFAULT_CLUSTER,
-    template: Annotated[
-        str | None, typer.Option(help=f"Its template.  [default: {DEFAULT_TEMPLATE}]", autocompletion=complete_template)
-    ] = None,
-    masters: Annotated[int | None, typer.Option(min=1, help="How many masters: an odd number.  [default: 1]")] = None,
-    nodes: Annotated[int | None, typer.Option(min=0, help="How many workers.  [default: 1]")] = None,
     wait: Wait = True,
 ) -> None:
     """Safe to repeat: it waits for a cluster that exists, and makes again one whose create failed."""
@@ -48,7 +47,7 @@ def up(
         started_server = _ensure_server(settings, progress)
         client = connect.connect(settings)
         try:
-            cluster = _ensure_cluster(client, name, Shape(template, masters, nodes), progress, wait=wait)
+            cluster = _ensure_cluster(client, name, shape, progress, wait=wait)
         except ApiError:
             # A refused request leaves nothing, not even a server with nothing to do.
             if started_server and not client.clusters.list():
@@ -128,7 +127,12 @@ def _stop_background_server(home: Home) -> None:
 
 
 def _ensure_cluster(client: Client, name: str, shape: Shape, progress: Progress, *, wait: bool) -> Cluster:
-    cluster = _find(client, name)
+    try:
+        cluster = client.clusters.get(name)
+    except ApiError as error:
+        if error.status != 404:
+            raise
+        cluster = None
     if cluster and cluster.status.startswith(("CREATE_FAILED", "DELETE_")):
         progress.show(f"Clearing away the earlier {name}, which is {cluster.status}")
         client.clusters.delete(cluster.uuid)
@@ -164,10 +168,12 @@ def _wait_until_usable(client: Client, cluster: Cluster, progress: Progress) -> 
     """The server takes a moment to notice stopped machines, and to try a failed restart again."""
     deadline = time.monotonic() + _NOTICE_SECONDS
     while True:
+        # Only an API on this machine is tried.
+        is_local = urlsplit(address := cluster.api_address or "").hostname == "127.0.0.1"
         if cluster.status.endswith("_IN_PROGRESS"):
             changes = (item for item in client.operations.list(cluster.uuid) if item.action not in _WITHOUT_STATUS)
             client.operations.wait(next(changes).id, on_progress=progress.follow)
-        elif cluster.status.endswith("_COMPLETE") and _api_may_answer(cluster):
+        elif cluster.status.endswith("_COMPLETE") and (not is_local or _listens(address)):
             return cluster
         elif time.monotonic() > deadline:
             cause = cluster.status_reason if cluster.status.endswith("_FAILED") else "its API does not answer"
@@ -177,26 +183,11 @@ def _wait_until_usable(client: Client, cluster: Cluster, progress: Progress) -> 
         cluster = client.clusters.get(cluster.uuid)
 
 
-def _api_may_answer(cluster: Cluster) -> bool:
-    """Only an API on this machine is tried."""
-    address = cluster.api_address or ""
-    return urlsplit(address).hostname != "127.0.0.1" or _listens(address)
-
-
 def _listens(url: str) -> bool:
     parts = urlsplit(url)
     with suppress(OSError), socket.create_connection((parts.hostname, parts.port or 80), timeout=2):
         return True
     return False
-
-
-def _find(client: Client, name: str) -> Cluster | None:
-    try:
-        return client.clusters.get(name)
-    except ApiError as error:
-        if error.status != 404:
-            raise
-        return None
 
 
 def _local_clusters(client: Client) -> list[Cluster]:

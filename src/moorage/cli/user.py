@@ -1,3 +1,4 @@
+import json
 import sys
 from typing import Annotated
 
@@ -6,7 +7,7 @@ import typer
 from moorage.cli import options
 from moorage.cli.connect import connect, server_url
 from moorage.cli.options import Format, Output, Yes
-from moorage.cli.output import confirm, print_json, print_record, print_records, print_result, say
+from moorage.cli.output import confirm, print_record, print_records, say
 from moorage.client import log_in
 from moorage.config import settings
 from moorage.model.identity import Role
@@ -48,7 +49,7 @@ def update(
 ) -> None:
     """Change a user's project or role, and revoke their tokens."""
     options.require_change(project, role)
-    print_result(connect().users.update(name, project=project, role=role), _COLUMNS, output)
+    print_records(connect().users.update(name, project=project, role=role), _COLUMNS, output)
 
 
 @app.command()
@@ -97,7 +98,4 @@ def login(name: UserName, output: Output = Format.TABLE) -> None:
 
 
 def _print_secret(text: str, record: object, output: Format) -> None:
-    if output is Format.JSON:
-        print_json(record)
-    else:
-        print(text)
+    print(json.dumps(record, indent=2) if output is Format.JSON else text)

@@ -23,9 +23,9 @@ class Client:
         self._connection = Connection(url, token, timeout)
         self.templates = Templates(self._connection)
         self.operations = Operations(self._connection)
-        self.clusters = Clusters(self._connection, self.operations)
-        self.nodegroups = NodeGroups(self._connection, self.operations)
-        self.federations = Federations(self._connection, self.operations)
+        self.clusters = Clusters(self._connection)
+        self.nodegroups = NodeGroups(self._connection)
+        self.federations = Federations(self._connection)
         self.quotas = Quotas(self._connection)
         self.users = Users(self._connection)
 

@@ -5,8 +5,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from moorage.client import patches
-from moorage.client.connection import Connection
-from moorage.client.operations import OnProgress, Operations
+from moorage.client.operations import ChangingResource, OnProgress, Operations
 from moorage.client.records import Cluster, Node, Operation, UpgradePlan, parse
 from moorage.model.errors import MoorageError
 from moorage.pki import certificates, kubeconfig
@@ -15,11 +14,8 @@ CaName = Literal["kubernetes", "etcd", "front-proxy"]
 KUBECONFIG_LIFETIME = timedelta(hours=12)
 
 
-class Clusters:
+class Clusters(ChangingResource):
     """Long work waits by default, for `timeout` seconds at most. With `wait=False` it returns once accepted."""
-
-    def __init__(self, connection: Connection, operations: Operations) -> None:
-        self._connection, self._operations = connection, operations
 
     def create(
         self,
@@ -48,7 +44,7 @@ class Clusters:
             **fields,
         }
         reply = self._connection.send("POST", "clusters", json=body)
-        return self.get(self._operations._follow(reply, wait, timeout, on_progress).cluster_id)
+        return self.get(self._follow(reply, wait, timeout, on_progress).cluster_id)
 
     def get(self, cluster: str) -> Cluster:
         return parse(Cluster, self._connection.get("clusters", cluster))
@@ -76,7 +72,7 @@ class Clusters:
         patch = patches.build({**fields, "labels": None if labels is None else dict(labels)}, set_labels, remove_labels)
         reply = self._connection.send("PATCH", "clusters", cluster, json=patch, params={"rollback": rollback})
         if patch:
-            self._operations._follow(reply, wait, timeout, on_progress)
+            self._follow(reply, wait, timeout, on_progress)
         return self.get(reply.json()["uuid"])
 
     def resize(
@@ -93,7 +89,7 @@ class Clusters:
         """Of the default workers, unless `nodegroup` names another. A node is given by its name or address."""
         body = {"node_count": node_count, "nodegroup": nodegroup, "nodes_to_remove": list(nodes_to_remove)}
         reply = self._connection.send("POST", "clusters", cluster, "actions", "resize", json=body)
-        return self._operations._follow(reply, wait, timeout, on_progress)
+        return self._follow(reply, wait, timeout, on_progress)
 
     def upgrade(
         self,
@@ -113,22 +109,20 @@ class Clusters:
         body = {"cluster_template": template, "max_batch_size": max_batch_size, "nodegroup": nodegroup}
         body |= {"force": force, "rollback": rollback, "timeout": batch_minutes}
         reply = self._connection.send("POST", "clusters", cluster, "actions", "upgrade", json=body)
-        return self._operations._follow(reply, wait, timeout, on_progress)
+        return self._follow(reply, wait, timeout, on_progress)
 
     def plan_upgrade(
         self, cluster: str, template: str, *, max_batch_size: int = 1, nodegroup: str | None = None
     ) -> UpgradePlan:
         """The pre-flight alone."""
         body = {"cluster_template": template, "max_batch_size": max_batch_size, "nodegroup": nodegroup}
-        reply = self._connection.send("POST", "clusters", cluster, "actions", "plan-upgrade", json=body)
-        return parse(UpgradePlan, reply.json())
+        return parse(UpgradePlan, self._call("POST", "clusters", cluster, "actions", "plan-upgrade", json=body))
 
     def rotate_ca(
         self, cluster: str, *, wait: bool = True, timeout: float | None = None, on_progress: OnProgress | None = None
     ) -> Operation:
         """Replace the cluster's three CAs. Afterwards every earlier kubeconfig is refused."""
-        reply = self._connection.send("PATCH", "certificates", cluster)
-        return self._operations._follow(reply, wait, timeout, on_progress)
+        return self._follow(self._connection.send("PATCH", "certificates", cluster), wait, timeout, on_progress)
 
     def nodes(self, cluster: str) -> Sequence[Node]:
         return [parse(Node, item) for item in self._connection.get("clusters", cluster, "nodes")["nodes"]]
@@ -136,27 +130,23 @@ class Clusters:
     def render(self, name: str, *, template: str, **fields: object) -> Sequence[Mapping[str, Any]]:
         """What `create` would send to the driver's cloud, with secrets masked."""
         body = {"name": name, "cluster_template_id": template, **fields}
-        return list(self._connection.send("POST", "clusters", "actions", "render", json=body).json()["documents"])
+        return list(self._call("POST", "clusters", "actions", "render", json=body)["documents"])
 
     def rotate_credential(
         self, cluster: str, *, wait: bool = True, timeout: float | None = None, on_progress: OnProgress | None = None
     ) -> Operation:
         """Replace the cluster's cloud credential, and become its owner."""
-        return self._operations._follow(
-            self._connection.send("PATCH", "credentials", cluster), wait, timeout, on_progress
-        )
+        return self._follow(self._connection.send("PATCH", "credentials", cluster), wait, timeout, on_progress)
 
     def delete(
         self, cluster: str, *, wait: bool = True, timeout: float | None = None, on_progress: OnProgress | None = None
     ) -> Operation:
-        return self._operations._follow(
-            self._connection.send("DELETE", "clusters", cluster), wait, timeout, on_progress
-        )
+        return self._follow(self._connection.send("DELETE", "clusters", cluster), wait, timeout, on_progress)
 
     def wait(self, cluster: str, *, timeout: float | None = None, on_progress: OnProgress | None = None) -> Operation:
         """Wait for the cluster's newest operation, and so for all that came before it."""
         (newest,) = self._connection.get("clusters", cluster, "operations", limit=1)["operations"]
-        return self._operations.wait(newest["id"], timeout=timeout, on_progress=on_progress)
+        return Operations(self._connection).wait(newest["id"], timeout=timeout, on_progress=on_progress)
 
     def load_image(
         self,
@@ -170,17 +160,11 @@ class Clusters:
     ) -> Operation:
         """Put the images of an OCI or Docker archive on every node. `name` renames its only image."""
         with Path(archive).open("rb") as file:
-            reply = self._connection.send(
-                "POST",
-                "clusters",
-                cluster,
-                "actions",
-                "load-image",
-                params={"name": name} if name else {},
-                headers={"Content-Type": "application/octet-stream"},
-                content=iter(lambda: file.read(1024 * 1024), b""),
-            )
-        return self._operations._follow(reply, wait, timeout, on_progress)
+            upload: dict[str, Any] = {"params": {"name": name} if name else {}}
+            upload["headers"] = {"Content-Type": "application/octet-stream"}
+            upload["content"] = iter(lambda: file.read(1024 * 1024), b"")
+            reply = self._connection.send("POST", "clusters", cluster, "actions", "load-image", **upload)
+        return self._follow(reply, wait, timeout, on_progress)
 
     def ca(self, cluster: str, authority: CaName = "kubernetes") -> str:
         """The CA's certificate, in PEM."""
@@ -192,7 +176,7 @@ class Clusters:
         """A certificate for the PEM request; for five years unless `lifetime` says less."""
         seconds = None if lifetime is None else int(lifetime.total_seconds())
         body = {"cluster_uuid": cluster, "csr": csr, "ca_cert_type": authority, "expires_in": seconds}
-        return str(self._connection.send("POST", "certificates", json=body).json()["pem"])
+        return str(self._call("POST", "certificates", json=body)["pem"])
 
     def kubeconfig(self, cluster: str, *, lifetime: timedelta = KUBECONFIG_LIFETIME) -> str:
         """The text of an admin's kubeconfig. Its key is made here, and never reaches the server."""

@@ -25,15 +25,14 @@ class Connection:
             raise MoorageError(f"{url!r} is not a server's URL; one looks like http://127.0.0.1:9511") from None
         if not (token.isascii() and token.strip().isprintable()):
             raise MoorageError("The token holds characters that no token has")
+        is_tls = address.scheme == "https"
         self._http = httpx2.Client(
             base_url=self.url,
             headers={"X-Auth-Token": token.strip(), "OpenStack-API-Version": "container-infra 1.14"},
             timeout=timeout,
             # OpenSSL's own defaults, so that SSL_CERT_FILE counts on loopback too.
             # Plain HTTP gets a context that trusts no one, as reading the CAs is a quarter of a command's time.
-            verify=ssl.create_default_context()
-            if address.scheme == "https"
-            else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
+            verify=ssl.create_default_context() if is_tls else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
             # A proxy cannot reach our loopback, and must not be shown the token for trying.
             trust_env=not is_loopback(address.host),
         )
@@ -41,10 +40,9 @@ class Connection:
     def send(self, method: str, *path: str, root: str = "v1", **options: Any) -> httpx2.Response:
         if any(segment in ("", ".", "..") for segment in path):
             raise MoorageError("A name may not be empty, or only dots")
+        address = "/".join([root, *(quote(segment, safe="") for segment in path)])
         try:
-            reply = self._http.request(
-                method, "/".join([root, *(quote(segment, safe="") for segment in path)]), **options
-            )
+            reply = self._http.request(method, address, **options)
         except httpx2.TransportError as error:
             raise UnreachableError(f"No answer from {self.url} ({error or type(error).__name__})") from error
         if not reply.is_success:
@@ -77,3 +75,13 @@ class Connection:
             return str(body["errors"][0]["title"] if "errors" in body else body["error"]["message"])
         except (ValueError, LookupError, TypeError):
             return f"{self.url} answered {reply.status_code} {reply.reason_phrase}; is it Moorage?"
+
+
+class Resource:
+    """The calls for one kind of thing."""
+
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+
+    def _call(self, method: str, *path: str, json: object = None) -> Any:
+        return self._connection.send(method, *path, json=json).json()

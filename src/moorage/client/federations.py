@@ -1,8 +1,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, TypedDict, Unpack
 
-from moorage.client.connection import Connection
-from moorage.client.operations import OnProgress, Operations
+from moorage.client.operations import ChangingResource, OnProgress
 from moorage.client.records import Federation, MemberPlan, Operation, parse
 from moorage.client.templates import Charts, encode_charts
 
@@ -13,11 +12,8 @@ class Waiting(TypedDict, total=False):
     on_progress: OnProgress | None
 
 
-class Federations:
+class Federations(ChangingResource):
     """Long work takes `wait`, `timeout` and `on_progress`, as a cluster's does. `options` are the API's own."""
-
-    def __init__(self, connection: Connection, operations: Operations) -> None:
-        self._connection, self._operations = connection, operations
 
     def create(self, name: str, *, host: str, members: Sequence[str] = (), **waiting: Unpack[Waiting]) -> Federation:
         body = {"name": name, "hostcluster_id": host, "member_ids": list(members)}
@@ -60,9 +56,8 @@ class Federations:
     def plan(
         self, federation: str, manifest: str, *, charts: Charts | None = None, options: Mapping[str, Any] | None = None
     ) -> Sequence[MemberPlan]:
-        return self._plan(
-            federation, "plan", {"manifest": manifest, "charts": encode_charts(charts), **(options or {})}
-        )
+        body = {"manifest": manifest, "charts": encode_charts(charts), **(options or {})}
+        return self._plan(federation, "plan", body)
 
     def upgrade(
         self, federation: str, template: str, *, options: Mapping[str, Any] | None = None, **waiting: Unpack[Waiting]
@@ -84,17 +79,9 @@ class Federations:
         reply = self._connection.send("POST", "federations", federation, "actions", action, json=body)
         return [parse(MemberPlan, item) for item in reply.json()["members"]]
 
-    def _start(
-        self,
-        method: str,
-        path: Sequence[str],
-        body: object,
-        wait: bool = True,
-        timeout: float | None = None,
-        on_progress: OnProgress | None = None,
-    ) -> Operation:
+    def _start(self, method: str, path: Sequence[str], body: object, **waiting: Unpack[Waiting]) -> Operation:
         reply = self._connection.send(method, "federations", *path, json=body)
-        return self._operations._follow(reply, wait, timeout, on_progress)
+        return self._follow(reply, waiting.get("wait", True), waiting.get("timeout"), waiting.get("on_progress"))
 
     def list(self) -> list[Federation]:
         return [parse(Federation, item) for item in self._connection.get_all("federations", "federations", "detail")]

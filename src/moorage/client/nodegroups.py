@@ -1,18 +1,14 @@
 from collections.abc import Mapping, Sequence
 
 from moorage.client import patches
-from moorage.client.connection import Connection
-from moorage.client.operations import OnProgress, Operations
+from moorage.client.operations import ChangingResource, OnProgress
 from moorage.client.records import NodeGroup, Operation, parse
 
 Taints = Sequence[Mapping[str, str]]
 
 
-class NodeGroups:
+class NodeGroups(ChangingResource):
     """A taint is a map of `key`, `effect` and perhaps `value`. A group is resized by `clusters.resize`."""
-
-    def __init__(self, connection: Connection, operations: Operations) -> None:
-        self._connection, self._operations = connection, operations
 
     def create(
         self,
@@ -44,7 +40,7 @@ class NodeGroups:
             **fields,
         }
         reply = self._connection.send("POST", "clusters", cluster, "nodegroups", json=body)
-        operation = self._operations._follow(reply, wait, timeout, on_progress)
+        operation = self._follow(reply, wait, timeout, on_progress)
         return self.get(operation.cluster_id, reply.json()["uuid"])
 
     def get(self, cluster: str, nodegroup: str) -> NodeGroup:
@@ -70,7 +66,7 @@ class NodeGroups:
         fields = {"min_node_count": min_node_count, "max_node_count": max_node_count}
         patch = patches.build({**fields, **_plain(labels, node_labels, node_taints)}, set_labels, remove_labels)
         reply = self._connection.send("PATCH", "clusters", cluster, "nodegroups", nodegroup, json=patch)
-        return self.get(self._operations._follow(reply, wait, timeout, on_progress).cluster_id, nodegroup)
+        return self.get(self._follow(reply, wait, timeout, on_progress).cluster_id, nodegroup)
 
     def delete(
         self,
@@ -82,7 +78,7 @@ class NodeGroups:
         on_progress: OnProgress | None = None,
     ) -> Operation:
         reply = self._connection.send("DELETE", "clusters", cluster, "nodegroups", nodegroup)
-        return self._operations._follow(reply, wait, timeout, on_progress)
+        return self._follow(reply, wait, timeout, on_progress)
 
     def list(self, cluster: str) -> list[NodeGroup]:
         groups = self._connection.get_all("nodegroups", "clusters", cluster, "nodegroups")

@@ -3,15 +3,18 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from datetime import datetime
-from typing import Any, TypeVar
+from typing import Any, TypeVar, dataclass_transform
 
 
+@dataclass_transform(kw_only_default=True, frozen_default=True, field_specifiers=(field,))
 @dataclass(frozen=True, kw_only=True)
 class _Record:
     raw: Mapping[str, Any] = field(repr=False, compare=False)
 
+    def __init_subclass__(cls) -> None:
+        dataclass(frozen=True, kw_only=True)(cls)
 
-@dataclass(frozen=True, kw_only=True)
+
 class Template(_Record):
     uuid: str
     name: str
@@ -26,7 +29,6 @@ class Template(_Record):
     created_at: datetime
 
 
-@dataclass(frozen=True, kw_only=True)
 class Cluster(_Record):
     uuid: str
     name: str
@@ -48,7 +50,6 @@ class Cluster(_Record):
     created_at: datetime
 
 
-@dataclass(frozen=True, kw_only=True)
 class NodeGroup(_Record):
     uuid: str
     name: str
@@ -64,7 +65,6 @@ class NodeGroup(_Record):
     node_taints: list[Mapping[str, str]]
 
 
-@dataclass(frozen=True, kw_only=True)
 class Node(_Record):
     name: str
     nodegroup: str
@@ -74,7 +74,6 @@ class Node(_Record):
     address: str | None
 
 
-@dataclass(frozen=True, kw_only=True)
 class Addons(_Record):
     name: str
     releases: list[str]
@@ -82,7 +81,6 @@ class Addons(_Record):
     """None for a caller who may not change the template."""
 
 
-@dataclass(frozen=True, kw_only=True)
 class UpgradePlan(_Record):
     steps: list[str]
     obstacles: list[str]
@@ -90,7 +88,6 @@ class UpgradePlan(_Record):
     warnings: list[str]
 
 
-@dataclass(frozen=True, kw_only=True)
 class Federation(_Record):
     uuid: str
     name: str
@@ -103,7 +100,6 @@ class Federation(_Record):
     health_status: str
 
 
-@dataclass(frozen=True, kw_only=True)
 class MemberPlan(_Record):
     cluster_id: str
     name: str
@@ -114,19 +110,16 @@ class MemberPlan(_Record):
     upgrade: UpgradePlan | None
 
 
-@dataclass(frozen=True, kw_only=True)
 class Quota(_Record):
     project_id: str
     hard_limit: int
 
 
-@dataclass(frozen=True, kw_only=True)
 class Stats(_Record):
     clusters: int
     nodes: int
 
 
-@dataclass(frozen=True, kw_only=True)
 class Service(_Record):
     host: str
     state: str
@@ -134,7 +127,6 @@ class Service(_Record):
     report_count: int
 
 
-@dataclass(frozen=True, kw_only=True)
 class AuditEntry(_Record):
     created_at: datetime
     user_id: str
@@ -145,7 +137,6 @@ class AuditEntry(_Record):
     detail: str | None
 
 
-@dataclass(frozen=True, kw_only=True)
 class User(_Record):
     id: str
     name: str
@@ -154,24 +145,20 @@ class User(_Record):
     role: str
 
 
-@dataclass(frozen=True, kw_only=True)
 class Token(_Record):
     token: str = field(repr=False)
     expires_at: datetime
 
 
-@dataclass(frozen=True, kw_only=True)
 class AddedUser(User, Token):
     password: str = field(repr=False)
 
 
-@dataclass(frozen=True, kw_only=True)
 class Event(_Record):
     time: datetime
     message: str
 
 
-@dataclass(frozen=True, kw_only=True)
 class Operation(_Record):
     id: str
     cluster_id: str

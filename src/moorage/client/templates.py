@@ -2,7 +2,7 @@ import base64
 from collections.abc import Mapping, Sequence
 
 from moorage.client import patches
-from moorage.client.connection import Connection
+from moorage.client.connection import Resource
 from moorage.client.records import Addons, Template, parse
 
 Charts = Mapping[str, Mapping[str, bytes]]
@@ -16,10 +16,7 @@ def encode_charts(charts: Charts | None) -> dict[str, dict[str, str]]:
     }
 
 
-class Templates:
-    def __init__(self, connection: Connection) -> None:
-        self._connection = connection
-
+class Templates(Resource):
     def create(
         self,
         name: str,
@@ -34,7 +31,7 @@ class Templates:
         """`fields` are any of the API's other fields, such as `dns_nameserver`."""
         flavors = {"flavor_id": flavor_id, "master_flavor_id": master_flavor_id}
         body = {"name": name, "image_id": image_id, "coe": coe, "labels": dict(labels or {}), **flavors, **fields}
-        return parse(Template, self._connection.send("POST", "clustertemplates", json=body).json())
+        return parse(Template, self._call("POST", "clustertemplates", json=body))
 
     def get(self, template: str) -> Template:
         return parse(Template, self._connection.get("clustertemplates", template))
@@ -51,12 +48,12 @@ class Templates:
         """`labels` replaces them all. A field given as None goes back to its default."""
         patch = patches.build({**fields, "labels": None if labels is None else dict(labels)}, set_labels, remove_labels)
         patch += [{"op": "remove", "path": f"/{name}"} for name, value in fields.items() if value is None]
-        return parse(Template, self._connection.send("PATCH", "clustertemplates", template, json=patch).json())
+        return parse(Template, self._call("PATCH", "clustertemplates", template, json=patch))
 
     def set_addons(self, template: str, manifest: str, *, charts: Charts | None = None) -> Addons:
         """`manifest` is Armada's YAML. The server fetches any chart that `charts` lacks, when it applies it."""
         body = {"manifest": manifest, "charts": encode_charts(charts)}
-        return parse(Addons, self._connection.send("PUT", "clustertemplates", template, "addons", json=body).json())
+        return parse(Addons, self._call("PUT", "clustertemplates", template, "addons", json=body))
 
     def addons(self, template: str) -> Addons:
         return parse(Addons, self._connection.get("clustertemplates", template, "addons"))

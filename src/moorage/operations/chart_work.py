@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
 
-from moorage.charts import apply, results, workspace
+from moorage.charts import apply, results
 from moorage.charts.deploy import Options
 from moorage.charts.documents import load
 from moorage.charts.documents.document import Text
@@ -44,7 +44,7 @@ class ChartWork:
 
         async def supervise(config: Kubeconfig) -> Result:
             meter = self.meters.of(target.cluster.uuid if target else None)
-            async with workspace.opened(config, setup or self.setup, on_note, meter) as work:
+            async with Workspace(config, setup or self.setup, on_note, meter) as work:
                 working = asyncio.ensure_future(task(work))
                 try:
                     while not (await asyncio.wait([working], timeout=_CHECK_SECONDS))[0]:

@@ -1,7 +1,6 @@
 """The files in MOORAGE_HOME, and how to tell whether a server is using them."""
 
 import json
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -21,49 +20,19 @@ class RunningServer(NamedTuple):
     background: bool
 
 
-@dataclass(frozen=True)
 class Home:
-    path: Path
-
-    @property
-    def database(self) -> Path:
-        return self.path / "moorage.db"
-
-    @property
-    def encryption_key(self) -> Path:
-        return self.path / "encryption.key"
-
-    @property
-    def clouds(self) -> Path:
-        return self.path / "clouds.yaml"
-
-    @property
-    def policy(self) -> Path:
-        return self.path / "policy.yaml"
-
-    @property
-    def admin_tokens(self) -> Path:
-        return self.path / "admin.tokens"
-
-    @property
-    def server_lock(self) -> Path:
-        return self.path / "server.lock"
-
-    @property
-    def server_record(self) -> Path:
-        return self.path / "server.json"
-
-    @property
-    def server_log(self) -> Path:
-        return self.path / "server.log"
-
-    @property
-    def uploads(self) -> Path:
-        return self.path / "uploads"
-
-    @property
-    def kubeconfigs(self) -> Path:
-        return self.path / "kubeconfigs"
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.database = path / "moorage.db"
+        self.encryption_key = path / "encryption.key"
+        self.clouds = path / "clouds.yaml"
+        self.policy = path / "policy.yaml"
+        self.admin_tokens = path / "admin.tokens"
+        self.server_lock = path / "server.lock"
+        self.server_record = path / "server.json"
+        self.server_log = path / "server.log"
+        self.uploads = path / "uploads"
+        self.kubeconfigs = path / "kubeconfigs"
 
     def driver_folder(self, driver: str) -> Path:
         return self.path / "drivers" / driver
@@ -96,18 +65,12 @@ class Home:
 
     def write_clouds(self, url: str, admin: User, password: str) -> None:
         """Set our own entries, and keep any that the user has added."""
-
-        def entry(**more: str) -> dict[str, Any]:
-            auth = {"auth_url": f"{url}/identity/v3", "username": admin.name, "password": password}
-            auth |= {
-                "project_name": admin.project_name,
-                "user_domain_name": "Default",
-                "project_domain_name": "Default",
-            }
-            return {"auth": auth, "region_name": "RegionOne", **more}
-
+        auth = {"auth_url": f"{url}/identity/v3", "username": admin.name, "password": password}
+        auth |= {"project_name": admin.project_name, "user_domain_name": "Default", "project_domain_name": "Default"}
         override = {"container_infrastructure_management_endpoint_override": f"{url}/ansible/v1"}
-        ours = {CLOUD: entry(), ANSIBLE_CLOUD: entry(**override)}
+        # Each has a copy of `auth`, or YAML would write an alias.
+        ours = {name: {"auth": dict(auth), "region_name": "RegionOne"} for name in (CLOUD, ANSIBLE_CLOUD)}
+        ours[ANSIBLE_CLOUD] |= override
         document = self._read_clouds()
         if any(document["clouds"].get(name) != ours[name] for name in ours):
             document["clouds"] |= ours

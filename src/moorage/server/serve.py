@@ -17,6 +17,7 @@ from functools import partial
 import anyio.to_thread
 import uvicorn
 
+from moorage.api import app as api
 from moorage.config.settings import Settings
 from moorage.model.errors import MoorageError, StorageError
 from moorage.operations.engine.workers import Workers
@@ -25,13 +26,13 @@ from moorage.operations.monitors.health import HealthMonitor
 from moorage.operations.monitors.restarts import RestartMonitor
 from moorage.operations.monitors.retention import RetentionMonitor
 from moorage.server import listener, logs, memory, storage, wiring
-from moorage.server.app import create_app
 from moorage.server.home import Home, RunningServer
 from moorage.services import templates, users
 from moorage.services.context import Context
 from moorage.util import tracing
 from moorage.util.files import locked
 from moorage.util.retry import Backoff
+from moorage.web import app as web
 
 log = logging.getLogger(__name__)
 _REQUEST_THREADS = 200
@@ -90,7 +91,7 @@ async def _serve(http: uvicorn.Server, listening: socket.socket) -> None:
 
 def _http_config(context: Context, settings: Settings) -> uvicorn.Config:
     return uvicorn.Config(
-        create_app(context, settings),
+        api.create_app(context, settings, web.create_app(context)),
         log_config=None,
         access_log=False,
         server_header=False,

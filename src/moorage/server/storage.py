@@ -22,12 +22,11 @@ def database_of(settings: Settings) -> Database:
 def prepare(settings: Settings, database: Database, *, upgrade_shared: bool = False) -> Sealer:
     """The release and the key are checked before anything is written."""
     revision, path = database.revision(), _key_path(settings)
-    if revision is not None:
-        _open_key(path, database)
-        if database.is_shared and revision != migrations.NEWEST and not upgrade_shared:
-            raise MoorageError(
-                f"{database} is from an older release; run `moorage db upgrade`, which others can run beside"
-            )
+    _open_key(path, database)
+    if database.is_shared and revision not in (None, migrations.NEWEST) and not upgrade_shared:
+        raise MoorageError(
+            f"{database} is from an older release; run `moorage db upgrade`, which others can run beside"
+        )
     database.migrate()
     with database.write() as tx:
         if tx.keys.sample() is None:
@@ -53,8 +52,7 @@ def back_up(settings: Settings, path: Path) -> None:
     if path.exists():
         raise MoorageError(f"{path} exists; give a new name")
     with closing(database_of(settings)) as database, _scratch(path.resolve().parent) as draft:
-        if database.revision() is not None:
-            _open_key(_key_path(settings), database)
+        _open_key(_key_path(settings), database)
         with closing(Database(draft)) as backup:
             transfer.copy(database, backup)
             transfer.seal_backup(backup, _key_path(settings).read_text())
@@ -84,8 +82,7 @@ def restore(settings: Settings, path: Path) -> str:
 def move(settings: Settings, url: str) -> str:
     """The old database stays as it is."""
     with _alone(settings), closing(database_of(settings)) as database, closing(Database(url)) as target:
-        if database.revision() is not None:
-            _open_key(_key_path(settings), database)
+        _open_key(_key_path(settings), database)
         transfer.copy(database, target)
         target.migrate()
         return str(target)
@@ -96,6 +93,8 @@ def _key_path(settings: Settings) -> Path:
 
 
 def _open_key(path: Path, database: Database) -> Sealer | None:
+    if database.revision() is None:
+        return None
     with database.read() as tx:
         sample = tx.keys.sample()
     if sample is None:

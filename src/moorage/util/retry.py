@@ -38,10 +38,9 @@ class Backoff:
         return await tenacity.AsyncRetrying(**self._options(on))(awaited)
 
     def _options(self, on: Retried) -> dict[str, Any]:
+        is_retried = (lambda error: isinstance(error, on)) if isinstance(on, type | tuple) else on
         return {
-            "retry": tenacity.retry_if_exception_type(on)
-            if isinstance(on, type | tuple)
-            else tenacity.retry_if_exception(on),
+            "retry": tenacity.retry_if_exception(is_retried),
             "wait": lambda state: self.delay(state.attempt_number),
             "stop": lambda state: state.attempt_number >= self.tries or state.seconds_since_start >= self.seconds,
             "reraise": True,

@@ -26,9 +26,9 @@ _HEADERS = {
 
 
 def create_app(context: Context) -> ASGIApp:
-    routes = [route for module in (sign_in, overview, changes, plans, cluster) for route in module.ROUTES]
+    routes = [route for module in (sign_in, overview, changes, plans, cluster) for route in module.pages]
     files = Mount("/ui/static", StaticFiles(directory=Path(__file__).with_name("static")))
-    app = Starlette(routes=[*routes, files], exception_handlers={HTTPException: _refused, Exception: _fault})
+    app = Starlette(routes=[*routes, files], exception_handlers={HTTPException: _error, Exception: _error})
     app.router.redirect_slashes = False
     app.state.context = context
 
@@ -46,13 +46,10 @@ def create_app(context: Context) -> ASGIApp:
     return confined
 
 
-def _refused(request: Request, error: Exception) -> Response:
-    assert isinstance(error, HTTPException)
+def _error(request: Request, error: Exception) -> Response:
+    if not isinstance(error, HTTPException):
+        return page_request.error_page(500, f"The server met a fault ({type(error).__name__}); its log has the details")
     messages = {404: "There is no page at this address", 405: f"This address does not take {request.method}"}
     response = page_request.error_page(error.status_code, messages.get(error.status_code, error.detail))
     response.headers.update(error.headers or {})
     return response
-
-
-def _fault(request: Request, error: Exception) -> Response:
-    return page_request.error_page(500, f"The server met a fault ({type(error).__name__}); its log has the details")

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cached_property, partial
 from pathlib import Path
+from typing import Any
 from urllib.parse import parse_qsl, urlencode
 
 import jinja2
@@ -86,8 +87,13 @@ class PageRequest:
 Page = Callable[[PageRequest], Response]
 
 
-def route(
-    path: str, page: Page, methods: str = "GET", *, is_open: bool = False, slow: bool = False, most: int = _SMALL_FORM
+class Pages(list[Route]):
+    def at(self, path: str, methods: str = "GET", **options: Any) -> Callable[[Page], None]:
+        return lambda page: self.append(_route(path, page, methods, **options))
+
+
+def _route(
+    path: str, page: Page, methods: str, *, is_open: bool = False, slow: bool = False, most: int = _SMALL_FORM
 ) -> Route:
     """`most` is the size of the largest form, which is read only for someone who has signed in, or `is_open`."""
 

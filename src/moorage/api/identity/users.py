@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from fastapi import APIRouter
 from pydantic import AfterValidator, BaseModel, Field
 
-from moorage.api.magnum.common import NO_QUERY, Body, Call, Time
+from moorage.api.magnum.common import NO_QUERY, Body, Call, Time, wrapping
 from moorage.model import identity
 from moorage.model.identity import Role
 from moorage.model.lookup import as_uuid
@@ -48,10 +48,6 @@ class User(BaseModel):
     role: Role
 
 
-class Users(BaseModel):
-    users: list[User]
-
-
 class Token(BaseModel):
     token: str
     expires_at: Time
@@ -72,9 +68,9 @@ def add_user(call: Call, body: NewUser) -> dict[str, Any]:
     return {**vars(token.user), **_token(token), "password": password}
 
 
-@router.get("", response_model=Users)
+@router.get("", **wrapping("users", User, paged=False))
 def list_users(call: Call) -> dict[str, Any]:
-    return {"users": [vars(user) for user in users.list_users(call.context, call.caller)]}
+    return {"users": users.list_users(call.context, call.caller)}
 
 
 @router.get("/{user}", response_model=User)

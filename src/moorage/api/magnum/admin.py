@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 from fastapi import APIRouter, Query
 from pydantic import BaseModel, Field
 
-from moorage.api.magnum.common import NO_QUERY, Call, Listing, Options, Text, Time
+from moorage.api.magnum.common import NO_QUERY, Call, Options, Text, Time, wrapping
 from moorage.api.magnum.operations import NewestFirst
 from moorage.services import audit, stats
 
@@ -35,10 +35,6 @@ class Service(BaseModel):
     updated_at: Time
 
 
-class Services(BaseModel):
-    mservices: list[Service]
-
-
 class AuditQuery(NewestFirst):
     project_id: Text | None = None
 
@@ -57,23 +53,19 @@ class AuditEntry(BaseModel):
     detail: str | None
 
 
-class AuditTrail(Listing):
-    audit: list[AuditEntry]
-
-
 @router.get("/stats")
 def show_stats(call: Call, query: Annotated[StatsQuery, Query()]) -> Stats:
     clusters, nodes = stats.count_clusters(call.context, call.caller, query.project_id)
     return Stats(clusters=clusters, nodes=nodes)
 
 
-@router.get("/mservices", dependencies=NO_QUERY)
-def list_services(call: Call) -> Services:
+@router.get("/mservices", dependencies=NO_QUERY, **wrapping("mservices", Service, paged=False))
+def list_services(call: Call) -> dict[str, Any]:
     now, beats = datetime.now(UTC), stats.list_heartbeats(call.context, call.caller)
-    return Services(mservices=[Service(**vars(beat), state="up" if beat.is_up(now) else "down") for beat in beats])
+    return {"mservices": [{**vars(beat), "state": "up" if beat.is_up(now) else "down"} for beat in beats]}
 
 
-@router.get("/audit", response_model=AuditTrail, response_model_exclude_unset=True)
+@router.get("/audit", **wrapping("audit", AuditEntry))
 def list_audit(call: Call, query: Annotated[AuditQuery, Query()]) -> dict[str, Any]:
     found = audit.list_entries(call.context, call.caller, query.project_id, query.page())
     return {"audit": found, **call.next_page(found, query)}

@@ -5,7 +5,7 @@ from fastapi import APIRouter, Response
 from pydantic import AfterValidator, BaseModel, Field
 
 from moorage.api.magnum import ansible, common, microversion
-from moorage.api.magnum.common import NO_QUERY, Body, Call, Count, Labels, Link, Listing, Paging, Size, Text, Time
+from moorage.api.magnum.common import NO_QUERY, Body, Call, Count, Labels, Link, Paging, Size, Text, Time
 from moorage.model.cluster import DEFAULT_TIMEOUT_MINUTES, ClusterRequest
 from moorage.model.errors import InvalidError, NotFoundError
 from moorage.model.lookup import cluster_name
@@ -76,14 +76,6 @@ class Cluster(ShortCluster, common.LabelChanges):
     updated_at: Time | None
 
 
-class ShortClusters(Listing):
-    clusters: list[ShortCluster]
-
-
-class Clusters(Listing):
-    clusters: list[Cluster]
-
-
 class Rendered(BaseModel):
     documents: list[dict[str, Any]]
 
@@ -94,10 +86,6 @@ class Node(BaseModel):
     state: str = Field(description="ready, unhealthy, joining, draining, or old while a rollout has yet to replace it")
     version: str | None
     address: str | None
-
-
-class Nodes(BaseModel):
-    nodes: list[Node]
 
 
 _SHORT_FIELDS, _LONG_FIELDS = (
@@ -127,18 +115,18 @@ def render_cluster(call: Call, body: NewCluster) -> Rendered:
     return Rendered(documents=[dict(item) for item in documents])
 
 
-@router.get("/{cluster}/nodes", dependencies=NO_QUERY)
-def list_nodes(call: Call, cluster: str) -> Nodes:
+@router.get("/{cluster}/nodes", dependencies=NO_QUERY, **common.wrapping("nodes", Node, paged=False))
+def list_nodes(call: Call, cluster: str) -> dict[str, Any]:
     found = nodegroups.list_nodes(call.context, call.caller, cluster)
-    return Nodes(nodes=[Node(nodegroup=group.name, **node._asdict()) for group, node in found])
+    return {"nodes": [{"nodegroup": group.name, **node._asdict()} for group, node in found]}
 
 
-@router.get("", response_model=ShortClusters)
+@router.get("", **common.wrapping("clusters", ShortCluster))
 def list_clusters(call: Call, query: Paging) -> Response:
     return _page(call, query, whole=False)
 
 
-@router.get("/detail", response_model=Clusters)
+@router.get("/detail", **common.wrapping("clusters", Cluster))
 def list_clusters_whole(call: Call, query: Paging) -> Response:
     return _page(call, query, whole=True)
 

@@ -5,17 +5,9 @@ from datetime import datetime
 from typing import Annotated, Any, Literal
 from urllib.parse import quote, urlencode
 
+import pydantic
 from fastapi import Depends, HTTPException, Query, Request
-from pydantic import (
-    AfterValidator,
-    BaseModel,
-    BeforeValidator,
-    ConfigDict,
-    Field,
-    PlainSerializer,
-    WithJsonSchema,
-    model_validator,
-)
+from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, PlainSerializer, WithJsonSchema, model_validator
 
 from moorage.api.magnum import ansible
 from moorage.api.magnum.microversion import Version
@@ -57,9 +49,7 @@ Time = Annotated[
 ]
 
 
-class Body(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
+class Body(BaseModel, extra="forbid"):
     @model_validator(mode="before")
     @classmethod
     def _null_means_default(cls, sent: Any) -> Any:
@@ -68,8 +58,8 @@ class Body(BaseModel):
         return {key: value for key, value in sent.items() if value is not None or key not in cls.model_fields}
 
 
-class Options(BaseModel):
-    model_config = ConfigDict(extra="forbid")
+class Options(BaseModel, extra="forbid"):
+    """Query parameters."""
 
 
 class Accepted(BaseModel):
@@ -87,8 +77,13 @@ class LabelChanges(BaseModel):
     labels_skipped: dict[str, str]
 
 
-class Listing(BaseModel):
-    next: str | None = Field(None, description="The next page's URL, present whenever this page is full")
+def wrapping(key: str, item: type[BaseModel], *, paged: bool = True) -> dict[str, Any]:
+    """A route's options, for a reply that holds a list under `key`."""
+    fields: dict[str, Any] = {key: (list[item], ...)}  # type: ignore[valid-type]
+    if paged:
+        fields["next"] = (str | None, Field(None, description="The next page's URL, if this page is full"))
+    model = pydantic.create_model(f"{item.__name__}List", **fields)
+    return {"response_model": model, "response_model_exclude_unset": paged}
 
 
 class PageQuery(Options):

@@ -7,18 +7,8 @@ from fastapi import APIRouter, Request
 from moorage.api.magnum import common, microversion
 
 router = APIRouter(tags=["discovery"])
-_RESOURCES = {
-    "clustertemplates": "clustertemplates/",
-    "clusters": "clusters/",
-    "certificates": "certificates/",
-    "nodegroups": "clusters/{cluster_id}/nodegroups",
-    "federations": "federations/",
-    "quotas": "quotas/",
-    "mservices": "mservices/",
-    "stats": "stats/",
-    "credentials": "credentials/",
-    "operations": "operations/",
-}
+_COLLECTIONS = "clustertemplates clusters certificates federations quotas mservices stats credentials operations"
+_RESOURCES = {name: f"{name}/" for name in _COLLECTIONS.split()} | {"nodegroups": "clusters/{cluster_id}/nodegroups"}
 
 
 @router.get("/")

@@ -8,7 +8,7 @@ from moorage.api.magnum import common, operations
 from moorage.api.magnum.addons import SentManifest
 from moorage.api.magnum.cluster_changes import PatchOptions, UpgradeOptions, UpgradePlan
 from moorage.api.magnum.clusters import ClusterName
-from moorage.api.magnum.common import NO_QUERY, Accepted, Body, Call, Labels, Link, Listing, Paging, Size, Text, Time
+from moorage.api.magnum.common import NO_QUERY, Accepted, Body, Call, Labels, Link, Paging, Size, Text, Time
 from moorage.api.magnum.patch import Patch, Patchable
 from moorage.model import limits
 from moorage.model.errors import InvalidError, NotFoundError
@@ -58,10 +58,6 @@ class Federation(BaseModel):
     links: list[Link]
 
 
-class Federations(Listing):
-    federations: list[Federation]
-
-
 class Waves(Body):
     canary: Text | None = Field(None, description="The member that goes first, alone; by default the first to join")
     members_at_once: Size = 1
@@ -96,6 +92,7 @@ class FederationPlan(BaseModel):
     members: list[MemberPlan]
 
 
+_PAGE = common.wrapping("federations", Federation)
 _PATCHABLE = Patchable(FederationFields, hints={"hostcluster_id": "make another federation instead"})
 
 
@@ -110,8 +107,8 @@ def create_federation(call: Call, body: NewFederation) -> Accepted:
     return call.accepted(operation)
 
 
-@router.get("", response_model=Federations, response_model_exclude_unset=True)
-@router.get("/detail", response_model=Federations, response_model_exclude_unset=True, name="list_federations_whole")
+@router.get("", **_PAGE)
+@router.get("/detail", name="list_federations_whole", **_PAGE)
 def list_federations(call: Call, query: Paging) -> dict[str, Any]:
     whole = call.request.scope["path"].endswith("/detail")
     found = federations.list_federations(call.context, call.caller, query.page(), whole=whole)
@@ -148,7 +145,7 @@ def delete_federation(call: Call, federation: str) -> None:
     call.accepted(federations.delete_federation(call.context, call.caller, federation))
 
 
-@router.get("/{federation}/operations", response_model=operations.Operations, response_model_exclude_unset=True)
+@router.get("/{federation}/operations", **operations.PAGE)
 def list_federation_operations(call: Call, federation: str, query: operations.Recent) -> dict[str, Any]:
     found = federations.list_operations(call.context, call.caller, federation, query.page())
     return operations.listing(call, found, query)

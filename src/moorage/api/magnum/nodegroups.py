@@ -5,7 +5,7 @@ from fastapi import APIRouter, Depends, Query
 from pydantic import AfterValidator, BaseModel
 
 from moorage.api.magnum import common, microversion
-from moorage.api.magnum.common import NO_QUERY, Body, Call, Count, Labels, Link, Listing, PageQuery, Size, Text, Time
+from moorage.api.magnum.common import NO_QUERY, Body, Call, Count, Labels, Link, PageQuery, Size, Text, Time
 from moorage.api.magnum.patch import Patch, Patchable
 from moorage.model import cluster as model
 from moorage.model.lookup import as_uuid
@@ -87,10 +87,6 @@ class NodeGroup(ShortNodeGroup, common.LabelChanges):
     links: list[Link]
 
 
-class NodeGroups(Listing):
-    nodegroups: list[ShortNodeGroup]
-
-
 _PATCHABLE = Patchable(GroupFields, hints={"node_count": "resize the group instead"})
 
 
@@ -104,7 +100,7 @@ def create_nodegroup(call: Call, cluster: str, body: NewNodeGroup) -> dict[str, 
     return _record(call, view)
 
 
-@router.get("", response_model=NodeGroups, response_model_exclude_unset=True)
+@router.get("", **common.wrapping("nodegroups", ShortNodeGroup))
 def list_nodegroups(call: Call, cluster: str, query: Annotated[NodeGroupQuery, Query()]) -> dict[str, Any]:
     groups = nodegroups.list_nodegroups(call.context, call.caller, cluster, query.role, query.page())
     return {"nodegroups": [_short(group) for group in groups], **call.next_page(groups, query)}

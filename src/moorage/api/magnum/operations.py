@@ -12,7 +12,7 @@ from starlette.concurrency import run_in_threadpool
 from starlette.requests import ClientDisconnect
 
 from moorage.api import long_poll
-from moorage.api.magnum.common import NO_QUERY, Accepted, Call, Listing, Options, PageQuery, Text, Time
+from moorage.api.magnum.common import NO_QUERY, Accepted, Call, Options, PageQuery, Text, Time, wrapping
 from moorage.model.errors import InvalidError
 from moorage.services import images, operations
 
@@ -78,16 +78,15 @@ class Operation(ShortOperation):
     events: list[Event]
 
 
-class Operations(Listing):
-    operations: list[ShortOperation]
+PAGE = wrapping("operations", ShortOperation)
 
 
-@router.get("/operations", response_model=Operations, response_model_exclude_unset=True)
+@router.get("/operations", **PAGE)
 def list_operations(call: Call, query: Recent) -> dict[str, Any]:
     return listing(call, operations.list_operations(call.context, call.caller, None, query.page()), query)
 
 
-@router.get("/clusters/{cluster}/operations", response_model=Operations, response_model_exclude_unset=True)
+@router.get("/clusters/{cluster}/operations", **PAGE)
 def list_cluster_operations(call: Call, cluster: str, query: Recent) -> dict[str, Any]:
     return listing(call, operations.list_operations(call.context, call.caller, cluster, query.page()), query)
 

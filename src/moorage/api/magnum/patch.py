@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
 from fastapi import Body
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, Field, ValidationError
 
 from moorage.api.magnum import patch_text
 from moorage.api.validation import explain
@@ -15,9 +15,7 @@ _MAPS = ("labels", "node_labels", "health_status_reason", "properties")
 _LISTS = ("node_taints",)
 
 
-class PatchStep(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
+class PatchStep(BaseModel, extra="forbid"):
     op: Literal["add", "replace", "remove", "move"]
     path: str = Field(pattern=r"^/[^/]", max_length=600, examples=["/labels/team"])
     value: Any = Field(None, description="A map or a list may also be sent as text")

@@ -3,7 +3,7 @@ from typing import Annotated, Any, Literal
 from fastapi import APIRouter, Query
 from pydantic import BaseModel
 
-from moorage.api.magnum.common import NO_QUERY, Body, Call, Count, Listing, PageQuery, Text, Time
+from moorage.api.magnum.common import NO_QUERY, Body, Call, Count, PageQuery, Text, Time, wrapping
 from moorage.model import quota as model
 from moorage.model.errors import InvalidError
 from moorage.services import quotas
@@ -38,16 +38,12 @@ class Quota(BaseModel):
     updated_at: Time | None = None
 
 
-class Quotas(Listing):
-    quotas: list[Quota]
-
-
 @router.post("", status_code=201, response_model=Quota, dependencies=NO_QUERY)
 def create_quota(call: Call, body: NewQuota) -> dict[str, Any]:
     return _record(quotas.create_quota(call.context, call.caller, body.project_id, body.hard_limit))
 
 
-@router.get("", response_model=Quotas, response_model_exclude_unset=True)
+@router.get("", **wrapping("quotas", Quota))
 def list_quotas(call: Call, query: Annotated[QuotaQuery, Query()]) -> dict[str, Any]:
     found = quotas.list_quotas(call.context, call.caller, query.page(), all_projects=query.all_tenants)
     return {"quotas": [_record(quota) for quota in found], **call.next_page(found, query, "id")}

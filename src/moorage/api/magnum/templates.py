@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 from fastapi import APIRouter
 from pydantic import AfterValidator, BaseModel, Field
 
-from moorage.api.magnum.common import NO_QUERY, Body, Call, Labels, Link, Listing, Paging, Size, Text, Time, Uuid
+from moorage.api.magnum.common import NO_QUERY, Body, Call, Labels, Link, Paging, Size, Text, Time, Uuid, wrapping
 from moorage.api.magnum.patch import Patch, Patchable
 from moorage.model.template import Template, TemplateSpec
 from moorage.services import templates
@@ -65,11 +65,8 @@ class ClusterTemplate(TemplateFields):
     links: list[Link]
 
 
-class ClusterTemplates(Listing):
-    clustertemplates: list[ClusterTemplate]
-
-
 _KEPT = "name network_driver external_network_id tls_disabled public hidden server_type registry_enabled"
+_PAGE = wrapping("clustertemplates", ClusterTemplate)
 _PATCHABLE = Patchable(TemplateFields, kept=_KEPT.split())
 
 
@@ -81,8 +78,8 @@ def create_template(call: Call, body: NewTemplate) -> dict[str, Any]:
     return record
 
 
-@router.get("", response_model=ClusterTemplates, response_model_exclude_unset=True)
-@router.get("/detail", response_model=ClusterTemplates, response_model_exclude_unset=True, name="list_templates_whole")
+@router.get("", **_PAGE)
+@router.get("/detail", name="list_templates_whole", **_PAGE)
 def list_templates(call: Call, query: Paging) -> dict[str, Any]:
     whole = call.request.scope["path"].endswith("/detail")
     found = templates.list_templates(call.context, call.caller, query.page(), whole=whole)

@@ -4,6 +4,7 @@ A rendered document keeps its metadata, so a parent or a substitution alone prov
 """
 
 import re
+from functools import partial
 from typing import Any
 
 from moorage.charts.documents.document import Document
@@ -18,20 +19,18 @@ _ABSENT = object()
 def check(document: Document, *, is_valid: bool) -> Problem | None:
     metadata = document.metadata
     layering = metadata["layeringDefinition"] if isinstance(metadata.get("layeringDefinition"), dict) else {}
-    at_layering = (metadata.place_of("layeringDefinition"), "metadata.layeringDefinition")
+    at_layering = partial(document.problem, metadata.place_of("layeringDefinition"), "metadata.layeringDefinition")
     if layering.get("abstract"):
-        return document.problem(*at_layering, f"the document is abstract, {_ADVICE}")
+        return at_layering(f"the document is abstract, {_ADVICE}")
     if layering.get("parentSelector") and not is_valid:
-        return document.problem(*at_layering, f"the document is incomplete without its parent, {_ADVICE}")
+        return at_layering(f"the document is incomplete without its parent, {_ADVICE}")
     for substitution in _maps(metadata.get("substitutions")):
         for destination in _maps(substitution.get("dest")):
             if not _is_filled(document.data, destination):
                 message = f"the substitution into {destination.get('path')} has not been made, {_ADVICE}"
                 return document.problem(metadata.place_of("substitutions"), "metadata.substitutions", message)
     if layering.get("parentSelector"):
-        return document.problem(
-            *at_layering, "it has a parent, and is taken as already rendered by Deckhand", "warning"
-        )
+        return at_layering("it has a parent, and is taken as already rendered by Deckhand", "warning")
     return None
 
 

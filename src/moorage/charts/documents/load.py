@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from graphlib import CycleError, TopologicalSorter
 
 from moorage.charts.documents import deckhand, document, overrides, resolve, schema
@@ -120,9 +121,8 @@ def _check_graph(reached: dict[tuple[str, str], list[tuple[str, str]]], index: r
             item, own = index[kind][name], int(kind == "Chart")
             sizes[kind, name] = own + sum(sizes[other] for other in reached[kind, name])
             if sizes[kind, name] > (limit := _MOST_SUBCHARTS if own else _MOST_RELEASES):
-                yield item.problem(
-                    item.place, "", f"with all that it refers to, it has over {limit} charts", "reference"
-                )
+                message = f"with all that it refers to, it has over {limit} charts"
+                yield item.problem(item.place, "", message, "reference")
                 return
     except CycleError as error:
         names = [name for _, name in reversed(error.args[1])]
@@ -136,13 +136,9 @@ def _check_releases(manifest: Manifest, index: resolve.Index) -> Iterator[Proble
         owners: dict[object, str] = {}
         for chart in group.charts:
             item = index["Chart"][chart.name]
-            where = (item.data.place_of("release"), "data.release")
-            if len(chart.release.name) > _LONGEST_RELEASE_NAME:
-                yield item.problem(
-                    *where, f"{chart.release.name} is longer than Helm's {_LONGEST_RELEASE_NAME} characters"
-                )
+            name, problem = chart.release.name, partial(item.problem, item.data.place_of("release"), "data.release")
+            if len(name) > _LONGEST_RELEASE_NAME:
+                yield problem(f"{name} is longer than Helm's {_LONGEST_RELEASE_NAME} characters")
             if chart.release in owners and not group.sequenced:
-                yield item.problem(
-                    *where, f"{group.name} would apply {chart.release} twice at once; see {owners[chart.release]}"
-                )
+                yield problem(f"{group.name} would apply {chart.release} twice at once; see {owners[chart.release]}")
             owners[chart.release] = chart.name

@@ -7,7 +7,7 @@ import shutil
 import tarfile
 import tempfile
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -38,13 +38,7 @@ def filling(folder: Path) -> Iterator[Path]:
 
 
 async def download(
-    url: str,
-    cache: Path,
-    policy: SourcePolicy,
-    proxy: str | None,
-    *,
-    digest: str = "",
-    headers: Mapping[str, str] | None = None,
+    url: str, cache: Path, policy: SourcePolicy, proxy: str | None, digest: str = "", **headers: str
 ) -> Path:
     """The unpacked folder. With a `digest`, a cached copy needs no request; with an ETag, it needs no transfer."""
     policy.check_url(url)
@@ -57,7 +51,7 @@ async def download(
     cache.mkdir(mode=0o700, parents=True, exist_ok=True)
     with tempfile.NamedTemporaryFile(dir=cache, prefix=".unfinished-") as file:
         condition = {"If-None-Match": known["etag"]} if is_cached else {}
-        async with policy.get(url, {**(headers or {}), **condition}, proxy) as reply:
+        async with policy.get(url, {**headers, **condition}, proxy) as reply:
             if reply.status_code == 304 and is_cached:
                 eviction.mark_used(note)
                 return cache / str(known["digest"])

@@ -15,6 +15,9 @@ from moorage.charts.sources.archives import MOST_BYTES, MOST_FILES
 from moorage.kube import objects
 from moorage.model.errors import InvalidError
 
+CheckLink = Callable[[Path], object]
+"""Raises for a link that leads where the chart may not read."""
+
 
 @dataclass(frozen=True)
 class Bundle:
@@ -53,8 +56,7 @@ class Bundle:
             (folder / name).write_bytes(content)
 
 
-def read(folder: Path, check_link: Callable[[Path], object]) -> Bundle:
-    """`check_link` raises for a link that leads where the chart may not read."""
+def read(folder: Path, check_link: CheckLink) -> Bundle:
     if not (folder / "Chart.yaml").is_file():
         found = sorted(str(path.parent.relative_to(folder)) for path in folder.glob("*/Chart.yaml"))
         hint = f"; there are charts in {', '.join(found[:10])}" if found else ""
@@ -69,7 +71,7 @@ def read(folder: Path, check_link: Callable[[Path], object]) -> Bundle:
     return Bundle(files)
 
 
-def _ignore_rules(folder: Path, check_link: Callable[[Path], object]) -> list[str]:
+def _ignore_rules(folder: Path, check_link: CheckLink) -> list[str]:
     """Helm applies the file again. Here it only keeps files that cannot matter from counting as a change."""
     path = folder / ".helmignore"
     if not path.is_file():
@@ -80,9 +82,7 @@ def _ignore_rules(folder: Path, check_link: Callable[[Path], object]) -> list[st
     return [] if any(rule.startswith("!") for rule in rules) else rules
 
 
-def _walk(
-    folder: Path, prefix: str, rules: list[str], check_link: Callable[[Path], object]
-) -> Iterator[tuple[str, Path]]:
+def _walk(folder: Path, prefix: str, rules: list[str], check_link: CheckLink) -> Iterator[tuple[str, Path]]:
     for path in sorted(folder.iterdir()):
         name = prefix + path.name
         if path.name == ".git" or any(_is_ignored(name, rule, path) for rule in rules):

@@ -79,11 +79,7 @@ class Library:
         """A relative one is taken from the working folder, as in Armada, or else from beside its document."""
         path = Path(source.location.removeprefix("file://"))
         beside = Path(source.file).parent / path
-        if (
-            not path.is_absolute()
-            and (self._policy.is_limited or not (path / source.subpath).exists())
-            and beside.exists()
-        ):
+        if beside.exists() and (self._policy.is_limited or not (path / source.subpath).exists()):
             path = beside
         if not self._policy.path(path).exists():
             raise InvalidError("there is no such file or folder")

@@ -15,6 +15,7 @@ from moorage.charts.manifest import Source
 from moorage.charts.sources import archives, eviction
 from moorage.charts.sources.policy import SourcePolicy, chunks, public
 from moorage.model.errors import InvalidError
+from moorage.model.hosts import is_loopback
 from moorage.util.files import write_private
 
 _LARGEST_INDEX = 128 * 1024 * 1024
@@ -79,9 +80,7 @@ async def from_registry(source: Source, cache: Path, policy: SourcePolicy) -> Pa
         url = f"{registry.url}/blobs/{quote(digest, safe=':')}"
     except _MALFORMED:
         raise InvalidError(f"{source.location} is not a Helm chart") from None
-    return await archives.download(
-        url, cache, policy, source.proxy, digest=digest.removeprefix("sha256:"), headers=registry.headers
-    )
+    return await archives.download(url, cache, policy, source.proxy, digest.removeprefix("sha256:"), **registry.headers)
 
 
 class _Registry:
@@ -96,7 +95,7 @@ class _Registry:
         except InvalidError as error:
             # As Docker does, and only on this machine, where nobody can listen in.
             is_plain = self.url.startswith("https") and "SSL" in str(error) and "CERTIFICATE" not in str(error)
-            if not (is_plain and urlsplit(self.url).hostname in ("localhost", "127.0.0.1", "::1")):
+            if not (is_plain and is_loopback(urlsplit(self.url).hostname or "")):
                 raise
         self.url = "http" + self.url.removeprefix("https")
         return await self._get(path)

@@ -6,17 +6,16 @@ import signal
 import sys
 import time
 from collections.abc import Awaitable, Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
 from moorage.charts import apply as applying
-from moorage.charts import maintenance, releases, results, workspace
+from moorage.charts import maintenance, releases, results
 from moorage.charts import plan as planning
 from moorage.charts.deploy import Options
-from moorage.charts.meter import Meter
-from moorage.charts.workspace import Note, Workspace
+from moorage.charts.workspace import Meter, Note, Workspace
 from moorage.cli.armada import documents
 from moorage.cli.armada.options import Documents, Target
 from moorage.cli.options import Format
@@ -130,7 +129,7 @@ def _run(target: Target, task: Callable[[Workspace], Awaitable[Result]], meter: 
             # So that helm is stopped, and the lock given back, as after Ctrl-C.
             asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, signal.raise_signal, signal.SIGINT)
             setup = chart_setup(documents.settings(), downloading, for_others=False)
-            async with workspace.opened(kubeconfig, setup, show, meter) as work:
+            async with Workspace(kubeconfig, setup, show, meter) as work:
                 return await task(work)
 
         return asyncio.run(run())
@@ -150,13 +149,24 @@ def _kubeconfig_paths(target: Target) -> list[Path]:
 @contextmanager
 def _showing() -> Iterator[Callable[[Note], None]]:
     """Each release's progress: live rows on a terminal, and plain lines elsewhere."""
-    started = time.monotonic()
+    started, live = time.monotonic(), None
     if sys.stderr.isatty():
-        from moorage.cli.armada.live_rows import LiveRows  # Rich takes a tenth of an unchanged apply.
+        from moorage.cli.live_rows import LiveRows  # Rich takes a tenth of an unchanged apply.
 
-        rows = LiveRows(started)
-        if rows.live.console.is_interactive:
-            with rows.live:
-                yield rows.show
+        live = LiveRows()
+
+    def show(note: Note) -> None:
+        clock = f"{time.monotonic() - started:5.1f}s"
+        if not (live and live.console.is_interactive):
+            say(f"{clock} {note}")
             return
-    yield lambda note: say(f"{time.monotonic() - started:5.1f}s {note}")
+        live.rows.pop(None, None)
+        if note.level == "working":
+            live.rows[note.release] = (str(note), 0, 0)
+            return
+        if note.level != "warning":
+            live.rows.pop(note.release, None)
+        live.leave(note.level, clock, str(note))
+
+    with live if live and live.console.is_interactive else nullcontext():
+        yield show

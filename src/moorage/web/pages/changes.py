@@ -5,11 +5,13 @@ from starlette.responses import Response
 from moorage.model.cluster import ClusterRequest
 from moorage.model.lookup import cluster_name
 from moorage.services import cluster_changes, clusters, dashboard
-from moorage.web.page_request import PageRequest, route
+from moorage.web.page_request import PageRequest, Pages
 
+pages = Pages()
 _SIZE = r"node_count|at most [\d,]+ nodes|Too little memory|room for|autoscaler"
 
 
+@pages.at("/create", "GET POST", slow=True)
 def create(request: PageRequest) -> Response:
     context, caller, form = request.context, request.caller, request.form
     context.policy.require(caller, "cluster:create")
@@ -47,6 +49,7 @@ def create(request: PageRequest) -> Response:
     return request.render("create.html", templates=dashboard.usable_templates(context, caller))
 
 
+@pages.at("/clusters/{subject}/resize", "GET POST", slow=True)
 def resize(request: PageRequest) -> Response:
     context, caller, form = request.context, request.caller, request.form
     cluster, _ = dashboard.get_cluster(context, caller, request.subject, "cluster:resize")
@@ -63,6 +66,7 @@ def resize(request: PageRequest) -> Response:
     return request.render("resize.html", cluster=cluster, group=group)
 
 
+@pages.at("/clusters/{subject}/delete", "GET POST", slow=True)
 def delete(request: PageRequest) -> Response:
     context, caller, form = request.context, request.caller, request.form
     cluster, _ = dashboard.get_cluster(context, caller, request.subject, "cluster:delete")
@@ -75,10 +79,3 @@ def delete(request: PageRequest) -> Response:
             clusters.delete_cluster(context, caller, cluster.uuid)
             return request.redirect(f"/clusters/{cluster.uuid}")
     return request.render("delete.html", cluster=cluster)
-
-
-ROUTES = [
-    route("/create", create, "GET POST", slow=True),
-    route("/clusters/{subject}/resize", resize, "GET POST", slow=True),
-    route("/clusters/{subject}/delete", delete, "GET POST", slow=True),
-]

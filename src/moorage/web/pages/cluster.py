@@ -11,12 +11,14 @@ from moorage.model.lookup import as_uuid
 from moorage.pki import certificates as pki
 from moorage.pki import kubeconfig
 from moorage.services import certificates, changing, dashboard, operations
-from moorage.web.page_request import PageRequest, route
+from moorage.web.page_request import PageRequest, Pages
 
+pages = Pages()
 _KUBECONFIG_LIFETIME = timedelta(hours=12)
 _VERBS: dict[str, Literal["pause", "resume", "cancel"]] = {"pause": "pause", "resume": "resume", "cancel": "cancel"}
 
 
+@pages.at("/clusters/{subject}")
 def show(request: PageRequest) -> Response:
     context, caller, marker = request.context, request.caller, as_uuid(request.form.raw("before"))
     try:
@@ -25,9 +27,8 @@ def show(request: PageRequest) -> Response:
         ended = (entry.operation for entry in dashboard.history(context, caller, request.subject, None).finished)
         if not (last := next((item for item in ended if item.action == "delete"), None)):
             raise
-        return request.render(
-            "deleted.html", last=last, history=dashboard.history(context, caller, request.subject, marker)
-        )
+        history = dashboard.history(context, caller, request.subject, marker)
+        return request.render("deleted.html", last=last, history=history)
     if request.subject != cluster.uuid:  # Only a UUID still finds it once it is renamed or deleted.
         return request.redirect(f"/clusters/{cluster.uuid}")
     return request.render(
@@ -40,24 +41,25 @@ def show(request: PageRequest) -> Response:
     )
 
 
+@pages.at("/clusters/{subject}/releases", slow=True)
 def show_releases(request: PageRequest) -> Response:
     cluster, template = dashboard.get_cluster(request.context, request.caller, request.subject)
     try:
         releases, error = dashboard.list_releases(request.context, request.caller, cluster.uuid), None
     except MoorageError as cause:
         releases, error = [], str(cause)
-    allowed_actions = dashboard.allowed_actions(request.context, request.caller, cluster, template)
-    return request.render(
-        "releases.html", cluster=cluster, releases=releases, error=error, allowed_actions=allowed_actions
-    )
+    actions = dashboard.allowed_actions(request.context, request.caller, cluster, template)
+    return request.render("releases.html", cluster=cluster, releases=releases, error=error, allowed_actions=actions)
 
 
+@pages.at("/clusters/{subject}/certificates", slow=True)
 def show_certificates(request: PageRequest) -> Response:
     cluster, _ = dashboard.get_cluster(request.context, request.caller, request.subject)
     expiries, error = dashboard.expiries(request.context, request.caller, cluster.uuid)
     return request.render("certificates.html", cluster=cluster, expiries=expiries, error=error)
 
 
+@pages.at("/clusters/{subject}/kubeconfig", "POST")
 def download_kubeconfig(request: PageRequest) -> Response:
     """Its key is made for this reply, and kept nowhere."""
     context, caller, kind = request.context, request.caller, Authority.KUBERNETES
@@ -75,18 +77,10 @@ def download_kubeconfig(request: PageRequest) -> Response:
     )
 
 
+@pages.at("/operations/{subject}", "POST")
 def steer(request: PageRequest) -> Response:
     if not (verb := _VERBS.get(request.form.raw("verb"))):
         raise InvalidError("An operation can be told to pause, resume or cancel")
     operations.steer(request.context, request.caller, request.subject, verb)
     operation, _ = operations.get_operation(request.context, request.caller, request.subject)
     return request.redirect(f"/clusters/{operation.cluster_id}")
-
-
-ROUTES = [
-    route("/clusters/{subject}", show),
-    route("/clusters/{subject}/releases", show_releases, slow=True),
-    route("/clusters/{subject}/certificates", show_certificates, slow=True),
-    route("/clusters/{subject}/kubeconfig", download_kubeconfig, "POST"),
-    route("/operations/{subject}", steer, "POST"),
-]

@@ -10,12 +10,14 @@ from moorage.model.errors import ForbiddenError
 from moorage.model.lookup import Page
 from moorage.services import dashboard, federations
 from moorage.services.dashboard import Condition
-from moorage.web.page_request import PageRequest, route
+from moorage.web.page_request import PageRequest, Pages
 
+pages = Pages()
 _CONDITIONS: dict[str, Condition] = {"busy": "busy", "troubled": "troubled"}
 _PREVIEW, _LISTED, _LONGEST_SEARCH = 5, 25, 100
 
 
+@pages.at("")
 def overview(request: PageRequest) -> Response:
     context, caller, form = request.context, request.caller, request.form
     terms = form.raw("q").strip()[:_LONGEST_SEARCH]
@@ -32,6 +34,7 @@ def overview(request: PageRequest) -> Response:
     )
 
 
+@pages.at("/templates")
 def list_templates(request: PageRequest) -> Response:
     found = dashboard.template_use(request.context, request.caller, _page(request))
     usable = dashboard.usable_templates(request.context, request.caller) if request.may("cluster:create") else []
@@ -39,11 +42,13 @@ def list_templates(request: PageRequest) -> Response:
     return request.render("templates.html", templates=found[:_LISTED], has_more=len(found) > _LISTED, usable=uuids)
 
 
+@pages.at("/federations")
 def list_federations(request: PageRequest) -> Response:
     found = federations.list_federations(request.context, request.caller, _page(request), whole=True)
     return request.render("federations.html", federations=found[:_LISTED], has_more=len(found) > _LISTED)
 
 
+@pages.at("/quotas")
 def list_quotas(request: PageRequest) -> Response:
     return request.render("quotas.html", quotas=dashboard.quota_use(request.context, request.caller))
 
@@ -58,11 +63,3 @@ def _if_allowed(read: Callable[[], Sequence[Any]]) -> Sequence[Any] | None:
         return read()
     except ForbiddenError:
         return None
-
-
-ROUTES = [
-    route("", overview),
-    route("/templates", list_templates),
-    route("/federations", list_federations),
-    route("/quotas", list_quotas),
-]

@@ -11,17 +11,17 @@ from moorage.model.operation import Operation
 from moorage.reconcile.upgrade import UpgradeRequest
 from moorage.services import dashboard, upgrades
 from moorage.services.armada import Armada
-from moorage.web.page_request import PageRequest, route
+from moorage.web.page_request import PageRequest, Pages
+
+pages = Pages()
 
 
+@pages.at("/clusters/{subject}/upgrade", "GET POST", slow=True)
 def upgrade(request: PageRequest) -> Response:
     context, caller, form = request.context, request.caller, request.form
     cluster, template = dashboard.get_cluster(context, caller, request.subject, "cluster:upgrade")
-    choices = [
-        item
-        for item in dashboard.usable_templates(context, caller)
-        if (item.driver, item.coe) == (template.driver, template.coe)
-    ]
+    usable = dashboard.usable_templates(context, caller)
+    choices = [item for item in usable if (item.driver, item.coe) == (template.driver, template.coe)]
     report, digest = None, form.digest("template", "group", "batch")
     if request.is_post:
         spec = UpgradeRequest(
@@ -49,6 +49,7 @@ def upgrade(request: PageRequest) -> Response:
     )
 
 
+@pages.at("/clusters/{subject}/manifest", "GET POST", slow=True, most=MOST_BYTES)
 def manifest(request: PageRequest) -> Response:
     context, caller, form = request.context, request.caller, request.form
     cluster, _ = dashboard.get_cluster(context, caller, request.subject, "cluster:change_releases")
@@ -64,17 +65,10 @@ def manifest(request: PageRequest) -> Response:
         )
         if not form.errors:
             with form.catching(overrides="^--set", target="target.manifest", documents="^(?!The cluster )"):
-                plan = service.apply(
-                    given, Options(cleanup=form.flag("cleanup")), dry_run=form.raw("planned") != digest
-                )
+                options = Options(cleanup=form.flag("cleanup"))
+                plan = service.apply(given, options, dry_run=form.raw("planned") != digest)
                 if isinstance(plan, Operation):
                     return request.redirect(f"/clusters/{cluster.uuid}")
     else:
         form.values = {}
     return request.render("manifest.html", cluster=cluster, plan=plan, digest=digest)
-
-
-ROUTES = [
-    route("/clusters/{subject}/upgrade", upgrade, "GET POST", slow=True),
-    route("/clusters/{subject}/manifest", manifest, "GET POST", slow=True, most=MOST_BYTES),
-]

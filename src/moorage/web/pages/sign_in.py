@@ -9,12 +9,14 @@ from moorage.model.errors import MoorageError, UnauthenticatedError, Unavailable
 from moorage.services import identity
 from moorage.services.identity import Login
 from moorage.web.forms import WHOLE
-from moorage.web.page_request import PageRequest, route, status_of
+from moorage.web.page_request import PageRequest, Pages, status_of
 from moorage.web.session import Session
 
+pages = Pages()
 _DOMAIN = "Default"
 
 
+@pages.at("/sign-in", "GET POST", is_open=True, slow=True)
 def sign_in(request: PageRequest) -> Response:
     form = request.form
     if request.is_post:
@@ -40,29 +42,26 @@ def sign_in(request: PageRequest) -> Response:
     return _form_page(request)
 
 
+@pages.at("/enter", is_open=True)
 def enter(request: PageRequest) -> Response:
     # Else any site could sign a visitor in to an account of its own, and watch what they put there.
     if request.http.headers.get("Sec-Fetch-Site", "none") != "none":
-        request.form.errors[WHOLE] = (
-            "A link cannot sign you in; paste the address from `moorage ui` into the address bar"
-        )
-        return _form_page(request)
+        return _form_page(request, "A link cannot sign you in; paste the address from `moorage ui` in the address bar")
     try:
         token = identity.redeem_ticket(request.context, request.form.raw("ticket"))
     except UnauthenticatedError as error:
-        request.form.errors[WHOLE] = str(error)
-        return _form_page(request)
+        return _form_page(request, str(error))
     return request.save_session(Session(token, borrowed=True), request.redirect(""))
 
 
+@pages.at("/sign-out", "POST", is_open=True, slow=True)
 def sign_out(request: PageRequest) -> Response:
     if request.session.token and not request.session.borrowed:
         try:
             identity.sign_out(request.context, request.session.token)
         except UnavailableError as error:
             request.session, request.form.refusal = Session(), error
-            request.form.errors[WHOLE] = f"This browser is signed out, but its token could not be revoked. {error}"
-            return _form_page(request)
+            return _form_page(request, f"This browser is signed out, but its token could not be revoked. {error}")
     return request.save_session(Session(), request.redirect("/sign-in"))
 
 
@@ -70,25 +69,20 @@ async def issue_ticket(request: Request) -> Response:
     """For `moorage ui`. It goes by a header and not by the cookie, so no other site can ask."""
     token = request.headers.get("X-Auth-Token", "")
     try:
-        return JSONResponse(
-            {"ticket": await run_in_threadpool(identity.issue_ticket, request.app.state.context, token)}
-        )
+        ticket = await run_in_threadpool(identity.issue_ticket, request.app.state.context, token)
+        return JSONResponse({"ticket": ticket})
     except MoorageError as error:
         status = 401 if isinstance(error, UnauthenticatedError) else status_of(error)
         return JSONResponse({"error": {"message": str(error)}}, status)
 
 
-def _form_page(request: PageRequest) -> Response:
+def _form_page(request: PageRequest, error: str | None = None) -> Response:
+    if error:
+        request.form.errors[WHOLE] = error
     request.form.values.pop("password", None)
     request.form.values.setdefault("domain", _DOMAIN)
-    return request.save_session(
-        request.session, request.render("sign_in.html", keystone=request.context.keystone is not None)
-    )
+    page = request.render("sign_in.html", keystone=request.context.keystone is not None)
+    return request.save_session(request.session, page)
 
 
-ROUTES = [
-    route("/sign-in", sign_in, "GET POST", is_open=True, slow=True),
-    route("/enter", enter, is_open=True),
-    route("/sign-out", sign_out, "POST", is_open=True, slow=True),
-    Route("/ui/tickets", issue_ticket, methods=["POST"]),
-]
+pages.append(Route("/ui/tickets", issue_ticket, methods=["POST"]))
