@@ -3,7 +3,6 @@ import os
 import pty
 import shlex
 import subprocess
-import sys
 
 import pytest
 import yaml
@@ -104,10 +103,3 @@ def test_the_shell_completes_cluster_names(cli, client):
     client.clusters.create("completed", template="plain")
     env = {"_MOORAGE_COMPLETE": "complete_bash", "COMP_WORDS": "moorage cluster show com", "COMP_CWORD": "3"}
     assert cli(env=env).stdout.split() == ["completed"]
-
-
-def test_help_loads_no_heavy_library():
-    script = "import sys, moorage.cli.main as m; m.app(['--help'], standalone_mode=False); print(*sys.modules)"
-    loaded = set(subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout.split())
-    assert "typer" in loaded
-    assert not loaded & {"pydantic", "sqlalchemy", "fastapi", "httpx2", "cryptography", "rich", "yaml"}

@@ -27,7 +27,7 @@ def server(tmp_path_factory):
         yield server
 
 
-class Site:
+class Applier:
     def __init__(self, server, folder, namespace):
         self.server, self.folder, self.namespace = server, folder, namespace
         self.raw, self.file = manifests.write_chart(folder / "raw"), folder / "manifest.yaml"
@@ -87,7 +87,7 @@ class Site:
 @pytest.fixture
 def site(server, tmp_path):
     namespace = re.sub(r"[^a-z0-9]+", "-", tmp_path.name.removeprefix("test_").lower())
-    yield Site(server, tmp_path, namespace)
+    yield Applier(server, tmp_path, namespace)
     server.kubectl("delete", "namespace", namespace, "--wait=false", "--ignore-not-found")
 
 

@@ -31,7 +31,11 @@ def test_the_example(site):
     assert first.stderr.index("shop-stock: Installed, as revision 1; its tests pass") < first.stderr.index(
         "shop-front: Installing"
     )
-    assert site.run("apply", example, MOORAGE_HELM_PROGRAM="/no/helm").stdout == "Applied shop: 2 unchanged\n"
+    again = site.run("apply", example, MOORAGE_HELM_PROGRAM="/no/helm", PYTHONPROFILEIMPORTTIME="1")
+    assert again.stdout == "Applied shop: 2 unchanged\n"
+    loaded = {line.rpartition("|")[2].strip().partition(".")[0] for line in again.stderr.splitlines()}
+    assert "typer" in loaded
+    assert not loaded & {"sqlalchemy", "fastapi", "cryptography", "rich", "openstack", "rattler"}
     assert "+          value: Ahoy" in site.run("plan", example, "--set", "chart:front:values.text=Ahoy").stdout
     assert "shop-front" in site.run("tiller", "--releases").stdout
     assert site.run("delete", "--manifest", example).stdout == "Uninstalled: shop/shop-stock, shop/shop-front\n"

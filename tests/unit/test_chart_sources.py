@@ -149,7 +149,7 @@ def test_an_archive_neither_writes_nor_reads_outside_its_folder(fetch, tmp_path)
         assert [path.name for path in outside.iterdir()] == ["private"]
 
 
-def test_a_limited_reach_holds_across_redirects_and_links(fetch, tmp_path):
+def test_a_limited_policy_holds_across_redirects_and_links(fetch, tmp_path):
     (write_chart(tmp_path / "open/linked") / "stolen").symlink_to(write_chart(tmp_path / "closed") / "Chart.yaml")
     write_chart(tmp_path / "open/fine")
     with (
@@ -174,7 +174,7 @@ def test_a_limited_reach_holds_across_redirects_and_links(fetch, tmp_path):
         assert untouched == []
 
 
-def test_a_limited_reach_lets_helm_fetch_no_schema(fetch, tmp_path):
+def test_a_limited_policy_lets_helm_fetch_no_schema(fetch, tmp_path):
     policy, folder = SourcePolicy(is_limited=True, folders=(tmp_path,)), write_chart(tmp_path / "app")
     (folder / "values.schema.json").write_text('{"$schema": "http://json-schema.org/draft-07/schema#", "$ref": "#/a"}')
     assert fetch(policy, type="local", location=str(folder)).files

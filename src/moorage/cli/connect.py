@@ -1,7 +1,6 @@
 """Which server a command talks to: that of MOORAGE_URL, else the one that runs in MOORAGE_HOME."""
 
 from moorage.cli import admin_token
-from moorage.cli.options import HOW_TO_START
 from moorage.client import Client
 from moorage.config import settings as settings_file
 from moorage.config.settings import Settings
@@ -23,7 +22,7 @@ def server_url(settings: Settings) -> str:
     server = home.running_server() if is_local(settings) else None
     if url := server.url if server else settings.url:
         return url
-    raise MoorageError(f"No server is running in {home.path}; {HOW_TO_START}")
+    raise MoorageError(f"No server is running in {home.path}; start one with `moorage up` or `moorage serve`")
 
 
 def endpoint(settings: Settings) -> tuple[str, str]:

@@ -41,6 +41,7 @@ def main() -> None:
     try:
         app(prog_name="moorage")
     except UnreachableError as error:
-        sys.exit(f"Error: {error}; check MOORAGE_URL or, for this machine's server, {options.HOW_TO_START}")
+        start = "start the server with `moorage up` or `moorage serve`, and accepted work goes on"
+        sys.exit(f"Error: {error}; check MOORAGE_URL or, on this machine, {start}")
     except (MoorageError, OSError) as error:
         sys.exit(f"Error: {error}")

@@ -15,7 +15,6 @@ from moorage.model.errors import MoorageError
 
 DEFAULT_CLUSTER = "demo"
 DEFAULT_TEMPLATE = "k8s-1.34"
-HOW_TO_START = "start one with `moorage up` or `moorage serve`, and accepted work goes on"
 _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 
 
