@@ -16,9 +16,9 @@ from moorage.pki import certificates
 from tests.support.server import free_port
 
 
-def seconds_until_ready(toolbox: Binaries) -> float:
+def seconds_until_ready(binaries: Binaries) -> float:
     """Default flags and plain HTTP to etcd. The keys are P-256, and are made before the clock starts."""
-    programs = toolbox.fetch(["etcd", "kube-apiserver"], DEFAULT_KUBERNETES, lambda *_: None)
+    programs = binaries.fetch(["etcd", "kube-apiserver"], DEFAULT_KUBERNETES, lambda *_: None)
     keys = certificates.new_keyring("bare").at(0)
     authority = keys.authorities[Authority.KUBERNETES]
     serving = certificates.issue(authority, "bare", serves=["127.0.0.1"])

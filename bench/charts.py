@@ -50,7 +50,7 @@ def commands(
 
 
 def fetched(package: str, program: str) -> Path:
-    return host.toolbox().fetch_bundle(CondaBundle((package,), (f"bin/{program}",)), lambda *_: None) / "bin" / program
+    return host.binaries().fetch_bundle(CondaBundle((package,), (f"bin/{program}",)), lambda *_: None) / "bin" / program
 
 
 def main() -> None:

@@ -39,14 +39,14 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=7)
     parser.add_argument("--shapes", nargs="+", default=["1+1", "1+3", "3+3"], metavar="MASTERS+WORKERS")
     arguments = parser.parse_args()
-    toolbox = Binaries.from_settings(settings.load())
+    binaries = Binaries.from_settings(settings.load())
     seconds: dict[str, list[float]] = defaultdict(list)
     with tempfile.TemporaryDirectory() as folder, Server(Path(folder)) as server, server.start().client() as client:
         idle = {"new": resident_megabytes(server.process.pid)}
         create_and_delete(client, 1, 1)  # Fills the caches.
         # The kinds take turns, so that a change in the machine's load touches them all alike.
         for _ in range(arguments.rounds):
-            seconds[BARE].append(bare.seconds_until_ready(toolbox))
+            seconds[BARE].append(bare.seconds_until_ready(binaries))
             for shape in arguments.shapes:
                 create, delete = create_and_delete(client, *map(int, shape.split("+")))
                 seconds[f"create {shape}"].append(create)

@@ -101,7 +101,7 @@ def collector():
 
 
 def test_a_server_set_up_for_production(tmp_path, collector, monkeypatch):
-    authority = certificates.new_authorities("site", 0)[Authority.KUBERNETES]
+    authority = certificates.new_cas("site", 0)[Authority.KUBERNETES]
     own = certificates.issue(authority, "moorage", serves=["127.0.0.1"])
     (tmp_path / "tls.pem").write_text(own.certificate + own.key)
     (tmp_path / "ca.pem").write_text(authority.certificate)

@@ -55,7 +55,7 @@ class ApiServer:
         self.folder, self.port = etcd.folder / name, port or free_port()
         self.url = f"https://127.0.0.1:{self.port}"
         self.folder.mkdir()
-        authority = authority or certificates.new_authorities(name, 0)[Authority.KUBERNETES]
+        authority = authority or certificates.new_cas(name, 0)[Authority.KUBERNETES]
         pair = certificates.issue(authority, "kube-apiserver", serves=["127.0.0.1"])
         files = {"client-ca-file": authority.certificate, "tls-cert-file": pair.certificate}
         files |= dict.fromkeys(("tls-private-key-file", "service-account-key-file"), pair.key)

@@ -4,7 +4,8 @@ from dataclasses import replace
 
 import pytest
 
-from moorage.drivers.openstack.connections import Cloud, CloudError, public_identity
+from moorage.drivers.openstack.connections import Cloud, public_identity
+from moorage.drivers.openstack.errors import CloudError
 from moorage.drivers.openstack.lookups import Lookups, check_fit
 from moorage.model.errors import ForbiddenError, InvalidError, MoorageError, UnavailableError
 from tests.support.cloud import PUBLIC_KEY, id_of

@@ -64,9 +64,9 @@ def test_a_delete_waits_for_a_management_cluster_that_is_away_or_bare(site, etcd
 
 def test_a_call_that_loses_its_connection_to_another_thread_can_be_tried_again(controllers, monkeypatch):
     management = Management(controllers.server.kubeconfig("moorage"))
-    link = management._connected()
+    cache = management._connected()
     management.close()
-    monkeypatch.setattr(management, "_connected", lambda: link)
+    monkeypatch.setattr(management, "_connected", lambda: cache)
     with pytest.raises(UnavailableError, match="was lost"):
         management.ensure_namespace("unused")
 

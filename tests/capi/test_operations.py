@@ -26,6 +26,7 @@ def logs_in(site, cluster):
     return lambda: site.cloud.keystone.http.post(f"{auth['auth_url']}/auth/tokens", json=body).is_success
 
 
+@pytest.mark.main_path
 def test_a_cluster_from_create_to_delete(site):
     cluster = site.create(node_count=3)
     assert cluster.health_status == "HEALTHY"

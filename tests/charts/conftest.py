@@ -36,7 +36,7 @@ class Applier:
 
     def use_helm_3(self):
         bundle = CondaBundle(("kubernetes-helm=3.19.0",), ("bin/helm",))
-        self.helm_program = host.toolbox().fetch_bundle(bundle, lambda *_: None) / "bin/helm"
+        self.helm_program = host.binaries().fetch_bundle(bundle, lambda *_: None) / "bin/helm"
         self.env["MOORAGE_HELM_PROGRAM"] = str(self.helm_program)
 
     def chart(self, name, *objects, location=None, **data):

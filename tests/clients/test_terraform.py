@@ -59,7 +59,7 @@ output "kubeconfig" {
 def tofu(cloud, tmp_path):
     prefix = tools.FOLDER / "opentofu"
     if not (prefix / "bin/tofu").exists():
-        subprocess.run([sys.executable, "-c", _INSTALL, host.toolbox().conda_channel, prefix], check=True)
+        subprocess.run([sys.executable, "-c", _INSTALL, host.binaries().conda_channel, prefix], check=True)
     (tmp_path / "main.tf").write_text(MAIN)
 
     def run(*arguments):

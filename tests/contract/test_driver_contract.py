@@ -32,7 +32,7 @@ class TestLocal(DriverContract):
     @pytest.fixture
     def new_driver(self, tmp_path):
         host.require_nodes()
-        return lambda: LocalDriver(replace(new_context(tmp_path / "local", {"egress": False}), toolbox=host.toolbox()))
+        return lambda: LocalDriver(replace(new_context(tmp_path / "local", {"egress": False}), toolbox=host.binaries()))
 
     @pytest.fixture
     def template(self):

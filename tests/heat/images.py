@@ -32,7 +32,7 @@ def local_name(reference):
 
 
 def kubernetes_programs(minor):
-    return host.toolbox().fetch(programs.needed(Mode.ROOT, egress=False), minor, lambda *_: None)
+    return host.binaries().fetch(programs.needed(Mode.ROOT, egress=False), minor, lambda *_: None)
 
 
 def kubernetes(server, files, disk):
@@ -44,9 +44,11 @@ def kubernetes(server, files, disk):
         path = f"/etc/kubernetes/{path}.yaml"
         files[path] = json.dumps(json.loads(files[path]) | settings)
     snapshotter, path = snapshotter_for(disk), "/etc/containerd/moorage.toml"
+    disabled = '["io.containerd.internal.v1.opt", "io.containerd.snapshotter.v1.aufs"]'
     files[path] = (
-        'disabled_plugins = ["io.containerd.internal.v1.opt", "io.containerd.snapshotter.v1.aufs"]\n'
-        + files[path].replace("SystemdCgroup = true", "SystemdCgroup = false")
+        files[path]
+        .replace("plugins = []", f"plugins = {disabled}")
+        .replace("SystemdCgroup = true", "SystemdCgroup = false")
         + f'restrict_oom_score_adj = true\ndisable_apparmor = true\ncontainerd.snapshotter = "{snapshotter}"\n'
     )
     files["/etc/flannel.py"] = Path(__file__).with_name("flannel.py").read_text()
@@ -83,7 +85,7 @@ def docker(server, files, disk):
         "xtables-nft-multi",
         "docker",
     )
-    found = host.toolbox().fetch(names, "1.34", lambda *_: None)
+    found = host.binaries().fetch(names, "1.34", lambda *_: None)
     overlay = snapshotter_for(disk) == "overlayfs"
     settings = {"storage-driver": "overlay2" if overlay else "vfs", "exec-opts": ["native.cgroupdriver=cgroupfs"]}
     files["/etc/docker/daemon.json"] = json.dumps(json.loads(files["/etc/docker/daemon.json"]) | settings)

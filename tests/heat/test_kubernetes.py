@@ -1,6 +1,7 @@
 """Kubernetes all the way: each server boots its own user data, and the cluster runs pods and survives an upgrade."""
 
 import re
+from base64 import b64encode
 from pathlib import Path
 
 from cryptography import x509
@@ -45,6 +46,8 @@ def test_a_cluster_with_no_load_balancer_survives_an_upgrade(world):
     assert [
         (validators.complaints(item["user_data"]), holds_a_signing_key(item)) for item in world.servers().values()
     ] == [("", True), ("", False)]
+    # Nova takes no more.
+    assert max(len(b64encode(item["user_data"].encode())) for item in world.servers().values()) < 65536
     kubectl = world.kubectl()
     start_web(kubectl, "web", None)
 

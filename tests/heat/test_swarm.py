@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from moorage.nodes.kubernetes.containerd import PAUSE
 from moorage.pki import certificates
 from tests.heat import images, validators
@@ -10,6 +12,7 @@ from tests.support import host, tools
 from tests.support.server import eventually
 
 
+@pytest.mark.main_path
 @side_by_side("swarm", boots=True)
 def test_a_service_outlives_its_worker_and_its_manager(world):
     client, name = world.client, world.name
@@ -28,7 +31,7 @@ def test_a_service_outlives_its_worker_and_its_manager(world):
     )
 
     def docker(*arguments):
-        return tools.run(host.program("docker"), *arguments, env=env, status=None, timeout=120).stdout
+        return tools.run(host.program("docker"), *arguments, env=env, timeout=120).stdout
 
     def running_on(*nodes):
         def check():

@@ -12,7 +12,7 @@ from tests.support import host, tools
 
 
 def _unpacked(package, program):
-    return host.toolbox().fetch_bundle(DebianBundle(package, (program,)), lambda *_: None)
+    return host.binaries().fetch_bundle(DebianBundle(package, (program,)), lambda *_: None)
 
 
 def complaints(user_data):

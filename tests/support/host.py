@@ -29,7 +29,7 @@ def require_root():
         skip_or_fail("this needs root")
 
 
-def toolbox():
+def binaries():
     default = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "moorage"
     programs_dir = os.environ.get("MOORAGE_PROGRAMS_DIR")
     return Binaries(
@@ -40,7 +40,7 @@ def toolbox():
 
 
 def program(name):
-    return toolbox().fetch([name], "1.34", lambda *_: None)[name].path
+    return binaries().fetch([name], "1.34", lambda *_: None)[name].path
 
 
 def cluster_folder(server, cluster):

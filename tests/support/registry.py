@@ -14,7 +14,7 @@ from tests.support.server import eventually, fetch, free_port
 @contextmanager
 def registry(folder):
     """Yields its port."""
-    unpacked = host.toolbox().fetch_bundle(DebianBundle("docker-registry", ("docker-registry",)), lambda *_: None)
+    unpacked = host.binaries().fetch_bundle(DebianBundle("docker-registry", ("docker-registry",)), lambda *_: None)
     port, storage = free_port(), {"filesystem": {"rootdirectory": str(folder / "registry")}}
     (folder / "config.yml").write_text(
         json.dumps({"version": 0.1, "storage": storage, "http": {"addr": f"127.0.0.1:{port}"}})

@@ -27,8 +27,10 @@ def reef(server):
 
 
 @pytest.fixture(scope="module", autouse=True)
-def cove(server):
-    """A lone manager, under Magnum's other name for a swarm. Its authority is replaced while the other tests run."""
+def cove(server, only_main_path):
+    """A lone manager, under Magnum's other name for a swarm. Its CA is replaced while the other tests run."""
+    if only_main_path:
+        return None
     with server.client() as client:
         client.templates.create("mode", coe="swarm-mode", image_id="swarm", network_driver="docker")
         client.clusters.create("cove", template="mode", node_count=0)
@@ -45,6 +47,7 @@ def wait_for_health(client, status):
     return eventually(lambda: (found := client.clusters.get("reef")).health_status == status and found, status)
 
 
+@pytest.mark.main_path
 def test_a_service_runs_across_nodes_on_an_overlay_network(reef):
     docker = reef.docker
     assert "Docker Swarm v" in reef.said
@@ -65,6 +68,7 @@ def test_a_service_runs_across_nodes_on_an_overlay_network(reef):
     assert host.shared_state() == reef.before
 
 
+@pytest.mark.main_path
 def test_only_a_clients_certificate_opens_the_api(reef, tmp_path):
     secrets = Path(f"/proc/{daemon.holder(reef.folder.node_lock('reef-worker-0'))}/root/etc/docker/pki")
     assert sorted(path.name for path in secrets.iterdir()) == ["ca.crt", "server.crt", "server.key"]
@@ -94,6 +98,7 @@ def test_what_needs_kubernetes_is_refused(reef, server, client):
         assert caught.value.status == 400
 
 
+@pytest.mark.main_path
 def test_a_new_worker_has_the_loaded_images_and_a_leaving_one_is_drained(reef, client, tmp_path):
     docker, shell = reef.docker, host.program("busybox").read_bytes()
     for kind, files in {
@@ -176,6 +181,7 @@ def test_it_comes_back_after_a_reboot(reef, server, client):
     assert "web" in reef.docker("service", "ls")
 
 
+@pytest.mark.main_path
 def test_down_leaves_nothing(reef, server):
     cgroup = host.cgroup_of(server, reef.cluster)
     pids = cgroup.pids()

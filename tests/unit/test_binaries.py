@@ -68,58 +68,58 @@ def channel():
 
 
 @pytest.fixture
-def toolbox(tmp_path, channel, monkeypatch):
+def binaries(tmp_path, channel, monkeypatch):
     monkeypatch.setenv("NO_PROXY", "127.0.0.1")
     return Binaries(tmp_path / "cache", conda_channel=channel.url)
 
 
-def fetch(toolbox, name="coredns", progress=lambda *_: None):
-    return toolbox.fetch([name], "1.34", progress)[name].path
+def fetch(binaries, name="coredns", progress=lambda *_: None):
+    return binaries.fetch([name], "1.34", progress)[name].path
 
 
-def files_in(toolbox):
-    return [path.name for path in toolbox.cache.rglob("*") if path.is_file() and path.suffix != ".lock"]
+def files_in(binaries):
+    return [path.name for path in binaries.cache.rglob("*") if path.is_file() and path.suffix != ".lock"]
 
 
-def test_a_program_is_fetched_once_with_progress(toolbox, channel):
+def test_a_program_is_fetched_once_with_progress(binaries, channel):
     reports = []
-    assert fetch(toolbox, progress=lambda *report: reports.append(report)).read_bytes() == PROGRAM
+    assert fetch(binaries, progress=lambda *report: reports.append(report)).read_bytes() == PROGRAM
     assert reports[-1] == ("Downloading coredns-1.8.4", len(PACKAGE), len(PACKAGE))
     assert len(reports) > 2
-    fetch(replace(toolbox, offline=True))
-    assert (channel.downloads, files_in(toolbox)) == (1, ["coredns"])
+    fetch(replace(binaries, offline=True))
+    assert (channel.downloads, files_in(binaries)) == (1, ["coredns"])
 
 
 @pytest.mark.parametrize(
     ("body", "cause"), [(PACKAGE[:1000], "was interrupted"), (PACKAGE[::-1], "checksum")], ids=range(2)
 )
-def test_a_bad_download_leaves_nothing_and_can_be_tried_again(toolbox, channel, body, cause):
+def test_a_bad_download_leaves_nothing_and_can_be_tried_again(binaries, channel, body, cause):
     channel.body = body
     with pytest.raises(MoorageError, match=f"Could not fetch coredns-1.8.4: .*{cause}"):
-        fetch(toolbox)
-    assert files_in(toolbox) == []
+        fetch(binaries)
+    assert files_in(binaries) == []
     channel.body = PACKAGE
-    assert fetch(toolbox).read_bytes() == PROGRAM
+    assert fetch(binaries).read_bytes() == PROGRAM
 
 
-def test_a_cancelled_download_leaves_nothing(toolbox):
+def test_a_cancelled_download_leaves_nothing(binaries):
     def interrupt(_doing, done, _total):
         if done:
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
-        fetch(toolbox, progress=interrupt)
-    assert files_in(toolbox) == []
+        fetch(binaries, progress=interrupt)
+    assert files_in(binaries) == []
 
 
-def test_a_package_that_the_channel_lacks_is_named(toolbox):
+def test_a_package_that_the_channel_lacks_is_named(binaries):
     with pytest.raises(MoorageError, match="the channel has no etcd"):
-        fetch(toolbox, "etcd")
+        fetch(binaries, "etcd")
 
 
-def test_the_users_folder_comes_first_and_its_version_folder_before_that(toolbox, channel, tmp_path):
+def test_the_users_folder_comes_first_and_its_version_folder_before_that(binaries, channel, tmp_path):
     for folder in (tmp_path / "own", tmp_path / "own/k8s-1.34"):
         folder.mkdir()
         (folder / "coredns").touch(0o755)
-        assert fetch(replace(toolbox, programs_dir=tmp_path / "own")) == folder / "coredns"
+        assert fetch(replace(binaries, programs_dir=tmp_path / "own")) == folder / "coredns"
     assert channel.downloads == 0

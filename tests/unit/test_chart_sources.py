@@ -118,7 +118,7 @@ def test_an_archive_is_cached_until_it_changes(fetch):
 
 
 def test_tls_is_checked(fetch, tmp_path):
-    authority = certificates.new_authorities("test", 0)[Authority.KUBERNETES]
+    authority = certificates.new_cas("test", 0)[Authority.KUBERNETES]
     pair = certificates.issue(authority, "charts", serves=["127.0.0.1"])
     (tmp_path / "server.pem").write_text(pair.certificate + pair.key)
     (tmp_path / "ca.pem").write_text(authority.certificate)

@@ -13,7 +13,7 @@ from moorage.charts.documents.document import Text
 from moorage.charts.documents.load import Input, load
 from moorage.drivers.cluster_api import addons, groups, names, options
 from moorage.drivers.cluster_api.driver import ClusterApiDriver
-from moorage.drivers.cluster_api.facts import Server, Site
+from moorage.drivers.cluster_api.facts import ClusterFacts, ServerFacts
 from moorage.drivers.contract import DriverContext, InvalidError
 from tests.support import host
 from tests.support.records import a_cluster, a_target, a_template
@@ -23,14 +23,16 @@ OIDC = {"oidc_issuer_url": "https://id.example.org", "oidc_client_id": "kubernet
 
 
 def blueprint(target, system="ubuntu"):
-    wishes = asdict(options.network(target.cluster, target.template))
+    network = asdict(options.network(target.cluster, target.template))
     nothing = dict.fromkeys(("network_id", "subnet_id", "public_key"))
     return groups.Blueprint(
         target=target,
         group=target.cluster.masters,
         model="model",
-        site=Site(auth_url="https://keystone", external_network_id="public", node_range="", wishes=wishes, **nothing),
-        server=Server(image_id="image", system=system, flavor_id="2", cpus=2, ram_mb=2048),
+        shared=ClusterFacts(
+            auth_url="https://keystone", external_network_id="public", node_range="", network=network, **nothing
+        ),
+        server=ServerFacts(image_id="image", system=system, flavor_id="2", cpus=2, ram_mb=2048),
         provider_version="infrastructure.cluster.x-k8s.io/v1beta2",
     )
 
@@ -113,7 +115,7 @@ def test_the_default_manifest_is_valid_for_each_network_plug_in(plug_in, volumes
 
 
 def test_the_doctor_names_each_setting_that_is_missing(tmp_path):
-    context = DriverContext(folder=tmp_path, options={"addons": tmp_path / "lost.yaml"}, toolbox=host.toolbox())
+    context = DriverContext(folder=tmp_path, options={"addons": tmp_path / "lost.yaml"}, toolbox=host.binaries())
     findings = ClusterApiDriver(context).diagnose()
     for finding, setting in zip(
         findings, ("cluster_api_kubeconfig", "keystone_url", "cluster_api_addons"), strict=True

@@ -13,6 +13,7 @@ from moorage.drivers.heat import builtin, catalog, hot
 from moorage.drivers.heat.catalog import Catalog
 from moorage.drivers.heat.definitions import output
 from moorage.drivers.heat.places import Places
+from moorage.drivers.heat.settings import HeatSettings
 from moorage.model.errors import InvalidError, MoorageError
 from moorage.model.template import ClusterType
 from tests.support.records import a_cluster, a_target, a_template
@@ -182,7 +183,7 @@ def service():
 
     with HTTPServer(("127.0.0.1", 0), Handler) as server:
         server.asked, server.reply = [], b"https://discovery.example/abc\n"
-        server.options = {"etcd_discovery_url": f"http://127.0.0.1:{server.server_port}/new?size={{size}}"}
+        server.options = HeatSettings(etcd_discovery_url=f"http://127.0.0.1:{server.server_port}/new?size={{size}}")
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         yield server
         server.shutdown()
@@ -190,7 +191,7 @@ def service():
 
 def test_discovery_is_static_unless_asked_for_and_the_clusters_own_url_wins(service):
     discover, target = builtin.KUBERNETES_FLATCAR.engine.discover, a_target(master_count=3)
-    first, second = (discover(target, None, {"etcd_discovery_url": None}) for _ in range(2))
+    first, second = (discover(target, None, HeatSettings(etcd_discovery_url=None)) for _ in range(2))
     assert first.keys() == {"token"}
     assert first != second
     assert discover(target, "http://own/xyz", service.options) == {"discovery_url": "http://own/xyz", "token": "xyz"}
@@ -206,8 +207,8 @@ def test_discovery_is_static_unless_asked_for_and_the_clusters_own_url_wins(serv
 
 def test_a_swarms_discovery_url_is_filled_with_its_id():
     discover, target = builtin.DEFINITIONS["swarm-fedora-coreos"].engine.discover, a_target()
-    assert discover(target, None, {"swarm_discovery_url": None}) == {}
-    options = {"swarm_discovery_url": "etcd://site/%(cluster_id)s"}
+    assert discover(target, None, HeatSettings(swarm_discovery_url=None)) == {}
+    options = HeatSettings(swarm_discovery_url="etcd://site/%(cluster_id)s")
     assert discover(target, None, options) == {"discovery_url": f"etcd://site/{target.cluster.uuid}"}
     assert discover(target, "token://own", options) == {"discovery_url": "token://own"}
 

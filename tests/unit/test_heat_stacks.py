@@ -28,7 +28,6 @@ def test_a_failed_update_ends_with_its_rollback(monkeypatch, statuses, disable_r
             return {"events": []}
         return {"stack": stack | {"stack_status": next(coming), "disable_rollback": disable_rollback}}
 
-    monkeypatch.setattr(stacks, "client", lambda _: None)
     monkeypatch.setattr(stacks, "time", SimpleNamespace(sleep=lambda _: None))
     monkeypatch.setattr(stacks.Stacks, "_call", call)
     with pytest.raises(MoorageError, match=message):

@@ -8,7 +8,7 @@ from cryptography.hazmat.primitives.asymmetric import rsa
 from moorage.model.errors import InvalidError
 from moorage.pki import certificates, kubeconfig
 
-AUTHORITY, OTHER, _ = certificates.new_authorities("cluster", 0).values()
+AUTHORITY, OTHER, _ = certificates.new_cas("cluster", 0).values()
 
 
 def test_a_request_cannot_make_itself_an_authority():

@@ -29,7 +29,7 @@ def server(tmp_path_factory):
         ),
     }
     for (minor, name), script in wrappers.items():
-        program = host.toolbox().fetch([name], minor, lambda *_: None)[name].path
+        program = host.binaries().fetch([name], minor, lambda *_: None)[name].path
         path = folder / "programs" / f"k8s-{minor}" / name
         path.parent.mkdir(parents=True)
         path.write_text(f"#!/bin/sh\n{script.replace('PROGRAM', str(program))}\n")

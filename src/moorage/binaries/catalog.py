@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from moorage.model.errors import MoorageError
+
 KUBERNETES_VERSIONS = {"1.33": "1.33.4", "1.34": "1.34.3"}
 DEFAULT_KUBERNETES = "1.34"
 
@@ -20,7 +22,7 @@ class CondaBundle:
 
 @dataclass(frozen=True)
 class DebianBundle:
-    """For programs that conda-forge lacks. The version is the one that the host's release offers."""
+    """For programs that conda-forge lacks. The version is the one that the host's release has."""
 
     package: str
     programs: tuple[str, ...]
@@ -35,14 +37,18 @@ Bundle = CondaBundle | DebianBundle
 CNI_PLUGINS = ("ptp", "host-local", "loopback", "portmap")
 
 
+class FetchError(MoorageError):
+    def __init__(self, bundle: Bundle, cause: str) -> None:
+        advice = "try again, or name a folder of programs with programs_dir"
+        super().__init__(f"Could not fetch {bundle.name}: {cause}; {advice}")
+
+
 def bundles(kubernetes: str) -> dict[str, Bundle]:
     """The bundle of each program, by the program's name, for a minor version of Kubernetes."""
     version = KUBERNETES_VERSIONS[kubernetes]
+    server = ("bin/kube-apiserver", "bin/kube-controller-manager", "bin/kube-scheduler")
     known: tuple[Bundle, ...] = (
-        CondaBundle(
-            (f"kubernetes-server={version}",),
-            ("bin/kube-apiserver", "bin/kube-controller-manager", "bin/kube-scheduler"),
-        ),
+        CondaBundle((f"kubernetes-server={version}",), server),
         CondaBundle((f"kubernetes-node={version}",), ("bin/kubelet", "bin/kube-proxy")),
         CondaBundle((f"kubernetes-client={version}",), ("bin/kubectl",)),
         CondaBundle(("kubernetes-helm=4.2.0",), ("bin/helm",)),

@@ -9,14 +9,15 @@ import json
 import subprocess
 import sys
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import httpx2
 
-from moorage.binaries.catalog import CondaBundle
-from moorage.model.errors import MoorageError
+from moorage.binaries.catalog import CondaBundle, FetchError
+from moorage.util.retry import Backoff
 
-_ATTEMPTS = 3
+_RETRY = Backoff(tries=3)
 
 
 def fetch(bundle: CondaBundle, channel: str, scratch: Path, home: Path, report: Callable[[int, int], None]) -> None:
@@ -31,7 +32,7 @@ def fetch(bundle: CondaBundle, channel: str, scratch: Path, home: Path, report: 
         report(done + size, total)
 
     for url, file_name, size, sha256 in records:
-        _download(bundle, url, sha256, scratch / file_name, report_part)
+        _RETRY.call(partial(_download, bundle, url, sha256, scratch / file_name, report_part), on=FetchError)
         done += size
     _helper(bundle, "install", *arguments)
     for pattern in (*bundle.programs, "lib/*.so*"):
@@ -42,24 +43,19 @@ def fetch(bundle: CondaBundle, channel: str, scratch: Path, home: Path, report: 
 
 
 def _download(bundle: CondaBundle, url: str, sha256: str, archive: Path, report: Callable[[int], None]) -> None:
-    for _ in range(_ATTEMPTS):
-        digest = hashlib.sha256()
-        try:
-            with httpx2.stream("GET", url, follow_redirects=True, timeout=60) as reply, archive.open("wb") as file:
-                if reply.is_error:
-                    cause = f"the channel answered {reply.status_code} {reply.reason_phrase}"
-                    continue
-                for chunk in reply.iter_bytes(256 * 1024):
-                    file.write(chunk)
-                    digest.update(chunk)
-                    report(file.tell())
-        except httpx2.HTTPError as error:
-            cause = f"the download was interrupted ({error or type(error).__name__})"
-            continue
-        if digest.hexdigest() == sha256:
-            return
-        cause = "the file does not match the channel's checksum"
-    raise _failure(bundle, cause)
+    digest = hashlib.sha256()
+    try:
+        with httpx2.stream("GET", url, follow_redirects=True, timeout=60) as reply, archive.open("wb") as file:
+            if reply.is_error:
+                raise FetchError(bundle, f"the channel answered {reply.status_code} {reply.reason_phrase}")
+            for chunk in reply.iter_bytes(256 * 1024):
+                file.write(chunk)
+                digest.update(chunk)
+                report(file.tell())
+    except httpx2.HTTPError as error:
+        raise FetchError(bundle, f"the download was interrupted ({error or type(error).__name__})") from None
+    if digest.hexdigest() != sha256:
+        raise FetchError(bundle, "the file does not match the channel's checksum")
 
 
 def _helper(bundle: CondaBundle, *arguments: str) -> str:
@@ -67,13 +63,7 @@ def _helper(bundle: CondaBundle, *arguments: str) -> str:
     try:
         result = subprocess.run(command, capture_output=True, text=True, timeout=600)
     except subprocess.TimeoutExpired:
-        raise _failure(bundle, "the channel did not answer in 10 minutes") from None
+        raise FetchError(bundle, "the channel did not answer in 10 minutes") from None
     if result.returncode:
-        raise _failure(bundle, " ".join(result.stderr.split()) or f"exit status {result.returncode}")
+        raise FetchError(bundle, " ".join(result.stderr.split()) or f"exit status {result.returncode}")
     return result.stdout
-
-
-def _failure(bundle: CondaBundle, cause: str) -> MoorageError:
-    return MoorageError(
-        f"Could not fetch {bundle.name}: {cause}; try again, or name a folder of programs with programs_dir"
-    )

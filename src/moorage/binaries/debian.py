@@ -12,7 +12,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from moorage.binaries.catalog import DebianBundle
+from moorage.binaries.catalog import DebianBundle, FetchError
 from moorage.model.errors import MoorageError
 from moorage.util.files import last_lines
 
@@ -35,24 +35,17 @@ def fetch(bundle: DebianBundle, state: Path, scratch: Path, report: Callable[[in
         apt.run("update", tick=lambda: report(0, 0), check=False)
         stamp.touch()
     plan = apt.run("--simulate", "--no-install-recommends", "install", bundle.package)
-    libraries = [name for name in re.findall(r"^Inst (lib\S+)", plan, re.MULTILINE) if not _is_libc(name)]
-    packages = [bundle.package, *libraries]
+    # A second C library on the search path would not match the host's loader.
+    packages = [bundle.package, *re.findall(r"^Inst (lib(?!c6|c-)\S+)", plan, re.MULTILINE)]
     sizes = re.findall(r"^'\S+' \S+ (\d+)", apt.run("--print-uris", "download", *packages), re.MULTILINE)
     total = sum(map(int, sizes))
     apt.run(
-        "download",
-        *packages,
-        tick=lambda: report(sum(path.stat().st_size for path in scratch.glob("*.deb")), total),
+        "download", *packages, tick=lambda: report(sum(path.stat().st_size for path in scratch.glob("*.deb")), total)
     )
     for archive in scratch.glob("*.deb"):
         result = subprocess.run(["dpkg-deb", "--extract", archive, target], capture_output=True, text=True)
         if result.returncode:
             raise MoorageError(f"Could not unpack {archive.name}: {result.stderr.strip()}")
-
-
-def _is_libc(package: str) -> bool:
-    """A second C library on the search path would not match the host's loader."""
-    return package.startswith(("libc6", "libc-"))
 
 
 class _Apt:
@@ -90,8 +83,5 @@ class _Apt:
         if check and process.returncode:
             (self._config.parent / "updated").unlink(missing_ok=True)  # Stale lists are a common cause.
             cause = " ".join(last_lines(log, 3).split()) or "apt-get did not finish in 15 minutes"
-            raise MoorageError(
-                f"Could not fetch {self._bundle.name} with apt-get: {cause}; "
-                "try again, or name a folder of programs with programs_dir"
-            )
+            raise FetchError(self._bundle, cause)
         return log.read_text(errors="replace")

@@ -6,15 +6,17 @@ A bundle is built in a scratch folder and renamed into place, so the cache never
 import os
 import shutil
 import time
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterable
+from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from moorage.binaries import catalog, conda, debian
 from moorage.config.settings import Settings
 from moorage.model.errors import MoorageError
 from moorage.util.files import locked
+from moorage.util.retry import Backoff
 
 # What is happening, bytes done, bytes in all. An exception from it abandons the download.
 Progress = Callable[[str, int, int], None]
@@ -71,12 +73,9 @@ class Binaries:
             return None
         cause = "downloads are off (the setting offline)" if self.offline else "this host has no apt-get"
         place = self.programs_dir or "a folder named by the setting programs_dir"
-        if isinstance(bundle, catalog.DebianBundle):
-            return (
-                f"The program {name} is missing and {cause}: "
-                f"install your distribution's {bundle.package} package, or put it in {place}"
-            )
-        return f"The program {name} is missing and {cause}: put it in {place}"
+        is_debian = isinstance(bundle, catalog.DebianBundle)
+        install = f"install your distribution's {bundle.name} package, or " if is_debian else ""
+        return f"The program {name} is missing and {cause}: {install}put it in {place}"
 
     def fetch(self, names: Iterable[str], kubernetes: str, progress: Progress) -> dict[str, Program]:
         programs = {}
@@ -86,8 +85,7 @@ class Binaries:
             bundle = catalog.bundles(kubernetes)[name]
             if not self.find(name, kubernetes):
                 self.fetch_bundle(bundle, progress)
-            program = self.find(name, kubernetes)
-            if program is None:
+            if (program := self.find(name, kubernetes)) is None:
                 raise MoorageError(f"The package {bundle.name} does not hold the program {name}")
             programs[name] = program
         return programs
@@ -99,9 +97,15 @@ class Binaries:
         def report(done: int, total: int) -> None:
             progress(f"Downloading {bundle.name}", done, total)
 
+        def await_turn(seconds: float) -> None:
+            progress("Waiting for another download into the same cache", 0, 0)
+            time.sleep(seconds)
+
         try:
             folder.parent.mkdir(parents=True, exist_ok=True)
-            with self._one_download_at_a_time(progress):
+            with ExitStack() as held:
+                lock = partial(locked, self.cache / "download.lock", wait=False)
+                Backoff(longest=0.2).call(lambda: held.enter_context(lock()), on=BlockingIOError, sleep=await_turn)
                 names = [program.rpartition("/")[2] for program in bundle.programs]
                 if all(_find_in_bundle(bundle, folder, name) for name in names):
                     return folder
@@ -119,18 +123,6 @@ class Binaries:
         except OSError as error:
             raise MoorageError(f"Could not store {bundle.name} in {self.cache}: {error}") from error
         return folder
-
-    @contextmanager
-    def _one_download_at_a_time(self, progress: Progress) -> Iterator[None]:
-        with ExitStack() as stack:
-            while True:
-                try:
-                    stack.enter_context(locked(self.cache / "download.lock", wait=False))
-                    break
-                except BlockingIOError:
-                    progress("Waiting for another download into the same cache", 0, 0)
-                    time.sleep(0.1)
-            yield
 
     def _can_fetch(self, bundle: catalog.Bundle) -> bool:
         return not self.offline and (isinstance(bundle, catalog.CondaBundle) or debian.available())

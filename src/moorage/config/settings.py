@@ -37,15 +37,8 @@ class _Sources(BaseSettings):
     model_config = SettingsConfigDict(env_prefix="MOORAGE_", env_ignore_empty=True, extra="forbid", frozen=True)
 
     @classmethod
-    def settings_customise_sources(
-        cls,
-        settings_cls: type[BaseSettings],
-        init_settings: PydanticBaseSettingsSource,
-        env_settings: PydanticBaseSettingsSource,
-        dotenv_settings: PydanticBaseSettingsSource,
-        file_secret_settings: PydanticBaseSettingsSource,
-    ) -> tuple[PydanticBaseSettingsSource, ...]:
-        return env_settings, init_settings  # The arguments are the file's values.
+    def settings_customise_sources(cls, *_: Any, **sources: Any) -> tuple[PydanticBaseSettingsSource, ...]:
+        return sources["env_settings"], sources["init_settings"]  # The arguments are the file's values.
 
 
 Section = TypeVar("Section", bound=_Sources)
@@ -65,7 +58,9 @@ class Settings(_Sources):
     port: int = Field(9511, ge=1, le=65535, description="Its port")
     tls_certificate: FullPath | None = Field(None, description="Serve HTTPS with this certificate chain, in PEM")
     tls_key: FullPath | None = Field(None, description="Its key, if that is in another file")
-    public_url: str | None = Field(None, pattern=_URL, description="How clients reach the server, for its links")
+    public_url: str | None = Field(
+        None, pattern=_URL, description="The address at which clients call the server, for its links"
+    )
     trusted_proxies: CommaList[str] = Field(
         ["127.0.0.1"], description="Addresses or ranges whose `X-Forwarded-For` and `X-Forwarded-Proto` count"
     )

@@ -81,7 +81,7 @@ class DriverContext:
     options: Mapping[str, Any]
     """The settings whose names start with the driver's, without that prefix; and `openstack_*`, `keystone_*`."""
     toolbox: Binaries
-    """Internal: for the drivers that come with Moorage."""
+    """Internal: finds programs for the local driver. It keeps the name under which it was released."""
     settings: BaseModel | None = None
     """The values of the driver's `settings_model`."""
     state: State = field(default_factory=MemoryState, repr=False, compare=False)
@@ -101,6 +101,14 @@ class Finding:
     subject: str
     level: Literal["ok", "warning", "problem"]
     detail: str
+
+    @classmethod
+    def of(cls, subject: str, check: Callable[[], str]) -> "Finding":
+        """What `check` returns, or else the MoorageError that it raises."""
+        try:
+            return cls(subject, "ok", check())
+        except MoorageError as error:
+            return cls(subject, "problem", str(error))
 
 
 class Driver(ABC):

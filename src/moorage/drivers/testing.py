@@ -18,6 +18,7 @@ from moorage.model.new_cluster import new_cluster
 from moorage.model.observation import Observation
 from moorage.model.target import Target
 from moorage.model.template import Template
+from moorage.nodes.retry import wait_until
 from moorage.pki import certificates
 from moorage.util.retry import Backoff
 
@@ -175,11 +176,7 @@ class DriverContract:
         assert not list(driver.context.folder.glob(f"*{target.cluster.uuid}*"))
 
     def _wait(self, check: Callable[[], object], what: str) -> None:
-        def attempt() -> None:
-            if not check():
-                raise _PendingError(f"Gave up waiting for {what}")
-
-        Backoff(first=self.poll_seconds, seconds=self.timeout_seconds).call(attempt, on=_PendingError)
+        assert wait_until(check, Backoff(first=self.poll_seconds, seconds=self.timeout_seconds)), f"Gave up on {what}"
 
     def _delete(self, driver: Driver, target: Target) -> None:
         def is_gone() -> bool:
@@ -219,10 +216,6 @@ class DriverContract:
 
         self._wait(is_settled, "the machines")
         return observations[-1]
-
-
-class _PendingError(AssertionError):
-    pass
 
 
 def _machines(seen: Observation) -> list[tuple[object, ...]]:

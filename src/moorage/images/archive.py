@@ -8,6 +8,7 @@ import io
 import json
 import lzma
 import os
+import platform
 import tarfile
 import zlib
 from pathlib import Path
@@ -16,7 +17,8 @@ from typing import IO, Any
 from moorage.model.errors import InvalidError
 from moorage.model.images import full_image_name
 
-_NAME = "io.containerd.image.name"
+ARCHITECTURE = {"x86_64": "amd64", "aarch64": "arm64"}.get(platform.machine(), platform.machine())
+NAME = "io.containerd.image.name"
 _OCI_NAME = "org.opencontainers.image.ref.name"
 _INDEXES = ("index.json", "manifest.json")
 _LARGEST_INDEX = 4 * 1024 * 1024
@@ -40,9 +42,16 @@ def store(source: IO[bytes], target: Path, name: str | None) -> list[str]:
     return names
 
 
+def add_member(tar: tarfile.TarFile, name: str, data: bytes = b"", **attributes: Any) -> None:
+    member = tarfile.TarInfo(name)
+    for attribute, value in {"size": len(data), **attributes}.items():
+        setattr(member, attribute, value)
+    tar.addfile(member, io.BytesIO(data))
+
+
 def _copy(original: tarfile.TarFile, copy: tarfile.TarFile, name: str | None) -> list[str]:
     indexes: dict[str, Any] = {}
-    parts: dict[str, list[str]] = {}
+    references: dict[str, list[str]] = {}
     present = set()
     for member in original:
         path = os.path.normpath(member.name)
@@ -52,7 +61,7 @@ def _copy(original: tarfile.TarFile, copy: tarfile.TarFile, name: str | None) ->
             indexes[path] = json.loads(content.read(_LARGEST_INDEX))
         elif path.startswith("blobs/") and content and member.size <= _LARGEST_INDEX:
             blob = content.read()
-            parts[path] = _parts_of(blob)
+            references[path] = _blobs_of(blob)
             copy.addfile(member, io.BytesIO(blob))
         else:
             copy.addfile(member, content)
@@ -63,26 +72,23 @@ def _copy(original: tarfile.TarFile, copy: tarfile.TarFile, name: str | None) ->
         path, (names, needed) = "manifest.json", _name_docker(indexes["manifest.json"], name)
     else:
         raise InvalidError(f"The archive holds no image, as it has neither index.json nor manifest.json; {_HOW}")
-    needed += [part for manifest in needed for part in parts.get(manifest, [])]
+    needed += [item for manifest in needed for item in references.get(manifest, [])]
     if missing := sorted(set(map(os.path.normpath, needed)) - present):
         raise InvalidError(f"The archive is not whole: it lacks {missing[0]}")
-    index = json.dumps(indexes[path]).encode()
-    header = tarfile.TarInfo(path)
-    header.size = len(index)
-    copy.addfile(header, io.BytesIO(index))
+    add_member(copy, path, json.dumps(indexes[path]).encode())
     return names
 
 
-def _parts_of(blob: bytes) -> list[str]:
+def _blobs_of(blob: bytes) -> list[str]:
     """The config and layers that a blob needs, if it is an image's manifest."""
     try:
         manifest = json.loads(blob)
-        return [_blob_path(part) for part in (manifest["config"], *manifest["layers"]) if not part.get("urls")]
+        return [blob_path(item) for item in (manifest["config"], *manifest["layers"]) if not item.get("urls")]
     except (ValueError, LookupError, TypeError, AttributeError):
         return []
 
 
-def _blob_path(descriptor: Any) -> str:
+def blob_path(descriptor: Any) -> str:
     return f"blobs/{descriptor['digest'].replace(':', '/')}"
 
 
@@ -94,10 +100,10 @@ def _name_oci(index: Any, name: str | None) -> tuple[list[str], list[str]]:
         notes = image.setdefault("annotations", {})
         # The OCI name is often a bare tag, such as "latest", which names no repository.
         reference = notes.get(_OCI_NAME, "")
-        own = notes.get(_NAME) or (reference if ":" in reference or "/" in reference else None)
-        notes[_NAME] = _full_name(name or own)
-        names.append(notes[_NAME])
-    return list(dict.fromkeys(names)), [_blob_path(image) for image in images]
+        own = notes.get(NAME) or (reference if ":" in reference or "/" in reference else None)
+        notes[NAME] = _full_name(name or own)
+        names.append(notes[NAME])
+    return list(dict.fromkeys(names)), [blob_path(image) for image in images]
 
 
 def _name_docker(images: Any, name: str | None) -> tuple[list[str], list[str]]:

@@ -9,13 +9,12 @@ from moorage.nodes.infrastructure import Infrastructure, Node
 from moorage.nodes.kubernetes.downloads import add_downloads
 from moorage.nodes.kubernetes.engine import Kubernetes
 from moorage.nodes.mesos import Mesos
-from moorage.nodes.render.systemd import Boot, systemd_files
+from moorage.nodes.render.systemd import systemd_files
 from moorage.nodes.render.user_data import cloud_init, ignition
 from moorage.nodes.retry import NotReadyError
 from moorage.nodes.swarm.engine import Swarm
 
 __all__ = [
-    "Boot",
     "Description",
     "Engine",
     "Infrastructure",

@@ -10,7 +10,7 @@ from typing import Any, Literal
 from moorage.model.cluster import DEFAULT_WORKER, MASTER_ROLE
 from moorage.model.credentials import Authority, ClusterKeys
 from moorage.model.node_settings import label_value
-from moorage.pki import certificates
+from moorage.pki import certificates, kubeconfig
 
 # Magnum's ranges, which its users' charts and firewalls already expect.
 POD_RANGE = "10.100.0.0/16"
@@ -31,7 +31,7 @@ def role_labels(role: str, nodegroup: str) -> dict[str, str]:
 
 
 def proxy_environment(http: str | None, https: str | None, *direct: str | None) -> dict[str, str]:
-    """`direct` are the hosts and ranges to reach without a proxy, beside the node itself and the cluster's Services."""
+    """`direct` are the hosts and ranges to call without a proxy, beside the node itself and the cluster's Services."""
     variables = {name: url for name, url in (("HTTP_PROXY", http), ("HTTPS_PROXY", https)) if url}
     if variables:
         inside = ("localhost", "127.0.0.1", SERVICE_RANGE, ".svc", f".{DOMAIN}")
@@ -77,7 +77,7 @@ class NodeOptions:
     proxy_env: Mapping[str, str] = field(default_factory=dict)
     insecure_registry: str | None = None
     registry_address: str | None = None
-    """Where nodes reach that registry, if not at its name."""
+    """The address at which nodes call that registry, if it is not its name."""
     etcd_discovery_url: str | None = None
     etcd_token: str | None = None
     flags: Mapping[str, Mapping[str, object]] = field(default_factory=dict)
@@ -106,7 +106,7 @@ class NodeFacts:
     """Whether it must take no pods until it has its group's labels and taints."""
     api_host: str
     api_port: int
-    """Where nodes reach the balanced API."""
+    """Where this node calls the API."""
     api_aliases: tuple[str, ...] = ()
     """The other addresses at which a master's API server is called."""
     keys: ClusterKeys
@@ -153,15 +153,18 @@ class Description:
         self.masked: list[str] = []
         """The system's own units that must not run."""
         self.public_files: set[str] = set()
+        """Those that users other than root must read."""
+        self.unpacked_files: dict[str, str] = {}
+        """For user data: files that hold a cloud's placeholders, and so cannot travel packed."""
+        self.authorized_key = ""
         self.programs_folder = facts.root + PROGRAMS_FOLDER
         self.secrets_folder = f"{facts.root}/etc/kubernetes/pki"
 
     def command(self, program: str, flags: Mapping[str, object], *, from_system: bool = False) -> tuple[str, ...]:
         """`from_system` is for a program that a whole machine's image brings."""
         given = {**flags, **self.facts.options.flags.get(program, {})}.items()
-        path = (
-            ("/usr/bin/env", program) if from_system and self.facts.systemd else (f"{self.programs_folder}/{program}",)
-        )
+        on_path = from_system and self.facts.systemd
+        path = ("/usr/bin/env", program) if on_path else (f"{self.programs_folder}/{program}",)
         return (*path, *(f"--{name}={value}" for name, value in given if value is not None))
 
     def config(self, program: str, settings: Mapping[str, Any]) -> dict[str, Any]:
@@ -170,11 +173,10 @@ class Description:
     def run_before(self, process: Process, *names: str) -> None:
         """Adds a process for which the named ones wait."""
         first = next(index for index, item in enumerate(self.processes) if item.name in names)
-        later = (
-            replace(item, after=(process.name, *item.after)) if item.name in names else item
-            for item in self.processes[first:]
-        )
-        self.processes[first:] = [process, *later]
+        self.processes = [
+            replace(item, after=(process.name, *item.after)) if item.name in names else item for item in self.processes
+        ]
+        self.processes.insert(first, process)
 
     def file(self, path: str, content: str | Mapping[str, Any]) -> str:
         self.files[self.facts.root + path] = content if isinstance(content, str) else json.dumps(content, indent=2)
@@ -203,15 +205,6 @@ class Description:
 
     def kubeconfig(self, program: str, credential: tuple[str, str]) -> str:
         server = f"https://{self.facts.api_host}:{self.facts.api_port}"
-        user = {"client-certificate": credential[0], "client-key": credential[1]}
-        return self.file(
-            f"/etc/kubernetes/{program}.conf",
-            {
-                "apiVersion": "v1",
-                "kind": "Config",
-                "clusters": [{"name": "own", "cluster": {"server": server, "certificate-authority": self.ca()}}],
-                "users": [{"name": program, "user": user}],
-                "contexts": [{"name": "own", "context": {"cluster": "own", "user": program}}],
-                "current-context": "own",
-            },
-        )
+        ca = self.facts.keys.trusted[Authority.KUBERNETES]
+        certificate, key = (self.files[path] for path in credential)
+        return self.secret(f"{program}.conf", kubeconfig.render(program, server, ca, certificate, key))

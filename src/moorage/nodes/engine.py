@@ -1,17 +1,16 @@
 """All that a driver needs to know of a container engine. Each method can be repeated after a crash."""
 
 from collections.abc import Mapping, Sequence
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, ClassVar
+
+import httpx2
 
 from moorage.model.cluster import NodeGroup
 from moorage.model.errors import MoorageError
 from moorage.model.observation import Observation
 from moorage.nodes.description import Description, NodeFacts
 from moorage.nodes.infrastructure import Infrastructure, Node
-
-_SNAPSHOTS_KEPT = 3
 
 
 class Engine:
@@ -24,7 +23,7 @@ class Engine:
     network_drivers: ClassVar[tuple[str, ...]]
 
     def describe_node(self, facts: NodeFacts) -> Description:
-        return Description(facts)
+        raise NotImplementedError
 
     def api_address(self, infrastructure: Infrastructure) -> str:
         return f"{self.scheme}://{infrastructure.api_host}:{infrastructure.api_port}"
@@ -32,6 +31,15 @@ class Engine:
     def inspect(self, infrastructure: Infrastructure, seen: Observation, /) -> Observation:
         """Adds what the engine says of the machines that have booted, and whether the published address answers."""
         return seen
+
+    def _api_obstacle(self, infrastructure: Infrastructure, path: str) -> str | None:
+        """A master may be up before the address that users call leads to it."""
+        try:
+            reply = httpx2.get(infrastructure.api_url + path, verify=infrastructure.tls, timeout=5, trust_env=False)
+            cause = None if reply.is_success else f"status {reply.status_code}"
+        except httpx2.HTTPError as error:
+            cause = str(error) or type(error).__name__
+        return cause and f"the API to answer at {self.api_address(infrastructure)} ({cause})"
 
     def admit(self, infrastructure: Infrastructure, group: NodeGroup, node: Node, /) -> None:
         """Before a node of a running cluster starts, unless it has systemd."""
@@ -56,13 +64,6 @@ class Engine:
     def addons(self, infrastructure: Infrastructure, /) -> Sequence[Mapping[str, Any]]:
         return ()
 
-    def snapshot(self, infrastructure: Infrastructure, path: Path, /) -> None:
+    def snapshot(self, infrastructure: Infrastructure, folder: Path, /) -> Path:
+        """Saves one of etcd in `folder`, which keeps the last three."""
         raise MoorageError("This type of cluster has no etcd to take a snapshot of")
-
-    def keep_snapshot(self, infrastructure: Infrastructure, folder: Path) -> Path:
-        """Saves a new one in `folder`, which keeps the last three."""
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        self.snapshot(infrastructure, path := folder / f"etcd-{datetime.now(UTC):%Y%m%dT%H%M%SZ}.db")
-        for old in sorted(folder.glob("etcd-*"))[:-_SNAPSHOTS_KEPT]:
-            old.unlink()
-        return path

@@ -2,7 +2,7 @@
 
 import ssl
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -12,6 +12,7 @@ from moorage.model.cluster import NodeGroup
 from moorage.model.target import Target
 from moorage.nodes.description import NodeFacts, NodeOptions, Ports
 from moorage.nodes.kubernetes.etcd_pod import EtcdPod
+from moorage.nodes.retry import NotReadyError, Result
 from moorage.nodes.swarm.docker import Docker
 
 
@@ -19,29 +20,46 @@ from moorage.nodes.swarm.docker import Docker
 class Node:
     name: str
     address: str
-    """Where the other nodes reach it."""
+    """The one that the other nodes call."""
     external_address: str
-    """Where Moorage and users do."""
+    """The one that Moorage and users call."""
     booted: bool = True
     """Whether it has come up, and is not being removed."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Infrastructure(ABC):
-    """By default, nodes are reached over the network. A driver that has a shorter way overrides the calls."""
+    """By default, nodes are called over the network. A driver that has a shorter way overrides the calls."""
 
     target: Target
     api_host: str
     """The API's published address."""
     api_port: int
     inner_api_host: str
-    """Where nodes reach the API."""
+    """The API's address for nodes."""
     balanced: bool
     """Whether a load balancer has that address. Otherwise it moves from a master to its successor."""
 
     @abstractmethod
     def nodes(self, group: NodeGroup) -> Sequence[Node]:
         """The oldest first."""
+
+    def booted(self, group: NodeGroup) -> list[Node]:
+        """The newest first, since a rollout replaces it last."""
+        return [node for node in reversed(self.nodes(group)) if node.booted]
+
+    def masters(self, *, but: Node | None = None) -> list[Node]:
+        return [node for node in self.booted(self.target.cluster.masters) if not but or node.name != but.name]
+
+    def ask_masters(self, call: Callable[[Node], Result], *, but: Node | None = None) -> Result:
+        """The first answer. Raises NotReadyError if there is none."""
+        refusals = []
+        for master in self.masters(but=but):
+            try:
+                return call(master)
+            except NotReadyError as error:
+                refusals.append(f"{master.name}: {error}")
+        raise NotReadyError("; ".join(refusals) or "there is no master to ask")
 
     def node_options(self, group: NodeGroup) -> NodeOptions:
         return NodeOptions()

@@ -3,13 +3,13 @@
 Written from Mesos's documentation (configuration, ssl, high-availability, maintenance, operator-http-api).
 """
 
-import time
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
 import httpx2
 
+from moorage.model import versions
 from moorage.model.cluster import NodeGroup
 from moorage.model.errors import UnavailableError
 from moorage.model.node_settings import label_value
@@ -20,7 +20,6 @@ from moorage.nodes.infrastructure import Infrastructure, Node
 
 _ZOOKEEPER_PORT, _AGENT_PORT = 2181, 5051
 _ZOOKEEPER_DATA = "/var/lib/moorage/zookeeper"
-_DRAIN_SECONDS = 30
 
 
 class Mesos(Engine):
@@ -54,10 +53,8 @@ class Mesos(Engine):
             absent = machine.nodegroup != masters and not agent.get("active")
             return replace(machine, waiting_for=no_leader or ("the Mesos agent to register" if absent else None))
 
-        versions = sorted(item["version"] for item in agents.values() if item.get("version"))
-        return replace(
-            seen, machines=tuple(map(judged, seen.machines)), coe_version=next(iter(versions), seen.coe_version)
-        )
+        oldest = versions.oldest(item.get("version") for item in agents.values())
+        return replace(seen, machines=tuple(map(judged, seen.machines)), coe_version=oldest or seen.coe_version)
 
     def leave(self, infrastructure: Infrastructure, group: NodeGroup, node: Node, /) -> None:
         """Frameworks are told that its tasks have ended, and start them elsewhere."""
@@ -66,14 +63,10 @@ class Mesos(Engine):
         identity = {"agent_id": {"value": agent["id"]}}
         if agent["active"] and "drain_info" not in agent:
             _call(infrastructure, "/api/v1", {"type": "DRAIN_AGENT", "drain_agent": identity})
-        for _ in range(_DRAIN_SECONDS):
             agent = _agents(infrastructure).get(node.name)
-            if not (agent and agent["active"]) or agent.get("drain_info", {}).get("state") == "DRAINED":
-                _call(infrastructure, "/api/v1", {"type": "MARK_AGENT_GONE", "mark_agent_gone": identity})
-                return
-            infrastructure.target.progress(f"Draining {node.name}", 0, 0)
-            time.sleep(1)
-        raise UnavailableError(f"{node.name} still runs tasks")
+        if agent and agent["active"] and agent.get("drain_info", {}).get("state") != "DRAINED":
+            raise UnavailableError(f"{node.name} still runs tasks")
+        _call(infrastructure, "/api/v1", {"type": "MARK_AGENT_GONE", "mark_agent_gone": identity})
 
 
 def _tls(node: Description) -> dict[str, str]:
@@ -150,11 +143,8 @@ def _agents(infrastructure: Infrastructure) -> dict[str, Any]:
     """By their machines' names. One that has registered again is there twice, for a while."""
     try:
         listed = sorted(_call(infrastructure, "/master/slaves").json()["slaves"], key=lambda item: item["active"])
-        names = {
-            item.external_address: item.name
-            for group in infrastructure.target.cluster.workers
-            for item in infrastructure.nodes(group)
-        }
+        nodes = (node for group in infrastructure.target.cluster.workers for node in infrastructure.nodes(group))
+        names = {node.external_address: node.name for node in nodes}
         return {names[item["hostname"]]: item for item in listed if item["hostname"] in names}
     except (ValueError, KeyError, TypeError):
         raise UnavailableError("its answer is no list of agents") from None

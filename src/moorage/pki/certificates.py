@@ -1,4 +1,4 @@
-"""Makes authorities and certificates. Our own keys are P-256, which is quick to make and to use."""
+"""Makes CAs and certificates. Our own keys are P-256, which is quick to make and to use."""
 
 import ipaddress
 from collections.abc import Iterable
@@ -14,7 +14,7 @@ from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 from moorage.model.credentials import Authority, ClusterKeys, KeyPair, Keyring
 from moorage.model.errors import InvalidError
 
-AUTHORITY_LIFETIME = timedelta(days=3650)
+CA_LIFETIME = timedelta(days=3650)
 LEAF_LIFETIME = timedelta(days=5 * 365)
 ADMIN_LIFETIME = timedelta(days=7)
 ADMIN_GROUP = "system:masters"
@@ -24,12 +24,12 @@ _COPIED_EXTENSIONS = (x509.SubjectAlternativeName, x509.ExtendedKeyUsage)
 
 
 def new_keyring(cluster_id: str) -> Keyring:
-    return Keyring({0: new_authorities(cluster_id, 0)}, _key_pem(_new_key()))
+    return Keyring({0: new_cas(cluster_id, 0)}, _key_pem(_new_key()))
 
 
-def new_authorities(cluster_id: str, generation: int) -> dict[Authority, KeyPair]:
+def new_cas(cluster_id: str, generation: int) -> dict[Authority, KeyPair]:
     """Each generation has names of its own, so that two can share a bundle."""
-    return {kind: _new_authority(f"{kind} {cluster_id} {generation}") for kind in Authority}
+    return {kind: _new_ca(f"{kind} {cluster_id} {generation}") for kind in Authority}
 
 
 def expiry(certificate_pem: str) -> datetime:
@@ -37,7 +37,7 @@ def expiry(certificate_pem: str) -> datetime:
 
 
 def issue(
-    authority: KeyPair,
+    ca: KeyPair,
     name: str,
     *,
     group: str | None = None,
@@ -52,7 +52,7 @@ def issue(
     extensions: list[x509.ExtensionType] = [x509.ExtendedKeyUsage(usages)]
     if hosts:
         extensions.append(x509.SubjectAlternativeName(hosts))
-    return KeyPair(_sign(authority, _name(name, group), key.public_key(), extensions, lifetime), _key_pem(key))
+    return KeyPair(_sign(ca, _name(name, group), key.public_key(), extensions, lifetime), _key_pem(key))
 
 
 def issue_admin(keys: ClusterKeys, name: str = "moorage", *, lifetime: timedelta = ADMIN_LIFETIME) -> KeyPair:
@@ -61,7 +61,7 @@ def issue_admin(keys: ClusterKeys, name: str = "moorage", *, lifetime: timedelta
 
 
 def new_admin_request() -> tuple[str, str]:
-    """For a user, whose key must never reach the server: a signing request, and its new key."""
+    """For a user, whose key must never go to the server: a signing request, and its new key."""
     return new_request("admin", ADMIN_GROUP)
 
 
@@ -77,7 +77,7 @@ def new_request(name: str, group: str) -> tuple[str, str]:
     return request.public_bytes(serialization.Encoding.PEM).decode(), _key_pem(key)
 
 
-def sign_request(authority: KeyPair, request_pem: str, lifetime: timedelta = LEAF_LIFETIME) -> str:
+def sign_request(ca: KeyPair, request_pem: str, lifetime: timedelta = LEAF_LIFETIME) -> str:
     try:
         request = x509.load_pem_x509_csr(request_pem.strip().encode())
         if not request.is_signature_valid:
@@ -92,7 +92,7 @@ def sign_request(authority: KeyPair, request_pem: str, lifetime: timedelta = LEA
         x509.UnsupportedGeneralNameType,
     ) as error:
         raise InvalidError("The csr is not a certificate signing request in PEM form") from error
-    return _sign(authority, subject, public_key, extensions, lifetime)
+    return _sign(ca, subject, public_key, extensions, lifetime)
 
 
 def describe(certificate_pem: str) -> str:
@@ -103,10 +103,10 @@ def describe(certificate_pem: str) -> str:
     )
 
 
-def is_trusted(certificate_pem: str, key_pem: str, authority_pem: str, for_another: timedelta) -> bool:
+def is_trusted(certificate_pem: str, key_pem: str, ca_bundle: str, for_another: timedelta) -> bool:
     try:
         certificate = x509.load_pem_x509_certificate(certificate_pem.encode())
-        issuers = {item.subject: item for item in x509.load_pem_x509_certificates(authority_pem.encode())}
+        issuers = {item.subject: item for item in x509.load_pem_x509_certificates(ca_bundle.encode())}
         certificate.verify_directly_issued_by(issuers[certificate.issuer])
         key = serialization.load_pem_private_key(key_pem.encode(), password=None)
     except (ValueError, TypeError, KeyError, InvalidSignature):
@@ -118,14 +118,14 @@ def is_trusted(certificate_pem: str, key_pem: str, authority_pem: str, for_anoth
 
 
 def _sign(
-    authority: KeyPair,
+    ca: KeyPair,
     subject: x509.Name,
     public_key: CertificatePublicKeyTypes,
     extensions: Iterable[x509.ExtensionType],
     lifetime: timedelta,
 ) -> str:
-    issuer = x509.load_pem_x509_certificate(authority.certificate.encode())
-    issuer_key = serialization.load_pem_private_key(authority.key.encode(), password=None)
+    issuer = x509.load_pem_x509_certificate(ca.certificate.encode())
+    issuer_key = serialization.load_pem_private_key(ca.key.encode(), password=None)
     assert isinstance(issuer_key, ec.EllipticCurvePrivateKey)
     not_after = min(datetime.now(UTC) + lifetime, issuer.not_valid_after_utc)
     builder = _builder(subject, issuer.subject, public_key, not_after, signs=False).add_extension(
@@ -136,9 +136,9 @@ def _sign(
     return builder.sign(issuer_key, hashes.SHA256()).public_bytes(serialization.Encoding.PEM).decode()
 
 
-def _new_authority(name: str) -> KeyPair:
+def _new_ca(name: str) -> KeyPair:
     key, subject = _new_key(), _name(name, None)
-    builder = _builder(subject, subject, key.public_key(), datetime.now(UTC) + AUTHORITY_LIFETIME, signs=True)
+    builder = _builder(subject, subject, key.public_key(), datetime.now(UTC) + CA_LIFETIME, signs=True)
     certificate = builder.sign(key, hashes.SHA256())
     return KeyPair(certificate.public_bytes(serialization.Encoding.PEM).decode(), _key_pem(key))
 

@@ -11,28 +11,28 @@ from moorage.pki import certificates
 _MALFORMED = (yaml.YAMLError, LookupError, TypeError, ValueError, AttributeError)
 
 
-def render(name: str, server: str, authority: str, certificate: str, key: str) -> str:
+def render(name: str, server: str, ca: str, certificate: str, key: str) -> str:
     user = {"client-certificate-data": _encode(certificate), "client-key-data": _encode(key)}
     document = {
         "apiVersion": "v1",
         "kind": "Config",
         "current-context": name,
         "contexts": [{"name": name, "context": {"cluster": name, "user": f"{name}-admin"}}],
-        "clusters": [{"name": name, "cluster": {"server": server, "certificate-authority-data": _encode(authority)}}],
+        "clusters": [{"name": name, "cluster": {"server": server, "certificate-authority-data": _encode(ca)}}],
         "users": [{"name": f"{name}-admin", "user": user}],
     }
     return yaml.safe_dump(document, sort_keys=False)
 
 
-def works(text: bytes, name: str, server: str, authority: str, *, for_another: timedelta) -> bool:
+def works(text: bytes, name: str, server: str, ca: str, *, for_another: timedelta) -> bool:
     try:
         document = yaml.safe_load(text)
         cluster, user = _entry(document, "cluster", name), _entry(document, "user", f"{name}-admin")
         return (
             cluster["server"] == server
-            and _decode(cluster["certificate-authority-data"]) == authority
+            and _decode(cluster["certificate-authority-data"]) == ca
             and certificates.is_trusted(
-                _decode(user["client-certificate-data"]), _decode(user["client-key-data"]), authority, for_another
+                _decode(user["client-certificate-data"]), _decode(user["client-key-data"]), ca, for_another
             )
         )
     except _MALFORMED:

@@ -1,4 +1,4 @@
-"""Encrypts private keys before they reach the database."""
+"""Encrypts private keys for the database."""
 
 from cryptography.fernet import Fernet, InvalidToken
 

@@ -66,7 +66,7 @@ def rotate_authorities(context: Context, caller: Caller, reference: str) -> Oper
         generation, *older = tx.keys.certificates(cluster.uuid, Authority.KUBERNETES)
         if not older:
             generation += 1
-            authorities = certificates.new_authorities(cluster.uuid, generation)
+            authorities = certificates.new_cas(cluster.uuid, generation)
             tx.keys.add_authorities(cluster.uuid, generation, authorities, context.sealer)
         groups = [group.uuid for group in cluster.nodegroups if not group.status.deleting]
         kind, summary = RotateCA(generation=generation, is_first_try=not older), "Accepted a rotation of the CAs"

@@ -5,14 +5,11 @@ from pathlib import Path
 import yaml
 
 from moorage.drivers.cluster_api import options
-from moorage.drivers.contract import Target
+from moorage.drivers.contract import MoorageError, Target, UnavailableError
 from moorage.kube import background, objects
 from moorage.kube.api import KNOWN, MERGE_PATCH, Api, KubeError
 from moorage.kube.connection import Access
 from moorage.kube.objects import Object, dig
-from moorage.model.credentials import Authority
-from moorage.model.errors import MoorageError, UnavailableError
-from moorage.pki import certificates
 
 DEFAULT_MANIFEST = Path(__file__).with_name("addons.yaml")
 _NAMESPACE, _SECRET = "kube-system", "cloud-config"
@@ -55,8 +52,7 @@ def overrides(manifest: Path, target: Target) -> list[str]:
 
 def renew(target: Target, address: str, secret: Object, credential_id: str) -> None:
     """Puts the Secret in place, and restarts what mounts it, since each reads it only as it starts."""
-    pair = certificates.issue(target.keys.authorities[Authority.KUBERNETES], "moorage", group=certificates.ADMIN_GROUP)
-    api = Api(Access(address, target.keys.trusted[Authority.KUBERNETES], pair.certificate, pair.key))
+    api = Api(Access.as_admin(address, target.keys))
     restart = {"spec": {"template": {"metadata": {"annotations": {"moorage/credential": credential_id}}}}}
 
     async def replace() -> None:

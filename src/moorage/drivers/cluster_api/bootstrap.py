@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-from moorage.drivers.cluster_api.facts import Server, Site
+from moorage.drivers.cluster_api.facts import ClusterFacts, ServerFacts
 from moorage.drivers.cluster_api.options import Node
 from moorage.model.cluster import NodeGroup
 from moorage.model.node_settings import NODEGROUP_LABEL, ROLE_LABEL, label_value
@@ -47,7 +47,7 @@ _FLATCAR_COMMANDS = (
 )
 
 
-def kubeadm_config(group: NodeGroup, node: Node, site: Site, server: Server) -> dict[str, Any]:
+def kubeadm_config(group: NodeGroup, node: Node, shared: ClusterFacts, server: ServerFacts) -> dict[str, Any]:
     flatcar = server.system == "flatcar"
     name, server_id = ("${NODE_NAME}", "${SERVER_ID}") if flatcar else ("{{ local_hostname }}", "{{ instance_id }}")
     labels = {ROLE_LABEL: label_value(group.role), NODEGROUP_LABEL: label_value(group.name), **group.node_labels}
@@ -58,22 +58,22 @@ def kubeadm_config(group: NodeGroup, node: Node, site: Site, server: Server) -> 
     }
     taints = [{"key": item.key, "effect": item.effect, "value": item.value or None} for item in group.node_taints]
     registration = {"name": name, "kubeletExtraArgs": _arguments(flags), "taints": taints}
-    files, commands = _preparation(group, node, site)
+    files, commands = _preparation(group, node, shared)
     spec: dict[str, Any] = {
         "files": [{"path": path, "content": text, "permissions": "0600"} for path, text in files.items()],
         "preKubeadmCommands": [*commands, *(_FLATCAR_COMMANDS if flatcar else ())],
         "joinConfiguration": {"nodeRegistration": registration},
     }
-    if site.public_key:
+    if shared.public_key:
         # Not Nova's key_name: a keypair is one user's, and the cluster's credential may become another's.
         rights = {} if flatcar else {"sudo": "ALL=(ALL) NOPASSWD:ALL", "shell": "/bin/bash"}
-        spec["users"] = [{"name": "core" if flatcar else "ubuntu", "sshAuthorizedKeys": [site.public_key], **rights}]
+        spec["users"] = [{"name": "core" if flatcar else "ubuntu", "sshAuthorizedKeys": [shared.public_key], **rights}]
     if flatcar:
         drop_in = {"name": "10-metadata.conf", "contents": _FLATCAR_DROP_IN}
         units = {"systemd": {"units": [{"name": "kubeadm.service", "enabled": True, "dropins": [drop_in]}]}}
         spec |= {"format": "ignition", "ignition": {"containerLinuxConfig": {"additionalConfig": json.dumps(units)}}}
     if group.is_master:
-        endpoint = {"localAPIEndpoint": {"bindPort": site.wishes["apiserver_port"]}}
+        endpoint = {"localAPIEndpoint": {"bindPort": shared.network["apiserver_port"]}}
         spec["joinConfiguration"]["controlPlane"] = endpoint
         spec["initConfiguration"] = {"nodeRegistration": registration, **endpoint}
         spec["clusterConfiguration"] = {
@@ -84,12 +84,18 @@ def kubeadm_config(group: NodeGroup, node: Node, site: Site, server: Server) -> 
     return spec
 
 
-def _preparation(group: NodeGroup, node: Node, site: Site) -> tuple[dict[str, str], list[str]]:
+def _preparation(group: NodeGroup, node: Node, shared: ClusterFacts) -> tuple[dict[str, str], list[str]]:
     files, commands = {}, []
     if node.proxies.keys() - {"no_proxy"}:
-        wishes = site.wishes
-        inside = ("localhost", "127.0.0.1", site.node_range, wishes["pod_range"], wishes["service_cluster_ip_range"])
-        direct = (*inside, f".{wishes['dns_cluster_domain']}", node.proxies.get("no_proxy"))
+        network = shared.network
+        inside = (
+            "localhost",
+            "127.0.0.1",
+            shared.node_range,
+            network["pod_range"],
+            network["service_cluster_ip_range"],
+        )
+        direct = (*inside, f".{network['dns_cluster_domain']}", node.proxies.get("no_proxy"))
         variables = {**node.proxies, "no_proxy": ",".join(filter(None, direct))}
         lines = (f'Environment="{name.upper()}={text.replace("%", "%%")}"\n' for name, text in variables.items())
         files["/etc/systemd/system/containerd.service.d/50-proxy.conf"] = "[Service]\n" + "".join(lines)

@@ -2,26 +2,28 @@
 
 import secrets
 
-from moorage.drivers.openstack.connections import Cloud, CloudError
-from moorage.model.cluster import Cluster
-from moorage.model.credentials import Credential
+from moorage.drivers.contract import Caller, Cluster, Credential
+from moorage.drivers.openstack.connections import Cloud
+from moorage.drivers.openstack.errors import CloudError
 from moorage.model.errors import ForbiddenError, UnavailableError
-from moorage.model.identity import Caller
 
 # Whoever administers a cluster can read its credential.
 _WITHHELD_ROLES = {"admin", "manager", "service"}
 
 
 def issue(cloud: Cloud, cluster: Cluster, caller: Caller) -> Credential:
-    wish = {"name": f"moorage-{cluster.uuid}-{secrets.token_hex(4)}", "description": f"For the cluster {cluster.name}"}
+    request = {
+        "name": f"moorage-{cluster.uuid}-{secrets.token_hex(4)}",
+        "description": f"For the cluster {cluster.name}",
+    }
     url = f"{cloud.auth_url}/users/{caller.user_id}/application_credentials"
     try:
         with cloud.as_caller(caller) as connection:
-            roles = connection.session.auth.get_access(connection.session).role_names
+            roles = connection.access.role_names
             kept = [{"name": name} for name in roles if name.lower() not in _WITHHELD_ROLES]
             if not kept:  # Keystone reads an empty list as all of them.
                 raise ForbiddenError("A cluster gets none of the roles admin, manager and service; you need member too")
-            reply = connection.session.post(url, json={"application_credential": {**wish, "roles": kept}})
+            reply = connection.session.post(url, json={"application_credential": {**request, "roles": kept}})
     except CloudError as error:
         if error.status != 403:
             raise
@@ -35,11 +37,10 @@ def issue(cloud: Cloud, cluster: Cluster, caller: Caller) -> Credential:
 
 def revoke(cloud: Cloud, credential: Credential) -> None:
     """As Moorage itself: a restricted credential cannot delete itself, and its user may have gone."""
+    url = f"{cloud.auth_url}/users/{credential.user_id}/application_credentials/{credential.id}"
     try:
         with cloud.as_service() as connection:
-            connection.session.delete(
-                f"{cloud.auth_url}/users/{credential.user_id}/application_credentials/{credential.id}"
-            )
+            connection.session.delete(url)
     except CloudError as error:
         if error.status != 404:
             raise
@@ -48,7 +49,7 @@ def revoke(cloud: Cloud, credential: Credential) -> None:
 def remove_load_balancers(cloud: Cloud, cluster: Cluster, credential: Credential) -> None:
     """Those of its Services, which would outlive it and keep its network from being deleted."""
     ending = f" from cluster {cluster.uuid}"
-    with cloud.as_credential(credential.id, credential.secret) as connection:
+    with cloud.as_credential(credential) as connection:
         if not connection.has_service("load-balancer"):
             return
         for address in connection.network.ips():

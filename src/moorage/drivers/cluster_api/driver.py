@@ -18,9 +18,9 @@ from moorage.drivers.cluster_api import (
     rollout,
     status,
 )
-from moorage.drivers.cluster_api.facts import Finder, Site
+from moorage.drivers.cluster_api.cache import Objects
+from moorage.drivers.cluster_api.facts import ClusterFacts, Finder
 from moorage.drivers.cluster_api.groups import Blueprint
-from moorage.drivers.cluster_api.link import Objects
 from moorage.drivers.cluster_api.management import Management
 from moorage.drivers.cluster_api.settings import ClusterApiSettings
 from moorage.drivers.contract import (
@@ -40,7 +40,8 @@ from moorage.drivers.contract import (
     TemplateSpec,
     UnavailableError,
 )
-from moorage.drivers.openstack.connections import Cloud, CloudError
+from moorage.drivers.openstack.connections import Cloud
+from moorage.drivers.openstack.errors import CloudError
 from moorage.drivers.openstack.lookups import Lookups
 from moorage.kube.objects import Object, dig
 
@@ -61,7 +62,7 @@ class ClusterApiDriver(Driver):
         self._cloud = Cloud(context.options)
         self._finder = Finder(self._cloud)
         self._manifest = settings.addons or addons.DEFAULT_MANIFEST
-        self._reaches = settings.reach_clusters
+        self._calls_clusters = settings.reach_clusters
 
     def describe_image(self, image_id: str, coe: str, labels: Mapping[str, str], caller: Caller) -> Image:
         with self._cloud.as_caller(caller) as connection:
@@ -74,10 +75,10 @@ class ClusterApiDriver(Driver):
             facts.check_template(template, Lookups(connection))
 
     def check_cluster(self, target: Target, caller: Caller) -> None:
-        cluster, wishes = target.cluster, options.network(target.cluster, target.template)
+        cluster, network = target.cluster, options.network(target.cluster, target.template)
         objects = self.management.objects(cluster)
         if secret := objects.get("Secret", names.of_cloud_secret(cluster)):
-            facts.check_unchanged(Site(**facts.recorded(secret)), wishes)
+            facts.check_unchanged(ClusterFacts(**facts.recorded(secret)), network)
         rollout.check_chosen_masters(objects, cluster.masters)
         unmade = []
         for group in cluster.nodegroups:
@@ -86,21 +87,21 @@ class ClusterApiDriver(Driver):
                 if not objects.get("OpenStackMachineTemplate", model := self._model(target, group)):
                     unmade.append((group, model))
         # Only its creator can see its keypair.
-        self._finder.check(target, caller, unmade, site=not secret and caller.user_id == cluster.user_id)
+        self._finder.check(target, caller, unmade, shared=not secret and caller.user_id == cluster.user_id)
 
     def observe(self, target: Target) -> Observation:
         cluster = target.cluster
         objects = self.management.objects(cluster)
         if not objects and cluster.status.deleting:
             self._confirm_gone(cluster)
-        return status.observe(objects, cluster, has_kubernetes=self._reaches)
+        return status.observe(objects, cluster, has_kubernetes=self._calls_clusters)
 
     def on_change(self, cluster: Cluster, wake: Callable[[], None]) -> Callable[[], None]:
         return self.management.listen(cluster, wake)
 
     def ensure_infrastructure(self, target: Target) -> None:
         cluster, objects = target.cluster, self.management.objects(target.cluster)
-        wanted = self._shared(target, self._finder.site(target, objects), self._credential(target))
+        wanted = self._shared(target, self._finder.cluster(target, objects), self._credential(target))
         if not objects:
             self.management.ensure_namespace(names.namespace(cluster))
         for item in wanted:
@@ -156,11 +157,11 @@ class ClusterApiDriver(Driver):
         return [addons.cloud_config(secret)] if secret else []
 
     def addon_manifest(self, target: Target) -> tuple[Path, Sequence[str]] | None:
-        return (self._manifest, addons.overrides(self._manifest, target)) if self._reaches else None
+        return (self._manifest, addons.overrides(self._manifest, target)) if self._calls_clusters else None
 
     def render(self, target: Target) -> Sequence[Mapping[str, Any]]:
         nothing = Objects({})
-        items = self._shared(target, self._finder.site(target, nothing), Credential(id=_MASK, user_id=_MASK))
+        items = self._shared(target, self._finder.cluster(target, nothing), Credential(id=_MASK, user_id=_MASK))
         for group in target.cluster.nodegroups:
             items += self._blueprint(target, group, nothing).as_new()
         masked = [{**item, "data": dict.fromkeys(item["data"], _MASK)} if "data" in item else item for item in items]
@@ -175,11 +176,11 @@ class ClusterApiDriver(Driver):
         objects = self.management.objects(cluster)
         if not (live := objects.get("Secret", names.of_cloud_secret(cluster))):
             return
-        secret = self._cloud_secret(cluster, Site(**facts.recorded(live)), credential)
+        secret = self._cloud_secret(cluster, ClusterFacts(**facts.recorded(live)), credential)
         self.management.apply(secret, live)
         whole = objects.get("Cluster", names.of_cluster(cluster))
         started = dig(whole, "status", "initialization", "controlPlaneInitialized") and not cluster.status.deleting
-        if self._reaches and started and (address := status.api_address(objects, cluster)):
+        if self._calls_clusters and started and (address := status.api_address(objects, cluster)):
             addons.renew(target, address, addons.cloud_config(secret), credential.id)
 
     def revoke_credential(self, credential: Credential) -> None:
@@ -193,25 +194,27 @@ class ClusterApiDriver(Driver):
 
         def account() -> str:
             with self._cloud.as_service() as connection:
-                roles = connection.session.auth.get_access(connection.session).role_names
+                roles = connection.access.role_names
             if "admin" not in roles:
                 raise MoorageError("Moorage's account lacks the role admin, so it cannot delete clusters' credentials")
             return f"Moorage can log in to {self._cloud.account}"
 
         def manifest() -> str:
             addons.read(self._manifest)
-            return str(self._manifest) if self._reaches else "Moorage installs none, since it cannot reach the clusters"
+            return (
+                str(self._manifest)
+                if self._calls_clusters
+                else "Moorage installs none, since it cannot call the clusters"
+            )
 
-        findings = []
-        for subject, check in (("management cluster", management), ("cloud", account), ("add-ons", manifest)):
-            try:
-                findings.append(Finding(subject, "ok", check()))
-            except MoorageError as error:
-                findings.append(Finding(subject, "problem", str(error)))
-        return findings
+        return [
+            Finding.of("management cluster", management),
+            Finding.of("cloud", account),
+            Finding.of("add-ons", manifest),
+        ]
 
     def _model(self, target: Target, group: NodeGroup) -> str:
-        return groups.model_name(target, group, labels_in_place=self._reaches)
+        return groups.model_name(target, group, labels_in_place=self._calls_clusters)
 
     def _blueprint(self, target: Target, group: NodeGroup, objects: Objects) -> Blueprint:
         model = self._model(target, group)
@@ -219,23 +222,23 @@ class ClusterApiDriver(Driver):
             target=target,
             group=group,
             model=model,
-            site=self._finder.site(target, objects),
+            shared=self._finder.cluster(target, objects),
             server=self._finder.server(target, group, model, objects),
             provider_version=self.management.provider_version(),
         )
 
-    def _shared(self, target: Target, site: Site, credential: Credential) -> list[Object]:
+    def _shared(self, target: Target, shared: ClusterFacts, credential: Credential) -> list[Object]:
         """The Cluster comes last: no controller acts until it exists."""
         cluster = target.cluster
         return [
-            self._cloud_secret(cluster, site, credential),
+            self._cloud_secret(cluster, shared, credential),
             *infrastructure.key_secrets(cluster, target.keys),
-            infrastructure.openstack_cluster(cluster, site, self.management.provider_version()),
-            infrastructure.cluster_object(cluster, site),
+            infrastructure.openstack_cluster(cluster, shared, self.management.provider_version()),
+            infrastructure.cluster_object(cluster, shared),
         ]
 
-    def _cloud_secret(self, cluster: Cluster, site: Site, credential: Credential) -> Object:
-        return infrastructure.cloud_secret(cluster, site, credential, self._cloud.region, self._cloud.authorities())
+    def _cloud_secret(self, cluster: Cluster, shared: ClusterFacts, credential: Credential) -> Object:
+        return infrastructure.cloud_secret(cluster, shared, credential, self._cloud.region, self._cloud.ca_bundle())
 
     def _credential(self, target: Target) -> Credential:
         if target.credential is None:
@@ -252,9 +255,8 @@ class ClusterApiDriver(Driver):
     def _confirm_gone(self, cluster: Cluster) -> None:
         """A watch can lag, and a kubeconfig can name the wrong cluster. Neither may pass for a finished delete."""
         namespace = names.namespace(cluster)
-        if self.management.fetch("Secret", namespace, names.of_cloud_secret(cluster)) or self.management.fetch(
-            "Cluster", namespace, names.of_cluster(cluster)
-        ):
+        last = {"Secret": names.of_cloud_secret(cluster), "Cluster": names.of_cluster(cluster)}
+        if any(self.management.fetch(kind, namespace, name) for kind, name in last.items()):
             raise UnavailableError("The management cluster has objects that its watches have yet to show")
         if cluster.stack_id and not self.management.fetch("Namespace", "", namespace):
             raise MoorageError(

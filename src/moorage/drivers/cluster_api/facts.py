@@ -10,23 +10,24 @@ from contextlib import AbstractContextManager
 from dataclasses import asdict, dataclass
 from typing import Any
 
+from moorage.drivers import values
 from moorage.drivers.cluster_api import names, options
-from moorage.drivers.cluster_api.link import Objects
-from moorage.drivers.contract import Caller, Target, TemplateSpec
+from moorage.drivers.cluster_api.cache import Objects
+from moorage.drivers.contract import Caller, InvalidError, MoorageError, NodeGroup, Target, TemplateSpec
 from moorage.drivers.openstack.connections import Cloud, Connection, public_identity
 from moorage.drivers.openstack.lookups import Lookups, check_fit
 from moorage.kube.objects import Object, dig
-from moorage.model.cluster import NodeGroup
-from moorage.model.errors import InvalidError, MoorageError
 
 _ANNOTATION = "moorage/facts"
+# The annotation is a stored format, in which `network` has another name.
+_STORED_NETWORK = "wishes"
 _MOST_REMEMBERED = 2000
 _KUBEADM_CPUS, _KUBEADM_RAM_MB = 2, 1700
 
 
 @dataclass(frozen=True, kw_only=True)
-class Site:
-    """Where a cluster stands."""
+class ClusterFacts:
+    """What a cluster's machines share in the cloud."""
 
     auth_url: str
     external_network_id: str
@@ -34,12 +35,12 @@ class Site:
     subnet_id: str | None
     node_range: str
     public_key: str | None
-    wishes: Mapping[str, Any]
+    network: Mapping[str, Any]
     """The options.Network that it was made with."""
 
 
 @dataclass(frozen=True, kw_only=True)
-class Server:
+class ServerFacts:
     """What a group's machines are made of."""
 
     image_id: str
@@ -53,41 +54,41 @@ class Finder:
     def __init__(self, cloud: Cloud) -> None:
         self._cloud = cloud
         # What a request's check has found, for the operation that follows it. By the name of the object it is for.
-        self._checked: dict[str, Site | Server] = {}
+        self._checked: dict[str, ClusterFacts | ServerFacts] = {}
 
-    def check(self, target: Target, caller: Caller, groups: Sequence[tuple[NodeGroup, str]], *, site: bool) -> None:
+    def check(self, target: Target, caller: Caller, groups: Sequence[tuple[NodeGroup, str]], *, shared: bool) -> None:
         """Each group comes with the name of its machine template."""
-        if not (site or groups):
+        if not (shared or groups):
             return
         with self._cloud.as_caller(caller) as connection:
             find = Lookups(connection)
             for group, model in groups:
                 self._checked[model] = _find_server(target, group, find)
-            if site:
-                self._checked[names.of_cloud_secret(target.cluster)] = _find_site(target, connection, find)
+            if shared:
+                self._checked[names.of_cloud_secret(target.cluster)] = _find_cluster(target, connection, find)
         for name in list(self._checked)[:-_MOST_REMEMBERED]:
             self._checked.pop(name, None)
 
-    def site(self, target: Target, objects: Objects) -> Site:
+    def cluster(self, target: Target, objects: Objects) -> ClusterFacts:
         name = names.of_cloud_secret(target.cluster)
         if secret := objects.get("Secret", name):
-            return Site(**recorded(secret))
-        if isinstance(found := self._checked.get(name), Site):
+            return ClusterFacts(**recorded(secret))
+        if isinstance(found := self._checked.get(name), ClusterFacts):
             return found
         with self._connection(target) as connection:
-            return _find_site(target, connection, Lookups(connection))
+            return _find_cluster(target, connection, Lookups(connection))
 
-    def server(self, target: Target, group: NodeGroup, model: str, objects: Objects) -> Server:
+    def server(self, target: Target, group: NodeGroup, model: str, objects: Objects) -> ServerFacts:
         if template := objects.get("OpenStackMachineTemplate", model):
-            return Server(**recorded(template))
-        if isinstance(found := self._checked.get(model), Server):
+            return ServerFacts(**recorded(template))
+        if isinstance(found := self._checked.get(model), ServerFacts):
             return found
         with self._connection(target) as connection:
             return _find_server(target, group, Lookups(connection))
 
     def _connection(self, target: Target) -> AbstractContextManager[Connection]:
         credential = target.credential
-        return self._cloud.as_credential(credential.id, credential.secret) if credential else self._cloud.as_service()
+        return self._cloud.as_credential(credential) if credential else self._cloud.as_service()
 
 
 def check_template(template: TemplateSpec, find: Lookups) -> None:
@@ -100,30 +101,27 @@ def check_template(template: TemplateSpec, find: Lookups) -> None:
         _ssh_key(template.keypair_id, find)
     if template.external_network_id:
         find.external_network(template.external_network_id)
-    network = find.network(template.fixed_network) if template.fixed_network else None
-    if template.fixed_subnet:
-        find.subnet(template.fixed_subnet, network)
+    find.fixed(template.fixed_network, template.fixed_subnet)
 
 
-def _find_site(target: Target, connection: Connection, find: Lookups) -> Site:
-    cluster, wishes = target.cluster, options.network(target.cluster, target.template)
-    network = find.network(cluster.fixed_network) if cluster.fixed_network else None
-    subnet = find.subnet(cluster.fixed_subnet, network) if cluster.fixed_subnet else None
+def _find_cluster(target: Target, connection: Connection, find: Lookups) -> ClusterFacts:
+    cluster, spec = target.cluster, options.network(target.cluster, target.template)
+    network, subnet = find.fixed(cluster.fixed_network, cluster.fixed_subnet)
     if subnet:
-        ranges = {"the pods' range": wishes.pod_range, "service_cluster_ip_range": wishes.service_cluster_ip_range}
-        options.check_apart({"The fixed_subnet": subnet.cidr, **ranges})
-    return Site(
+        ranges = {"the pods' range": spec.pod_range, "service_cluster_ip_range": spec.service_cluster_ip_range}
+        values.check_apart({"The fixed_subnet": subnet.cidr, **ranges})
+    return ClusterFacts(
         auth_url=public_identity(connection),
-        external_network_id=find.external_network(wishes.external_network_id).id,
+        external_network_id=find.external_network(spec.external_network_id).id,
         network_id=subnet.network_id if subnet else network.id if network else None,
         subnet_id=subnet.id if subnet else None,
-        node_range=subnet.cidr if subnet else "" if network else wishes.fixed_subnet_cidr,
+        node_range=subnet.cidr if subnet else "" if network else spec.fixed_subnet_cidr,
         public_key=_ssh_key(cluster.keypair, find) if cluster.keypair else None,
-        wishes=asdict(wishes),
+        network=asdict(spec),
     )
 
 
-def _find_server(target: Target, group: NodeGroup, find: Lookups) -> Server:
+def _find_server(target: Target, group: NodeGroup, find: Lookups) -> ServerFacts:
     if not group.flavor_id:
         field = "master_flavor_id" if group.is_master else "flavor_id"
         raise InvalidError(f"The node group {group.name} has no flavor; give the cluster or its template a {field}")
@@ -136,7 +134,9 @@ def _find_server(target: Target, group: NodeGroup, find: Lookups) -> Server:
             f"kubeadm needs {_KUBEADM_CPUS} CPUs and {_KUBEADM_RAM_MB} MB for a master, "
             f"and the flavor {flavor.name} has {flavor.cpus} and {flavor.ram_mb}; choose a larger one"
         )
-    return Server(image_id=image.id, system=image.system(), flavor_id=flavor.id, cpus=flavor.cpus, ram_mb=flavor.ram_mb)
+    return ServerFacts(
+        image_id=image.id, system=image.system(), flavor_id=flavor.id, cpus=flavor.cpus, ram_mb=flavor.ram_mb
+    )
 
 
 def _ssh_key(keypair: str, find: Lookups) -> str:
@@ -147,22 +147,24 @@ def _ssh_key(keypair: str, find: Lookups) -> str:
     return " ".join(words)
 
 
-def check_unchanged(site: Site, wishes: options.Network) -> None:
-    for name, wanted in asdict(wishes).items():
-        if site.wishes.get(name, wanted) != wanted:
-            label = options.POD_RANGE_LABELS[wishes.network_driver] if name == "pod_range" else name
+def check_unchanged(shared: ClusterFacts, network: options.Network) -> None:
+    for name, wanted in asdict(network).items():
+        if shared.network.get(name, wanted) != wanted:
+            label = options.POD_RANGE_LABELS[network.network_driver] if name == "pod_range" else name
             raise InvalidError(
-                f"The {label} cannot change once the cluster is made; keep it at {json.dumps(site.wishes[name])}"
+                f"The {label} cannot change once the cluster is made; keep it at {json.dumps(shared.network[name])}"
             )
 
 
-def as_annotation(facts: Site | Server) -> dict[str, str]:
-    return {_ANNOTATION: json.dumps(asdict(facts), sort_keys=True)}
+def as_annotation(facts: ClusterFacts | ServerFacts) -> dict[str, str]:
+    stored = {_STORED_NETWORK if key == "network" else key: value for key, value in asdict(facts).items()}
+    return {_ANNOTATION: json.dumps(stored, sort_keys=True)}
 
 
 def recorded(item: Object) -> dict[str, Any]:
     try:
-        return dict(json.loads(dig(item, "metadata", "annotations", _ANNOTATION)))
+        stored = dict(json.loads(dig(item, "metadata", "annotations", _ANNOTATION)))
+        return {"network" if key == _STORED_NETWORK else key: value for key, value in stored.items()}
     except (TypeError, ValueError):
         raise MoorageError(
             f"The {item['kind']} {item['metadata']['name']} in the management cluster has lost its annotation "

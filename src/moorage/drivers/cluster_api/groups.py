@@ -10,10 +10,9 @@ from functools import cached_property
 from typing import Any
 
 from moorage.drivers.cluster_api import bootstrap, facts, names, options
-from moorage.drivers.cluster_api.facts import Server, Site
-from moorage.drivers.contract import Target
+from moorage.drivers.cluster_api.facts import ClusterFacts, ServerFacts
+from moorage.drivers.contract import NodeGroup, Target
 from moorage.kube.objects import Object, dig
-from moorage.model.cluster import NodeGroup
 from moorage.reconcile.health import HEALING_LABEL
 
 FEWEST = f"{names.CORE}/cluster-api-autoscaler-node-group-min-size"
@@ -26,11 +25,11 @@ _RENEW_DAYS = 30
 
 def model_name(target: Target, group: NodeGroup, *, labels_in_place: bool) -> str:
     """What the group's templates are called. Without `labels_in_place`, only a new node can get a new label."""
-    wishes: list[object] = [group.revision, group.wanted_version, group.flavor_id, group.docker_volume_size]
-    wishes.append(options.shaping_labels(group))
+    spec: list[object] = [group.revision, group.wanted_version, group.flavor_id, group.docker_volume_size]
+    spec.append(options.shaping_labels(group))
     if not labels_in_place and (group.node_labels or group.node_taints):
-        wishes += [dict(group.node_labels), sorted(map(json.dumps, group.node_taints))]
-    return f"{names.of_group(target.cluster, group)}-{names.digest(wishes)}"
+        spec += [dict(group.node_labels), sorted(map(json.dumps, group.node_taints))]
+    return f"{names.of_group(target.cluster, group)}-{names.digest(spec)}"
 
 
 def model_of(owner: Object) -> str | None:
@@ -44,8 +43,8 @@ class Blueprint:
     target: Target
     group: NodeGroup
     model: str
-    site: Site
-    server: Server
+    shared: ClusterFacts
+    server: ServerFacts
     provider_version: str
 
     @cached_property
@@ -96,8 +95,8 @@ class Blueprint:
         )
 
     def config_template(self) -> Object:
-        """For workers. A change to it reaches new machines only."""
-        spec = {"template": {"spec": bootstrap.kubeadm_config(self.group, self.node, self.site, self.server)}}
+        """For workers. Only new machines get a change to it."""
+        spec = {"template": {"spec": bootstrap.kubeadm_config(self.group, self.node, self.shared, self.server)}}
         return self._object(f"{names.BOOTSTRAP}/v1beta2", "KubeadmConfigTemplate", self.model, spec=spec)
 
     def control_plane(self, live: Object) -> Object:
@@ -106,7 +105,7 @@ class Blueprint:
             "replicas": self.group.node_count,
             "version": self.group.wanted_version,
             "machineTemplate": {"metadata": {"labels": self._labels()}, "spec": {"infrastructureRef": self._machine()}},
-            "kubeadmConfigSpec": bootstrap.kubeadm_config(self.group, self.node, self.site, self.server),
+            "kubeadmConfigSpec": bootstrap.kubeadm_config(self.group, self.node, self.shared, self.server),
             "rollout": {
                 "strategy": {"type": "RollingUpdate", "rollingUpdate": {"maxSurge": 1}},
                 "before": {"certificatesExpiryDays": _RENEW_DAYS},
@@ -126,13 +125,13 @@ class Blueprint:
             "bootstrap": {"configRef": names.reference(names.BOOTSTRAP, "KubeadmConfigTemplate", self.model)},
             "infrastructureRef": self._machine(),
         }
-        pace = {"maxSurge": self.target.batch_size, "maxUnavailable": 0}
+        limits = {"maxSurge": self.target.batch_size, "maxUnavailable": 0}
         spec = {
             "clusterName": machine["clusterName"],
             "replicas": replicas,
             "selector": {"matchLabels": self._labels()},
             "template": {"metadata": {"labels": self._labels()}, "spec": machine},
-            "rollout": {"strategy": {"type": "RollingUpdate", "rollingUpdate": pace}},
+            "rollout": {"strategy": {"type": "RollingUpdate", "rollingUpdate": limits}},
             "deletion": {"order": "Newest"},
         }
         return self._object(

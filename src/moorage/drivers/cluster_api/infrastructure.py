@@ -8,38 +8,33 @@ from typing import Any
 from cryptography.hazmat.primitives import serialization
 
 from moorage.drivers.cluster_api import facts, names
-from moorage.drivers.cluster_api.facts import Site
+from moorage.drivers.cluster_api.facts import ClusterFacts
+from moorage.drivers.contract import Authority, Cluster, ClusterKeys, Credential
 from moorage.kube.objects import Object
-from moorage.model.cluster import Cluster
-from moorage.model.credentials import Authority, ClusterKeys, Credential
 
 _PURPOSES = {Authority.KUBERNETES: "ca", Authority.ETCD: "etcd", Authority.FRONT_PROXY: "proxy"}
 _CLOUD = "openstack"
+_KEYS_TYPE = f"{names.CORE}/secret"
 
 
 def key_secrets(cluster: Cluster, keys: ClusterKeys) -> list[Object]:
-    """Cluster API makes no authority of its own if it finds these."""
+    """Cluster API makes no CA of its own if it finds these."""
     pairs = {_PURPOSES[kind]: (pair.certificate, pair.key) for kind, pair in keys.authorities.items()}
     public = serialization.load_pem_private_key(keys.service_account_key.encode(), None).public_key()
     pem = public.public_bytes(serialization.Encoding.PEM, serialization.PublicFormat.SubjectPublicKeyInfo)
     pairs["sa"] = (pem.decode(), keys.service_account_key)
     return [
-        names.new_object(
-            "v1",
-            "Secret",
-            f"{names.of_cluster(cluster)}-{purpose}",
-            cluster,
-            type=f"{names.CORE}/secret",
-            data=encoded({"tls.crt": certificate, "tls.key": key}),
-        )
-        for purpose, (certificate, key) in pairs.items()
+        _secret(cluster, f"{names.of_cluster(cluster)}-{purpose}", {"tls.crt": crt, "tls.key": key}, type=_KEYS_TYPE)
+        for purpose, (crt, key) in pairs.items()
     ]
 
 
-def cloud_secret(cluster: Cluster, site: Site, credential: Credential, region: str | None, authorities: str) -> Object:
+def cloud_secret(
+    cluster: Cluster, shared: ClusterFacts, credential: Credential, region: str | None, ca_bundle: str
+) -> Object:
     """clouds.yaml is for the provider; cloud.conf is for the cloud controller and the CSI driver."""
     auth = {
-        "auth_url": site.auth_url,
+        "auth_url": shared.auth_url,
         "application_credential_id": credential.id,
         "application_credential_secret": credential.secret,
     }
@@ -48,13 +43,13 @@ def cloud_secret(cluster: Cluster, site: Site, credential: Credential, region: s
         "Global": {
             **{name.replace("_", "-"): value for name, value in auth.items()},
             "region": region,
-            "ca-file": "/etc/config/cacert" if authorities else None,
+            "ca-file": "/etc/config/cacert" if ca_bundle else None,
         },
         "LoadBalancer": {
-            "floating-network-id": site.external_network_id,
-            "lb-provider": site.wishes["octavia_provider"],
-            "lb-method": site.wishes["octavia_lb_algorithm"],
-            "create-monitor": site.wishes["octavia_lb_healthcheck"],
+            "floating-network-id": shared.external_network_id,
+            "lb-provider": shared.network["octavia_provider"],
+            "lb-method": shared.network["octavia_lb_algorithm"],
+            "create-monitor": shared.network["octavia_lb_healthcheck"],
         },
     }
     files = {
@@ -63,27 +58,20 @@ def cloud_secret(cluster: Cluster, site: Site, credential: Credential, region: s
             f"[{title}]\n" + "".join(f"{key} = {json.dumps(item)}\n" for key, item in lines.items() if item is not None)
             for title, lines in sections.items()
         ),
-        **({"cacert": authorities} if authorities else {}),
+        **({"cacert": ca_bundle} if ca_bundle else {}),
     }
-    secret = names.new_object(
-        "v1",
-        "Secret",
-        names.of_cloud_secret(cluster),
-        cluster,
-        annotations=facts.as_annotation(site),
-        data=encoded(files),
-    )
+    secret = _secret(cluster, names.of_cloud_secret(cluster), files, annotations=facts.as_annotation(shared))
     secret["metadata"]["labels"][f"clusterctl.{names.CORE}/move"] = "true"  # So that `clusterctl move` takes it.
     return secret
 
 
-def openstack_cluster(cluster: Cluster, site: Site, api_version: str) -> Object:
-    wishes = site.wishes
-    port, floating = wishes["apiserver_port"], wishes["master_lb_floating_ip_enabled"]
+def openstack_cluster(cluster: Cluster, shared: ClusterFacts, api_version: str) -> Object:
+    network = shared.network
+    port, floating = network["apiserver_port"], network["master_lb_floating_ip_enabled"]
     balancer = {
         "enabled": True,
-        "provider": wishes["octavia_provider"],
-        "allowedCIDRs": wishes["api_master_lb_allowed_cidrs"],
+        "provider": network["octavia_provider"],
+        "allowedCIDRs": network["api_master_lb_allowed_cidrs"],
     }
     balancer = balancer if cluster.master_lb_enabled else {}
     api: dict[str, Any] = (
@@ -94,14 +82,14 @@ def openstack_cluster(cluster: Cluster, site: Site, api_version: str) -> Object:
     # The provider's own rule opens 6443 alone.
     rule = {"name": "api", "direction": "ingress", "etherType": "IPv4", "protocol": "tcp"}
     rules = [] if port == 6443 else [{**rule, "portRangeMin": port, "portRangeMax": port}]
-    own_subnet = {"cidr": wishes["fixed_subnet_cidr"], "dnsNameservers": wishes["dns_nameserver"]}
+    own_subnet = {"cidr": network["fixed_subnet_cidr"], "dnsNameservers": network["dns_nameserver"]}
     zone = cluster.masters.labels.get("availability_zone")
     spec = {
         "identityRef": {"type": "Secret", "name": names.of_cloud_secret(cluster), "cloudName": _CLOUD},
-        "externalNetwork": {"id": site.external_network_id},
-        "network": {"id": site.network_id},
-        "subnets": [{"id": site.subnet_id}] if site.subnet_id else [],
-        "managedSubnets": [] if site.network_id else [own_subnet],
+        "externalNetwork": {"id": shared.external_network_id},
+        "network": {"id": shared.network_id},
+        "subnets": [{"id": shared.subnet_id}] if shared.subnet_id else [],
+        "managedSubnets": [] if shared.network_id else [own_subnet],
         "managedSecurityGroups": {"allowAllInClusterTraffic": True, "controlPlaneNodesSecurityGroupRules": rules},
         "controlPlaneAvailabilityZones": [zone] if zone else [],
         "tags": [names.of_cluster(cluster)],
@@ -110,14 +98,14 @@ def openstack_cluster(cluster: Cluster, site: Site, api_version: str) -> Object:
     return names.new_object(api_version, "OpenStackCluster", names.of_cluster(cluster), cluster, spec=spec)
 
 
-def cluster_object(cluster: Cluster, site: Site) -> Object:
-    wishes, name = site.wishes, names.of_cluster(cluster)
+def cluster_object(cluster: Cluster, shared: ClusterFacts) -> Object:
+    network, name = shared.network, names.of_cluster(cluster)
     spec = {
         "clusterNetwork": {
-            "apiServerPort": wishes["apiserver_port"],
-            "pods": {"cidrBlocks": [wishes["pod_range"]]},
-            "services": {"cidrBlocks": [wishes["service_cluster_ip_range"]]},
-            "serviceDomain": wishes["dns_cluster_domain"],
+            "apiServerPort": network["apiserver_port"],
+            "pods": {"cidrBlocks": [network["pod_range"]]},
+            "services": {"cidrBlocks": [network["service_cluster_ip_range"]]},
+            "serviceDomain": network["dns_cluster_domain"],
         },
         "infrastructureRef": names.reference(names.INFRASTRUCTURE, "OpenStackCluster", name),
         "controlPlaneRef": names.reference(
@@ -128,5 +116,6 @@ def cluster_object(cluster: Cluster, site: Site) -> Object:
     return names.new_object(f"{names.CORE}/v1beta2", "Cluster", name, cluster, annotations=annotations, spec=spec)
 
 
-def encoded(files: Mapping[str, str]) -> dict[str, str]:
-    return {name: base64.b64encode(text.encode()).decode() for name, text in files.items()}
+def _secret(cluster: Cluster, name: str, files: Mapping[str, str], **body: Any) -> Object:
+    data = {key: base64.b64encode(text.encode()).decode() for key, text in files.items()}
+    return names.new_object("v1", "Secret", name, cluster, data=data, **body)

@@ -44,11 +44,8 @@ def owner_kind(group: NodeGroup) -> str:
 
 
 def labels(cluster: Cluster, group: NodeGroup | None = None) -> dict[str, str]:
-    return {
-        CLUSTER_NAME: of_cluster(cluster),
-        CLUSTER_LABEL: cluster.uuid,
-        **({GROUP_LABEL: group.uuid} if group else {}),
-    }
+    own = {GROUP_LABEL: group.uuid} if group else {}
+    return {CLUSTER_NAME: of_cluster(cluster), CLUSTER_LABEL: cluster.uuid, **own}
 
 
 def new_object(

@@ -7,13 +7,12 @@ is let through only if it has no character that means something to either.
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
-from ipaddress import IPv4Network, ip_address, ip_network
-from itertools import combinations
+from ipaddress import ip_address
 
-from moorage.model.cluster import Cluster, NodeGroup
-from moorage.model.errors import InvalidError
+from moorage.drivers import values
+from moorage.drivers.contract import Cluster, InvalidError, NodeGroup, TemplateSpec
 from moorage.model.labels import Labels, is_on, whole_number
-from moorage.model.template import TemplateSpec
+from moorage.nodes.description import DOMAIN, POD_RANGE, SERVICE_RANGE
 
 POD_RANGE_LABELS = {"flannel": "flannel_network_cidr", "calico": "calico_ipv4pool", "cilium": "cilium_ipv4pool"}
 NO_VERSION = "The image {} does not say which Kubernetes it holds; set its property kube_version, or the label kube_tag"
@@ -26,7 +25,7 @@ _MASTER_LABELS = (
     "container_infra_prefix",
     *(f"oidc_{name}" for name in _OIDC),
 )
-_NOT_OFFERED = ("monitoring_enabled", "kube_dashboard_enabled", "audit_log_enabled")
+_UNSUPPORTED = ("monitoring_enabled", "kube_dashboard_enabled", "audit_log_enabled")
 _ALGORITHMS = ("ROUND_ROBIN", "LEAST_CONNECTIONS", "SOURCE_IP", "SOURCE_IP_PORT")
 _PLAIN = re.compile(r"[A-Za-z0-9_.,:/@%+=*~\[\]-]{1,1000}")
 _HOST = re.compile(r"[A-Za-z0-9][A-Za-z0-9.-]{0,252}(:[0-9]{1,5})?")
@@ -68,10 +67,7 @@ class Node:
 
 
 def check_template(template: TemplateSpec) -> None:
-    if template.tls_disabled:
-        raise InvalidError("kubeadm makes no cluster without TLS; leave tls_disabled off")
-    if template.registry_enabled:
-        raise InvalidError("This driver runs no registry; leave registry_enabled off, and see insecure_registry")
+    values.refuse_unsupported(template, "Cluster API")
     if template.volume_driver not in (None, "", "cinder"):
         raise InvalidError(f"This driver's only volume_driver is cinder, not {template.volume_driver!r}")
     _network(template, template.labels, floating=True, own_subnet=not (template.fixed_network or template.fixed_subnet))
@@ -91,7 +87,7 @@ def network(cluster: Cluster, template: TemplateSpec) -> Network:
 
 
 def node(template: TemplateSpec, labels: Labels) -> Node:
-    for key in _NOT_OFFERED:
+    for key in _UNSUPPORTED:
         if flag(labels, key, default=False):
             raise InvalidError(f"This driver does not offer the label {key}; remove it, or set it to false")
     for key in ("auto_healing_enabled", "auto_scaling_enabled", "cinder_csi_enabled"):
@@ -156,21 +152,15 @@ def flag(labels: Labels, key: str, *, default: bool) -> bool:
     return is_on(labels, key) if text else default
 
 
-def check_apart(ranges: Mapping[str, str]) -> None:
-    for (first, one), (second, other) in combinations(ranges.items(), 2):
-        if ip_network(one).overlaps(ip_network(other)):
-            raise InvalidError(f"{first} ({one}) and {second} ({other}) overlap; choose another range for one")
-
-
 def _network(template: TemplateSpec, labels: Labels, *, floating: bool, own_subnet: bool) -> Network:
     if template.network_driver not in POD_RANGE_LABELS:
         raise InvalidError(
             f"The network_driver must be one of {', '.join(POD_RANGE_LABELS)}, not {template.network_driver!r}"
         )
     pods = POD_RANGE_LABELS[template.network_driver]
-    defaults = {pods: "10.100.0.0/16", "service_cluster_ip_range": "10.254.0.0/16", "fixed_subnet_cidr": "10.0.0.0/24"}
+    defaults = {pods: POD_RANGE, "service_cluster_ip_range": SERVICE_RANGE, "fixed_subnet_cidr": "10.0.0.0/24"}
     ranges = {key: _range(key, labels.get(key) or default) for key, default in defaults.items()}
-    check_apart({key: text for key, text in ranges.items() if own_subnet or key != "fixed_subnet_cidr"})
+    values.check_apart({key: text for key, text in ranges.items() if own_subnet or key != "fixed_subnet_cidr"})
     provider = _text(labels, "octavia_provider")
     algorithm = labels.get("octavia_lb_algorithm") or ("SOURCE_IP_PORT" if provider == "ovn" else "ROUND_ROBIN")
     if algorithm not in _ALGORITHMS:
@@ -184,7 +174,7 @@ def _network(template: TemplateSpec, labels: Labels, *, floating: bool, own_subn
         network_driver=template.network_driver,
         pod_range=ranges[pods],
         service_cluster_ip_range=ranges["service_cluster_ip_range"],
-        dns_cluster_domain=_text(labels, "dns_cluster_domain") or "cluster.local",
+        dns_cluster_domain=_text(labels, "dns_cluster_domain") or DOMAIN,
         fixed_subnet_cidr=ranges["fixed_subnet_cidr"],
         dns_nameserver=resolvers,
         apiserver_port=template.apiserver_port or 6443,
@@ -198,10 +188,7 @@ def _network(template: TemplateSpec, labels: Labels, *, floating: bool, own_subn
 
 
 def _range(key: str, text: str) -> str:
-    try:
-        return str(IPv4Network(text.strip()))
-    except ValueError:
-        raise InvalidError(f"The label {key} must be an IPv4 range such as 10.1.0.0/16, not {text!r}") from None
+    return values.converted(f"The label {key}", text, values.cidr)
 
 
 def _size(labels: Labels, key: str) -> int:

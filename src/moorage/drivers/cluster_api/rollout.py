@@ -1,13 +1,12 @@
 """Tells the controllers what a node group should be. Each function may be cut short and called again."""
 
 from moorage.drivers.cluster_api import groups, names, options, status
+from moorage.drivers.cluster_api.cache import Objects
 from moorage.drivers.cluster_api.groups import Blueprint
-from moorage.drivers.cluster_api.link import Objects
 from moorage.drivers.cluster_api.management import Management
 from moorage.drivers.cluster_api.status import Member
+from moorage.drivers.contract import Cluster, InvalidError, NodeGroup
 from moorage.kube.objects import Object, dig
-from moorage.model.cluster import Cluster, NodeGroup
-from moorage.model.errors import InvalidError
 
 _DELETE_FIRST = f"{names.CORE}/delete-machine"
 TEMPLATE_KINDS = ("OpenStackMachineTemplate", "KubeadmConfigTemplate")
@@ -15,10 +14,10 @@ TEMPLATE_KINDS = ("OpenStackMachineTemplate", "KubeadmConfigTemplate")
 
 def ensure(management: Management, objects: Objects, plan: Blueprint) -> None:
     cluster, group = plan.target.cluster, plan.group
-    live, crew = status.owner(objects, cluster, group), status.members(objects, group)
+    live, current = status.owner(objects, cluster, group), status.members(objects, group)
     if not objects.get("OpenStackMachineTemplate", plan.model):  # The provider lets none change.
         management.apply(plan.machine_template(), {})
-    chosen = [member for member in crew if member.name in group.nodes_to_remove and not member.leaving]
+    chosen = [member for member in current if member.name in group.nodes_to_remove and not member.leaving]
     for member in chosen:
         if _DELETE_FIRST not in dig(member.machine, "metadata", "annotations", default={}):
             management.patch(member.machine, {"metadata": {"annotations": {_DELETE_FIRST: "yes"}}})
@@ -26,14 +25,14 @@ def ensure(management: Management, objects: Objects, plan: Blueprint) -> None:
     if group.is_master:
         management.apply(plan.control_plane(live), live)
         # Where the control plane shrinks, it removes them itself, one by one.
-        chosen = chosen if sum(not member.leaving for member in crew) == group.node_count > 1 else []
-        chosen = [] if any(member.leaving for member in crew) else chosen[:1]
+        chosen = chosen if sum(not member.leaving for member in current) == group.node_count > 1 else []
+        chosen = [] if any(member.leaving for member in current) else chosen[:1]
     else:
         management.apply(plan.config_template(), objects.get("KubeadmConfigTemplate", plan.model))
         management.apply(plan.deployment(_replicas(management, live, group)), live)
     pause(management, live, paused=False)
     # The annotation only sets the order of a shrink, and only within one MachineSet.
-    for member in (*chosen, *(member for member in crew if _is_in_the_way(member, plan.model))):
+    for member in (*chosen, *(member for member in current if _is_in_the_way(member, plan.model))):
         management.delete(member.machine)
 
     check = objects.get("MachineHealthCheck", names.of_group(cluster, group))
@@ -41,16 +40,19 @@ def ensure(management: Management, objects: Objects, plan: Blueprint) -> None:
         management.apply(plan.health_check(), check)
     elif check:
         management.delete(check)
-    in_use = {plan.model, groups.model_of(live), *(member.made_with(names.MODEL) for member in crew)}
+    in_use = {plan.model, groups.model_of(live), *(member.made_with(names.MODEL) for member in current)}
     for template in objects.all(*TEMPLATE_KINDS, group=group.uuid):
         if template["metadata"]["name"] not in in_use:
             management.delete(template)
 
 
 def check_chosen_masters(objects: Objects, masters: NodeGroup) -> None:
-    crew = [member for member in status.members(objects, masters) if not member.leaving]
-    chosen, surplus = sum(member.name in masters.nodes_to_remove for member in crew), len(crew) - masters.node_count
-    if chosen > max(surplus, 0) and not (chosen == 1 and surplus == 0 and len(crew) > 1):
+    current = [member for member in status.members(objects, masters) if not member.leaving]
+    chosen, surplus = (
+        sum(member.name in masters.nodes_to_remove for member in current),
+        len(current) - masters.node_count,
+    )
+    if chosen > max(surplus, 0) and not (chosen == 1 and surplus == 0 and len(current) > 1):
         raise InvalidError(
             "Removing those masters would put etcd's data at risk. Name no more than the group shrinks by; "
             "or, to replace one of three or more, name it alone and keep the count"
@@ -58,10 +60,9 @@ def check_chosen_masters(objects: Objects, masters: NodeGroup) -> None:
 
 
 def delete(management: Management, objects: Objects, group: NodeGroup) -> None:
-    for item in objects.all("MachineHealthCheck", "MachineDeployment", group=group.uuid):
-        management.delete(item)
-    for item in objects.all(*TEMPLATE_KINDS, group=group.uuid):
-        management.delete(item)
+    for kinds in (("MachineHealthCheck", "MachineDeployment"), TEMPLATE_KINDS):
+        for item in objects.all(*kinds, group=group.uuid):
+            management.delete(item)
 
 
 def hold(management: Management, objects: Objects, cluster: Cluster, *, held: bool) -> None:

@@ -14,5 +14,5 @@ class ClusterApiSettings(BaseModel):
     )
     reach_clusters: bool = Field(
         True,
-        description="Whether Moorage can reach the clusters' own APIs. If not, add-ons are the operator's to install",
+        description="Whether Moorage can call the clusters' own APIs. If not, add-ons are the operator's to install",
     )

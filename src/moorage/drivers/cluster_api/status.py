@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from moorage.drivers.cluster_api import groups, names
-from moorage.drivers.cluster_api.link import Objects, is_deleting
+from moorage.drivers.cluster_api.cache import Objects, is_deleting
+from moorage.drivers.contract import Cluster, Machine, NodeGroup, Observation
 from moorage.kube.objects import Object, condition, dig
-from moorage.model.cluster import Cluster, NodeGroup
-from moorage.model.observation import Machine, Observation
+from moorage.model import versions
 
 PAUSED = f"{names.CORE}/paused"
 HELD = "moorage/held"
@@ -63,11 +63,11 @@ class Member:
 
 
 def members(objects: Objects, group: NodeGroup) -> list[Member]:
-    found = []
-    for machine in objects.all("Machine", group=group.uuid):
-        name = machine["spec"]["infrastructureRef"]["name"]
-        found.append(Member(machine, objects.get("OpenStackMachine", name), objects.get("OpenStackServer", name)))
-    return found
+    named = ((item, item["spec"]["infrastructureRef"]["name"]) for item in objects.all("Machine", group=group.uuid))
+    return [
+        Member(item, objects.get("OpenStackMachine", name), objects.get("OpenStackServer", name))
+        for item, name in named
+    ]
 
 
 def owner(objects: Objects, cluster: Cluster, group: NodeGroup) -> Object:
@@ -90,27 +90,27 @@ def observe(objects: Objects, cluster: Cluster, *, has_kubernetes: bool) -> Obse
     whole, network = objects.get("Cluster", name), objects.get("OpenStackCluster", name)
     ready = bool(dig(whole, "status", "initialization", "infrastructureProvisioned")) and not is_deleting(whole)
     owners = {group.name: owner(objects, cluster, group) for group in cluster.nodegroups}
-    crews = {group.name: members(objects, group) for group in cluster.nodegroups}
-    masters = [member.machine for member in crews[cluster.masters.name] if member.joined]
-    versions = [dig(item, "status", "nodeInfo", "kubeletVersion") or item["spec"].get("version") for item in masters]
+    by_group = {group.name: members(objects, group) for group in cluster.nodegroups}
+    masters = [member.machine for member in by_group[cluster.masters.name] if member.joined]
+    kubelets = [dig(item, "status", "nodeInfo", "kubeletVersion") or item["spec"].get("version") for item in masters]
     runtime = dig(masters[0], "status", "nodeInfo", "containerRuntimeVersion") if masters else None
     # The provider fails to delete the network for as long as Services' load balancers are on it.
     swept = dig(objects.get("Secret", names.of_cloud_secret(cluster)), "metadata", "annotations", SWEPT)
     return Observation(
         exists=bool(objects),
         infrastructure_ready=ready,
-        machines=tuple(_machine(group, member) for group, crew in crews.items() for member in crew),
+        machines=tuple(_machine(group, member) for group, current in by_group.items() for member in current),
         waiting_for=_waiting_for(objects, whole, network, ready=ready, swept=bool(swept)),
         fault=next(_faults(network), None) if not ready and not is_deleting(whole) else None,
         api_address=api_address(objects, cluster),
         has_kubernetes=has_kubernetes,
         stack_id=name if whole else None,
-        coe_version=min(filter(None, versions), key=_numbers, default=None),
+        coe_version=versions.oldest(kubelets),
         container_version=runtime and runtime.rpartition("/")[2],
         busy_groups={
             group.name: text
             for group in cluster.nodegroups
-            if (text := _busy(group, owners[group.name], crews[group.name]))
+            if (text := _busy(group, owners[group.name], by_group[group.name]))
         },
         node_counts={
             group: item["spec"]["replicas"]
@@ -152,27 +152,27 @@ def _waiting_for(objects: Objects, whole: Object, network: Object, *, ready: boo
     return None if ready else "the cluster's network and load balancer" + _aside(_complaint(network))
 
 
-def _busy(group: NodeGroup, owner: Object, crew: list[Member]) -> str | None:
+def _busy(group: NodeGroup, owner: Object, current: list[Member]) -> str | None:
     subject = f"the node group {group.name}"
-    for member in crew:
+    for member in current:
         if member.leaving:
             return f"{member.waiting_for} on {member.name}"
-    if is_deleting(owner) or (crew and not owner):
+    if is_deleting(owner) or (current and not owner):
         return f"Cluster API to delete {subject}"
     if not owner:
         return None
     status, wanted = owner.get("status", {}), owner["spec"].get("replicas", 0)
     if status.get("observedGeneration") != owner["metadata"]["generation"]:
         return f"Cluster API to take up the change to {subject}"
-    fresh = [member for member in crew if member.made_with(names.MODEL) == groups.model_of(owner)]
+    fresh = [member for member in current if member.made_with(names.MODEL) == groups.model_of(owner)]
     done = sum(not member.waiting_for and member.name not in group.nodes_to_remove for member in fresh)
     counts = {status.get(key, 0) for key in ("replicas", "upToDateReplicas", "availableReplicas")}
-    if {done, len(crew), *counts} == {wanted}:
+    if {done, len(current), *counts} == {wanted}:
         return None
     # What holds a controller back, such as a check of etcd's health, is in these conditions.
     active = (condition(owner, kind) for kind in ("ScalingUp", "ScalingDown", "RollingOut"))
     reason = next((item.get("message") for item in active if item.get("status") == "True"), None)
-    return f"{subject}, with {min(done, wanted)} of {wanted} nodes as wanted and {len(crew)} in all" + _aside(reason)
+    return f"{subject}, with {min(done, wanted)} of {wanted} nodes as wanted and {len(current)} in all" + _aside(reason)
 
 
 def _failing(items: tuple[Object, ...]) -> Iterator[dict[str, Any]]:
@@ -205,7 +205,3 @@ def _aside(message: str | None) -> str:
 
 def _one_line(message: str) -> str:
     return " ".join(re.sub(r"(?m)^\s*\* ", "", message).split())[:_LONGEST_MESSAGE]
-
-
-def _numbers(version: str) -> list[int]:
-    return [int(part) for part in re.findall("[0-9]+", version)[:3]]

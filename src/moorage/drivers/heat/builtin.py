@@ -2,7 +2,8 @@
 
 from dataclasses import replace
 
-from moorage.drivers.heat import boot, values
+from moorage import nodes
+from moorage.drivers import values
 from moorage.drivers.heat.definitions import Definition, Parameter, Role
 from moorage.drivers.heat.engines import Kubernetes, Mesos, Swarm
 from moorage.drivers.heat.hot import TEMPLATES
@@ -52,7 +53,7 @@ KUBERNETES_FEDORA_COREOS = Definition(
     workers=Role("number_of_minions", "minions_to_remove", "minion_flavor", "kube_minions_external"),
     api_address="api_address",
     engine=Kubernetes(masked=("zincati.service",)),
-    boot=boot.ignition,
+    boot=nodes.ignition,
 )
 
 KUBERNETES_FLATCAR = replace(
@@ -75,7 +76,7 @@ SWARM_FEDORA_COREOS = Definition(
     workers=Role("number_of_nodes", "nodes_to_remove", "server_flavor", "swarm_nodes_external"),
     api_address="swarm_master",
     engine=Swarm(),
-    boot=boot.ignition,
+    boot=nodes.ignition,
 )
 
 MESOS_UBUNTU = Definition(
@@ -90,7 +91,7 @@ MESOS_UBUNTU = Definition(
     workers=Role("number_of_slaves", "slaves_to_remove", "slave_flavor", "mesos_slaves"),
     api_address="mesos_master",
     engine=Mesos(),
-    boot=boot.cloud_init,
+    boot=nodes.cloud_init,
 )
 
 DEFINITIONS = {

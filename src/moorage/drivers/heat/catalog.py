@@ -5,10 +5,9 @@ from dataclasses import replace
 from importlib.metadata import entry_points
 from pathlib import Path
 
+from moorage.drivers.contract import ClusterType, InvalidError, MoorageError, Template
 from moorage.drivers.heat import builtin, hot
 from moorage.drivers.heat.definitions import Definition
-from moorage.model.errors import InvalidError, MoorageError
-from moorage.model.template import ClusterType, Template
 
 ENTRY_POINT_GROUP = "moorage.heat_definitions"
 

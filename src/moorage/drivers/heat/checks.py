@@ -3,14 +3,13 @@
 from collections.abc import Mapping
 from typing import Any
 
+from moorage.drivers import values
+from moorage.drivers.contract import Cluster, InvalidError, NodeGroup, TemplateSpec
 from moorage.drivers.heat import hot
 from moorage.drivers.heat.definitions import Definition
 from moorage.drivers.heat.inventory import Inventory
 from moorage.drivers.heat.stacks import Stack
 from moorage.drivers.openstack.lookups import Lookups, check_fit
-from moorage.model.cluster import Cluster, NodeGroup
-from moorage.model.errors import InvalidError
-from moorage.model.template import TemplateSpec
 
 # 22 is SSH's; the others are those of etcd, the kubelet and its neighbours, Swarm, ZooKeeper and a Mesos agent.
 _TAKEN_PORTS = {22, 2181, 2377, 2379, 2380, 2381, 2888, 3888, 5051, 7946, 10248, 10249, 10250, 10256, 10257, 10259}
@@ -22,10 +21,7 @@ def check_template(template: TemplateSpec, definition: Definition, cloud: Lookup
             f"The Heat driver has no network_driver {template.network_driver!r} for {template.coe}; "
             f"use {definition.engine.network_drivers[0]}"
         )
-    if template.tls_disabled:
-        raise InvalidError("The Heat driver always uses TLS; leave tls_disabled false")
-    if template.registry_enabled:
-        raise InvalidError("The Heat driver runs no registry; leave registry_enabled false")
+    values.refuse_unsupported(template, "Heat")
     if template.volume_driver:
         raise InvalidError("The Heat driver installs no volume_driver; leave it out, and install one in the cluster")
     if template.apiserver_port in _TAKEN_PORTS:
@@ -65,12 +61,8 @@ def check_change(
 ) -> None:
     """A change to most of a stack's parameters would replace the network under running nodes."""
     roles = (definition.masters, definition.workers)
-    free = {
-        "cluster_name",
-        "server_image",
-        "docker_volume_size",
-        *(name for role in roles for name in (role.count, role.flavor)),
-    }
+    free = {"cluster_name", "server_image", "docker_volume_size"}
+    free |= {name for role in roles for name in (role.count, role.flavor)}
     hidden = {name for name, schema in hot.read(definition.template).parameters.items() if schema.get("hidden")}
     for name, value in mapped.items():
         made_with = root.parameters.get(name)
@@ -91,5 +83,5 @@ def _check_networks(parameters: Mapping[str, Any], cloud: Lookups) -> str | None
     """Returns the range of the fixed subnet."""
     if external := parameters.get("external_network"):
         cloud.external_network(external)
-    network = cloud.network(parameters["fixed_network"]) if parameters.get("fixed_network") else None
-    return cloud.subnet(parameters["fixed_subnet"], network).cidr if parameters.get("fixed_subnet") else None
+    _, subnet = cloud.fixed(parameters.get("fixed_network"), parameters.get("fixed_subnet"))
+    return subnet.cidr if subnet else None

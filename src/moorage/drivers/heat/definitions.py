@@ -9,11 +9,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from moorage.drivers.heat.boot import Boot
+from moorage.drivers import values
+from moorage.drivers.contract import Cluster, ClusterType, InvalidError, NodeGroup, TemplateSpec
 from moorage.drivers.heat.engines import Engine
-from moorage.model.cluster import Cluster, NodeGroup
-from moorage.model.errors import InvalidError
-from moorage.model.template import ClusterType, TemplateSpec
+from moorage.nodes import Description
 
 __all__ = ["Definition", "Parameter", "Role"]
 
@@ -40,10 +39,7 @@ class Parameter:
         )
         for origin, found in sources:
             if found is not None and found != "":
-                try:
-                    return self.convert(found)
-                except ValueError as wanted:
-                    raise InvalidError(f"{origin} must be {wanted}") from None
+                return values.converted(origin, found, self.convert)
         return None
 
 
@@ -68,7 +64,7 @@ class Definition:
     """The output that has it."""
     engine: Engine
     """What runs on the nodes."""
-    boot: Callable[[Boot], str]
+    boot: Callable[[Description], str]
     """Writes that as user data."""
 
     def role(self, group: NodeGroup) -> Role:
@@ -91,20 +87,20 @@ class Definition:
             "master_count" if group.is_master else "node_count": group.node_count,
             "master_flavor_id" if group.is_master else "flavor_id": group.flavor_id,
         }
-        values = self._mapped(template, fields, cluster.labels)
+        mapped = self._mapped(template, fields, cluster.labels)
         for item in self.parameters:
-            if item.required and item.name not in values:
+            if item.required and item.name not in mapped:
                 places = (("the cluster's", item.cluster), ("the template's", item.template), ("the label", item.label))
                 ways = " or ".join(f"{owner} {name}" for owner, name in places if name)
                 raise InvalidError(f"The stack's parameter {item.name} is required; set {ways}")
-        return values
+        return mapped
 
     def _mapped(
         self, template: TemplateSpec, fields: Mapping[str, Any], labels: Mapping[str, str]
     ) -> dict[str, object]:
         """Of two that share a name, the later is laid over the earlier."""
-        values = ((item.name, item.value(template, fields, labels)) for item in self.parameters)
-        return {name: value for name, value in values if value is not None}
+        pairs = ((item.name, item.value(template, fields, labels)) for item in self.parameters)
+        return {name: value for name, value in pairs if value is not None}
 
 
 def output(outputs: Mapping[str, Any], name: str, otherwise: Any) -> Any:

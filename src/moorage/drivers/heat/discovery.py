@@ -1,6 +1,8 @@
 """Discovery services. The public ones have gone, so none is called unless the operator names it."""
 
-from moorage.drivers.heat import values
+import httpx2
+
+from moorage.drivers import values
 from moorage.model.errors import MoorageError, UnavailableError
 
 
@@ -12,8 +14,6 @@ def fill(url_format: str, name: str, value: object) -> str:
 
 
 def ask_etcd_service(url_format: str, masters: int) -> str:
-    import httpx2
-
     service = "The discovery service of the setting heat_etcd_discovery_url"
     try:
         reply = httpx2.get(fill(url_format, "size", masters), timeout=30)

@@ -14,12 +14,12 @@ from moorage.drivers.heat.definitions import output
 from moorage.drivers.heat.inventory import Inventory
 from moorage.drivers.heat.servers import Group
 from moorage.drivers.heat.settings import HeatSettings
-from moorage.drivers.heat.stacks import RefusedError, Stack, Stacks, client
+from moorage.drivers.heat.stacks import Stack, Stacks
 from moorage.drivers.openstack.connections import Cloud
 from moorage.drivers.openstack.lookups import Lookups
 from moorage.model.cluster import Cluster, NodeGroup
 from moorage.model.credentials import Credential
-from moorage.model.errors import InvalidError, MoorageError, UnavailableError
+from moorage.model.errors import MoorageError, UnavailableError
 from moorage.model.identity import Caller
 from moorage.model.observation import Observation
 from moorage.model.template import ClusterType, Image, TemplateSpec
@@ -42,16 +42,13 @@ class HeatDriver(Driver):
         self._server_ids: dict[str, dict[str, str | None]] = {}
 
     def diagnose(self) -> Sequence[Finding]:
-        try:
+        def endpoint() -> str:
             with self._cloud.as_service() as connection:
-                url = client(connection).get_endpoint()
-        except MoorageError as error:
-            return [Finding("Heat", "problem", str(error))]
-        return [
-            Finding("Heat", "ok", url)
-            if url
-            else Finding("Heat", "problem", "The cloud's catalog has no orchestration service")
-        ]
+                if url := connection.heat.get_endpoint():
+                    return str(url)
+            raise MoorageError("The cloud's catalog has no orchestration service")
+
+        return [Finding.of("Heat", endpoint)]
 
     def describe_image(self, image_id: str, coe: str, labels: Mapping[str, str], caller: Caller) -> Image:
         with self._cloud.as_caller(caller) as connection:
@@ -87,14 +84,15 @@ class HeatDriver(Driver):
                     values = defaults | own.of_cluster(template, cluster, group) | {"fixed_network_cidr": nodes_range}
                     checks.check_group(group, own, values, cloud)
             if not root:
-                self._preview(target, stacks)
+                # It finds a faulty template, or a service that the cloud lacks. One place of each kind is enough.
+                stacks.preview(self._request(target, {definition.masters.count: "1", definition.workers.count: "1"}))
 
     def render(self, target: Target) -> Sequence[Mapping[str, Any]]:
         request = self._request(target, {})
-        secret = {
-            name: "***" for name, value in request["parameters"].items() if name.endswith("_proxy") and "@" in value
-        }
-        return [request | {"parameters": request["parameters"] | secret}]
+        for name, value in request["parameters"].items():
+            if name.endswith("_proxy") and "@" in value:
+                request["parameters"][name] = "***"
+        return [request]
 
     def issue_credential(self, cluster: Cluster, caller: Caller) -> Credential:
         return trusts.issue(self._cloud, cluster, caller)
@@ -105,9 +103,8 @@ class HeatDriver(Driver):
             return
         with self._stacks(target) as stacks:
             found = Inventory(stacks.all())
-            for holder in {
-                item.id: item for group in target.cluster.nodegroups if (item := found.holder(group))
-            }.values():
+            holders = {item.id: item for item in map(found.holder, target.cluster.nodegroups) if item}
+            for holder in holders.values():
                 if holder.status in ("CREATE_COMPLETE", "UPDATE_COMPLETE"):
                     stacks.change(holder, {}, roll_back=False)
                     stacks.watch(holder)
@@ -134,14 +131,13 @@ class HeatDriver(Driver):
             self._server_ids.pop(cluster.uuid, None)
             return seen
         self._server_ids[cluster.uuid] = server_ids
-        cluster_stack, engine = self._cluster_stack(target, found, root), definition.engine
+        cluster_stack, engine = self._cluster_stack(target, stacks, found, root), definition.engine
         address, url = engine.api_address(cluster_stack), root.outputs.get("discovery_url")
         return engine.inspect(cluster_stack, replace(seen, api_address=address, discovery_url=url or None))
 
     def ensure_infrastructure(self, target: Target) -> None:
         cluster, definition = target.cluster, self._catalog.of(target.template)
-        with self._connection(target) as connection:
-            stacks = Stacks(connection, cluster, target.progress)
+        with self._stacks(target) as stacks:
             found = Inventory(stacks.all())
             if found.root:
                 return
@@ -151,25 +147,23 @@ class HeatDriver(Driver):
                 )
             mapped = definition.of_cluster(target.template, cluster, cluster.default_workers)
             own_url = str(mapped.get("discovery_url", "")) or None
-            extra = definition.engine.discover(target, own_url, dict(self._settings))
+            extra = definition.engine.discover(target, own_url, self._settings)
             if "ssh_key_name" in mapped:
-                extra["ssh_authorized_key"] = Lookups(connection).keypair(str(mapped["ssh_key_name"]))
+                extra["ssh_authorized_key"] = Lookups(stacks.connection).keypair(str(mapped["ssh_key_name"]))
             stacks.create(
                 self._request(target, extra), {"kind": "cluster", "creator": cluster.user_id}, cluster.create_timeout
             )
 
     def ensure_nodegroup(self, target: Target, group: NodeGroup) -> None:
-        with self._stacks(target) as stacks:
-            found = Inventory(stacks.all())
-            if not found.awaited(group):
-                self._group(target, group, stacks, found).ensure()
+        with self._ready_stack(target) as stack:
+            if not stack.inventory.awaited(group):
+                Group(stack, group, self._catalog.of(target.template_of(group))).ensure()
 
     def delete_machine(self, target: Target, group: NodeGroup, name: str) -> None:
-        with self._stacks(target) as stacks:
-            found = Inventory(stacks.all())
-            for server in found.servers(group):
+        with self._ready_stack(target) as stack:
+            for server in stack.nodes(group):
                 if server.name == name:
-                    self._group(target, group, stacks, found).remove(server)
+                    Group(stack, group, self._catalog.of(target.template_of(group))).remove(server)
 
     def delete_nodegroup(self, target: Target, group: NodeGroup) -> None:
         with self._stacks(target) as stacks:
@@ -192,35 +186,17 @@ class HeatDriver(Driver):
                 stacks.delete(found.root)
 
     def addons(self, target: Target) -> Sequence[Mapping[str, Any]]:
-        return self._catalog.of(target.template).engine.addons(self._fresh_cluster_stack(target))
+        with self._ready_stack(target) as stack:
+            return stack.definition.engine.addons(stack)
 
     def snapshot(self, target: Target) -> str:
-        engine = self._catalog.of(target.template).engine
-        return str(engine.keep_snapshot(self._fresh_cluster_stack(target), self.context.folder / target.cluster.uuid))
+        with self._ready_stack(target) as stack:
+            return str(stack.definition.engine.snapshot(stack, self.context.folder / target.cluster.uuid))
 
     def _request(self, target: Target, extra: Mapping[str, object]) -> dict[str, Any]:
         cluster, definition = target.cluster, self._catalog.of(target.template)
         values = definition.of_cluster(target.template, cluster, cluster.default_workers) | dict(extra)
         return hot.read(definition.template).request(inventory.stack_name(cluster), values)
-
-    def _preview(self, target: Target, stacks: Stacks) -> None:
-        """It finds a faulty template, or a service that the cloud lacks. One place of each kind is enough."""
-        definition = self._catalog.of(target.template)
-        try:
-            stacks.preview(self._request(target, {definition.masters.count: "1", definition.workers.count: "1"}))
-        except RefusedError as error:
-            raise InvalidError(str(error)) from None
-
-    def _group(self, target: Target, group: NodeGroup, stacks: Stacks, found: Inventory) -> Group:
-        root = self._needed_root(target, stacks, found)
-        return Group(
-            group=group,
-            definition=self._catalog.of(target.template_of(group)),
-            cluster_stack=self._cluster_stack(target, found, root),
-            stacks=stacks,
-            root=root,
-            cloud_ca=self._cloud.authorities(),
-        )
 
     def _root(self, target: Target, stacks: Stacks, found: Inventory) -> Stack | None:
         """The cluster's stack as it was first shown, which is good for all but its places and their servers."""
@@ -233,25 +209,26 @@ class HeatDriver(Driver):
         self._roots[target.cluster.uuid] = root
         return root
 
-    def _needed_root(self, target: Target, stacks: Stacks, found: Inventory) -> Stack:
-        if (root := self._root(target, stacks, found)) is None:
-            raise UnavailableError("The cluster's stack does not give its output `shared` yet")
-        return root
-
-    def _fresh_cluster_stack(self, target: Target) -> ClusterStack:
+    @contextmanager
+    def _ready_stack(self, target: Target) -> Iterator[ClusterStack]:
         with self._stacks(target) as stacks:
             found = Inventory(stacks.all())
-            return self._cluster_stack(target, found, self._needed_root(target, stacks, found))
+            if (root := self._root(target, stacks, found)) is None:
+                raise UnavailableError("The cluster's stack does not give its output `shared` yet")
+            yield replace(self._cluster_stack(target, stacks, found, root), cloud_ca=self._cloud.ca_bundle())
 
-    def _cluster_stack(self, target: Target, found: Inventory, root: Stack) -> ClusterStack:
+    def _cluster_stack(self, target: Target, stacks: Stacks, found: Inventory, root: Stack) -> ClusterStack:
         cluster, definition = target.cluster, self._catalog.of(target.template)
         shared = root.outputs["shared"]
         last_known = cluster.api_address and cluster.api_address.partition("://")[2].rpartition(":")[0]
         parameters = definition.of_cluster(target.template, cluster, cluster.default_workers) | dict(root.parameters)
         return ClusterStack(
             target=target,
+            definition=definition,
+            stacks=stacks,
             inventory=found,
-            options=dict(self._settings),
+            root=root,
+            settings=self._settings,
             parameters=parameters,
             api_port=int(str(parameters["api_port"])),
             api_host=output(root.outputs, definition.api_address, last_known or shared["inner_api_address"]),
@@ -260,15 +237,10 @@ class HeatDriver(Driver):
         )
 
     @contextmanager
-    def _connection(self, target: Target) -> Iterator[Any]:
+    def _stacks(self, target: Target) -> Iterator[Stacks]:
         if target.credential is None:
             raise MoorageError(f"The cluster {target.cluster.name} has no trust; rotate its credential")
         with trusts.connect(self._cloud, target.cluster, target.credential) as connection:
-            yield connection
-
-    @contextmanager
-    def _stacks(self, target: Target) -> Iterator[Stacks]:
-        with self._connection(target) as connection:
             yield Stacks(connection, target.cluster, target.progress)
 
 

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import yaml
+
 from moorage.model.errors import MoorageError
 
 TEMPLATES = Path(__file__).with_name("templates")
@@ -26,23 +28,25 @@ class Hot:
         return {"stack_name": name, "template": self.text, "files": self.files, "parameters": declared}
 
 
-def read(path: Path) -> Hot:
+def read(path: Path, sibling: str | None = None) -> Hot:
+    """With `sibling`, the template of that name which goes with this one."""
+    path = _find(path.parent, sibling) if sibling else path
     text, document = _load(path)
     files: dict[str, str] = {}
     _collect(document, path.parent, files)
     return Hot(text, files, document.get("parameters") or {}, frozenset(document.get("outputs") or ()))
 
 
-def beside(template: Path, name: str) -> Path:
+def _find(folder: Path, name: str) -> Path:
     """An operator copies only the files that they change."""
-    return own if (own := template.parent / name).exists() or not (TEMPLATES / name).exists() else TEMPLATES / name
+    return own if (own := folder / name).exists() or not (TEMPLATES / name).exists() else TEMPLATES / name
 
 
 def _collect(document: object, folder: Path, files: dict[str, str]) -> None:
     """Heat knows a file by the very name that refers to it, so every name is relative to the first template."""
     for key, name in _references(document):
         if name not in files:
-            path = beside(folder / "template", name)
+            path = _find(folder, name)
             files[name], nested = _load(path) if key == "type" else (_text(path), {})
             _collect(nested, folder, files)
 
@@ -59,8 +63,6 @@ def _references(item: object) -> Iterator[tuple[str, str]]:
 
 
 def _load(path: Path) -> tuple[str, dict[str, Any]]:
-    import yaml
-
     text = _text(path)
     try:
         document = yaml.load(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader))

@@ -2,12 +2,11 @@
 
 from collections.abc import Mapping
 
+from moorage.drivers.contract import Cluster, Machine, NodeGroup, Observation
 from moorage.drivers.heat.definitions import Definition
 from moorage.drivers.heat.inventory import Inventory, Server
 from moorage.drivers.heat.stacks import failure
 from moorage.model import versions
-from moorage.model.cluster import Cluster, NodeGroup
-from moorage.model.observation import Machine, Observation
 
 
 def observation(

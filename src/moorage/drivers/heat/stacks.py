@@ -7,11 +7,13 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any
 
+from moorage.drivers.contract import Cluster, InvalidError, MoorageError, UnavailableError
 from moorage.drivers.openstack.connections import Connection
-from moorage.model.cluster import Cluster
-from moorage.model.errors import MoorageError, UnavailableError
+from moorage.util.retry import Backoff
 
-_MOST_LOOKS, _PAUSE_SECONDS = 100, 0.1
+_POLL = Backoff(first=0.1, longest=1)
+# About ten seconds, for a state that Heat is due to leave at once.
+_FEW_POLLS = range(1, 14)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,18 +52,9 @@ class Stack:
         return f"Heat to {verb} the stack {self.name}"
 
 
-def client(connection: Connection) -> Any:
-    """Not `connection.orchestration`, which looks for a version document at an address where Heat has none."""
-    from openstack.proxy import Proxy
-
-    config = connection.config
-    place = {"interface": config.get_interface("orchestration"), "region_name": config.get_region_name() or None}
-    return Proxy(connection.session, service_type="orchestration", **place)
-
-
 class Stacks:
     def __init__(self, connection: Connection, cluster: Cluster, tick: Callable[[str, int, int], None]) -> None:
-        self._heat, self._cluster, self._tick = client(connection), cluster, tick
+        self.connection, self._cluster, self._tick = connection, cluster, tick
         self._tag = f"moorage-cluster={cluster.uuid}"
 
     def all(self) -> list[Stack]:
@@ -71,14 +64,14 @@ class Stacks:
 
     def show(self, stack: Stack, *, outputs: bool = True) -> Stack | None:
         """None once it has gone."""
-        for _ in range(_MOST_LOOKS):
+        for polls in _FEW_POLLS:
             reply = self._call("GET", stack.path, params={"resolve_outputs": outputs}, gone_is_fine=True)
             if not reply or (found := reply["stack"]).get("deletion_time"):
                 return None
             # Heat calls an update failed just before it rolls it back. Only an engine that dies stops in between.
             if found["stack_status"] != "UPDATE_FAILED" or found["disable_rollback"]:
                 break
-            time.sleep(_PAUSE_SECONDS)
+            time.sleep(_POLL.delay(polls))
         return _stack(found)
 
     def preview(self, request: Mapping[str, Any]) -> None:
@@ -102,10 +95,10 @@ class Stacks:
         elif not stack.going:
             self._call("DELETE", stack.path, gone_is_fine=True)
             # Heat answers first, and only then changes the status.
-            for _ in range(_MOST_LOOKS):
+            for polls in _FEW_POLLS:
                 if (now := self.show(stack, outputs=False)) is None or now.status != stack.status:
                     break
-                time.sleep(_PAUSE_SECONDS)
+                time.sleep(_POLL.delay(polls))
         if stack.status == "DELETE_FAILED":
             self.watch(stack)
 
@@ -113,7 +106,7 @@ class Stacks:
         """Wait for the stack's action to end, and raise its failure."""
         while (now := self.show(stack, outputs=False)) and now.busy:
             self._tick(f"Waiting for {now.awaited}", 0, 0)
-            time.sleep(1)
+            time.sleep(_POLL.longest)
         if now and now.failed:
             raise MoorageError(self._explain(now))
 
@@ -122,28 +115,21 @@ class Stacks:
             return failure(stack)
         # The rollback has overwritten the reason.
         query = {"resource_action": "UPDATE", "resource_status": "FAILED", "sort_dir": "desc", "limit": 5}
-        reasons = [
-            item["resource_status_reason"] for item in self._call("GET", f"{stack.path}/events", params=query)["events"]
-        ]
+        events = self._call("GET", f"{stack.path}/events", params=query)["events"]
+        reason = events[0]["resource_status_reason"] if events else stack.reason
         ending = "was rolled back" if stack.status == "ROLLBACK_COMPLETE" else "could not be rolled back"
-        return f"The stack {stack.name} failed, and {ending}: {_cause(next(iter(reasons), stack.reason))}"
+        return f"The stack {stack.name} failed, and {ending}: {_cause(reason)}"
 
     def _call(self, method: str, path: str, *, gone_is_fine: bool = False, **options: Any) -> Any:
-        from openstack.exceptions import raise_from_response
-
-        reply = self._heat.request(path, method, **options)
+        reply = self.connection.heat.request(path, method, **options)
         if reply.status_code == 404 and gone_is_fine:
             return None
         if reply.status_code == 409:
             raise UnavailableError(f"Heat is busy with a stack of {self._cluster.name}; try again later")
         if reply.status_code == 400 and "json" in reply.headers.get("Content-Type", ""):
-            raise RefusedError(f"Heat refuses the stack: {_cause(reply.json()['error']['message'])}")
-        raise_from_response(reply)
+            raise InvalidError(f"Heat refuses the stack: {_cause(reply.json()['error']['message'])}")
+        self.connection.raise_for_status(reply)
         return reply.json() if reply.content and "json" in reply.headers.get("Content-Type", "") else None
-
-
-class RefusedError(MoorageError):
-    """Heat finds fault with a template or its parameters."""
 
 
 def failure(stack: Stack) -> str:

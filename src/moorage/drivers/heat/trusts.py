@@ -3,11 +3,10 @@
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from moorage.drivers.openstack.connections import Cloud, CloudError, Connection
-from moorage.model.cluster import Cluster
-from moorage.model.credentials import Credential
+from moorage.drivers.contract import Caller, Cluster, Credential
+from moorage.drivers.openstack.connections import Cloud, Connection
+from moorage.drivers.openstack.errors import CloudError
 from moorage.model.errors import ForbiddenError, MoorageError
-from moorage.model.identity import Caller
 
 
 def issue(cloud: Cloud, cluster: Cluster, caller: Caller) -> Credential:
@@ -17,7 +16,7 @@ def issue(cloud: Cloud, cluster: Cluster, caller: Caller) -> Credential:
         trustee = service.current_user_id
     try:
         with cloud.as_caller(caller) as connection:
-            token = connection.session.auth.get_access(connection.session)
+            token = connection.access
             # Heat makes a trust of its own out of this one, and hands on every role of the token, implied ones too.
             trust = connection.identity.create_trust(
                 trustor_user_id=caller.user_id,

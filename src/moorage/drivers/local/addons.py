@@ -4,10 +4,9 @@ from moorage.drivers.local import base_images
 from moorage.drivers.local.layout import HUB_ADDRESS
 from moorage.drivers.local.runtime.volumes import PROVISIONER
 from moorage.nodes.description import Ports
-from moorage.nodes.kubernetes.addons import Object, dns, kubelet_api, role
+from moorage.nodes.kubernetes.addons import Object, dns, kubelet_api, role, rule
 
 VOLUMES_USER = "moorage:volumes"
-_READ = ["get", "list", "watch"]
 
 
 def objects(*, masters: int, forward_dns: bool) -> list[Object]:
@@ -20,10 +19,10 @@ def objects(*, masters: int, forward_dns: bool) -> list[Object]:
 
 def _storage() -> list[Object]:
     rules = [
-        {"apiGroups": [""], "resources": ["persistentvolumeclaims"], "verbs": _READ},
-        {"apiGroups": [""], "resources": ["persistentvolumes"], "verbs": [*_READ, "create", "delete"]},
-        {"apiGroups": [""], "resources": ["events"], "verbs": ["create"]},
-        {"apiGroups": ["storage.k8s.io"], "resources": ["storageclasses"], "verbs": ["get"]},
+        rule("", "persistentvolumeclaims"),
+        rule("", "persistentvolumes", verbs="get list watch create delete"),
+        rule("", "events", verbs="create"),
+        rule("storage.k8s.io", "storageclasses", verbs="get"),
     ]
     storage_class = {
         "apiVersion": "storage.k8s.io/v1",

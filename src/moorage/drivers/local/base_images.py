@@ -3,7 +3,6 @@
 import hashlib
 import io
 import json
-import platform
 import subprocess
 import tarfile
 from collections.abc import Sequence
@@ -11,10 +10,11 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
+from moorage.images.archive import ARCHITECTURE, NAME, add_member
+
 BUSYBOX = "localhost/busybox:1"
 PAUSE = "localhost/pause:1"
 _MEDIA = "application/vnd.oci.image"
-_ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
 _CONFIGS: dict[str, dict[str, Any]] = {
     BUSYBOX: {"Cmd": ["sh"]},
     PAUSE: {"Entrypoint": ["/bin/sleep", "2147483647"], "User": "65535:65535"},
@@ -35,7 +35,7 @@ def archive(busybox: Path, names: Sequence[str] = (BUSYBOX, PAUSE)) -> bytes:
     manifests = []
     for name in names:
         image = {
-            "architecture": _ARCHITECTURES.get(platform.machine(), platform.machine()),
+            "architecture": ARCHITECTURE,
             "os": "linux",
             "config": {"Env": ["PATH=/bin"], **_CONFIGS[name]},
             "rootfs": {"type": "layers", "diff_ids": [layer["digest"]]},
@@ -46,12 +46,12 @@ def archive(busybox: Path, names: Sequence[str] = (BUSYBOX, PAUSE)) -> bytes:
             "config": add_blob("config.v1+json", image),
             "layers": [layer],
         }
-        manifests.append(add_blob("manifest.v1+json", manifest) | {"annotations": {"io.containerd.image.name": name}})
+        manifests.append(add_blob("manifest.v1+json", manifest) | {"annotations": {NAME: name}})
     index = json.dumps({"schemaVersion": 2, "manifests": manifests}).encode()
     buffer = io.BytesIO()
     with tarfile.open(fileobj=buffer, mode="w") as tar:
         for name, data in {"oci-layout": b'{"imageLayoutVersion": "1.0.0"}', "index.json": index, **blobs}.items():
-            _add(tar, name, data)
+            add_member(tar, name, data)
     return buffer.getvalue()
 
 
@@ -59,12 +59,12 @@ def _layer(busybox: Path) -> bytes:
     buffer = io.BytesIO()
     with tarfile.open(fileobj=buffer, mode="w") as tar:
         for name, mode in (("bin", 0o755), ("etc", 0o755), ("root", 0o700), ("tmp", 0o1777)):
-            _add(tar, name, type=tarfile.DIRTYPE, mode=mode)
-        _add(tar, "etc/passwd", b"root:x:0:0::/root:/bin/sh\nnobody:x:65534:65534::/:/bin/false\n")
-        _add(tar, "etc/group", b"root:x:0:\nnogroup:x:65534:\n")
-        _add(tar, "bin/busybox", busybox.read_bytes(), mode=0o755)
+            add_member(tar, name, type=tarfile.DIRTYPE, mode=mode)
+        add_member(tar, "etc/passwd", b"root:x:0:0::/root:/bin/sh\nnobody:x:65534:65534::/:/bin/false\n")
+        add_member(tar, "etc/group", b"root:x:0:\nnogroup:x:65534:\n")
+        add_member(tar, "bin/busybox", busybox.read_bytes(), mode=0o755)
         for applet in _applets(busybox):
-            _add(tar, f"bin/{applet}", type=tarfile.LNKTYPE, linkname="bin/busybox", mode=0o755)
+            add_member(tar, f"bin/{applet}", type=tarfile.LNKTYPE, linkname="bin/busybox", mode=0o755)
     return buffer.getvalue()
 
 
@@ -72,11 +72,3 @@ def _layer(busybox: Path) -> bytes:
 def _applets(busybox: Path) -> list[str]:
     listing = subprocess.run([busybox, "--list"], capture_output=True, text=True, check=True).stdout
     return sorted(set(listing.split()) - {"busybox"})
-
-
-def _add(tar: tarfile.TarFile, name: str, data: bytes = b"", **attributes: Any) -> None:
-    member = tarfile.TarInfo(name)
-    member.size = len(data)
-    for attribute, value in attributes.items():
-        setattr(member, attribute, value)
-    tar.addfile(member, io.BytesIO(data))

@@ -22,18 +22,18 @@ DOWNLOAD_DISK = 1500 * MIB
 _API_PORTS = range(20443, 30000)
 
 
-def check_memory(needed: int) -> None:
-    free = free_memory()
+def check_nodes(folder: Path, masters: int, workers: int, *, is_swarm: bool) -> None:
+    needed, free = masters * (WORKER_MEMORY if is_swarm else MASTER_MEMORY) + workers * WORKER_MEMORY, free_memory()
     if needed > free:
         raise InvalidError(
             f"Too little memory: these nodes need {needed // MIB} MiB and the host has {free // MIB} MiB free; "
             "ask for fewer nodes, or delete a cluster"
         )
+    check_disk(folder, masters * MASTER_DISK + workers * WORKER_DISK, "these nodes")
 
 
 def check_disk(folder: Path, needed: int, purpose: str) -> None:
-    free = free_disk(folder)
-    if needed > free:
+    if needed > (free := free_disk(folder)):
         raise InvalidError(
             f"Too little disk: {purpose} need {needed // MIB} MiB and {folder} has {free // MIB} MiB free"
         )
@@ -46,8 +46,7 @@ def free_disk(folder: Path) -> int:
 def free_memory() -> int:
     """What the host can spare, or the lowest limit of a cgroup that we run under."""
     limits = [_meminfo("MemAvailable")]
-    own = cgroups.Cgroup.own()
-    for folder in own.folders.values():
+    for folder in cgroups.Cgroup.own().folders.values():
         for level in (folder, *folder.parents):
             for name in ("memory.max", "memory.limit_in_bytes"):
                 with suppress(OSError, ValueError):

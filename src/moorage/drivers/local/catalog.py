@@ -1,18 +1,17 @@
 """The images, flavors and networks that this driver has, and the fields that it must refuse."""
 
 import ipaddress
-import re
 from collections.abc import Mapping
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from moorage.binaries.catalog import DEFAULT_KUBERNETES, KUBERNETES_VERSIONS
-from moorage.model.cluster import NodeGroup
-from moorage.model.errors import InvalidError
-from moorage.model.template import Image, TemplateSpec
+from moorage.drivers import values
+from moorage.drivers.contract import Image, InvalidError, NodeGroup, TemplateSpec
 from moorage.nodes.swarm.engine import COES as SWARM_COES
 
 GIB = 1024**3
+_PROXY_PORTS = {"http": 80, "https": 443, "socks5": 1080}
 OS = "local"
 NETWORK = "public"
 DEFAULT_FLAVOR = "m1.medium"
@@ -46,12 +45,12 @@ def builtin_templates() -> list[TemplateSpec]:
 
 
 def image(image_id: str) -> Image:
-    """Docker's version is the one that the host's release offers, and is known only once it is fetched."""
+    """Docker's version is the one that the host's release has, and is known only once it is fetched."""
     return Image(OS, None if image_id == SWARM_IMAGE else f"v{KUBERNETES_VERSIONS[kubernetes_of(image_id)]}")
 
 
 def kubernetes_of(image_id: str) -> str:
-    """The minor version of Kubernetes by which the toolbox finds the image's programs. Any serves for a swarm."""
+    """The minor version of Kubernetes by which the image's programs are found. Any serves for a swarm."""
     if image_id not in IMAGES:
         raise InvalidError(f"There is no image {image_id!r}; the local driver has {', '.join(IMAGES)}")
     return KUBERNETES_IMAGES.get(image_id, DEFAULT_KUBERNETES)
@@ -70,7 +69,7 @@ def check_template(template: TemplateSpec) -> None:
     check_labels(template.labels, template.image_id)
     _check_image(template.image_id, template.coe)
     if template.coe in SWARM_COES:
-        # flannel is every template's default, so it cannot be told from no wish at all.
+        # flannel is every template's default, so it cannot be told from no choice at all.
         if template.network_driver not in ("docker", "flannel"):
             raise InvalidError(f"A swarm has no network_driver {template.network_driver!r}; use docker")
     elif template.network_driver != "flannel":
@@ -78,10 +77,7 @@ def check_template(template: TemplateSpec) -> None:
             f"The local driver has no network_driver {template.network_driver!r}: it routes between nodes "
             "as flannel does, and enforces no NetworkPolicy; use flannel"
         )
-    if template.tls_disabled:
-        raise InvalidError("The local driver always uses TLS; leave tls_disabled false")
-    if template.registry_enabled:
-        raise InvalidError("The local driver runs no registry; leave registry_enabled false, and load images instead")
+    values.refuse_unsupported(template, "local")
     for server in nameservers(template):
         if server.version != 4 or server.is_loopback:
             raise InvalidError(f"Nodes cannot reach the dns_nameserver {server}; give a non-loopback IPv4 address")
@@ -127,27 +123,21 @@ def nameservers(template: TemplateSpec) -> list[ipaddress.IPv4Address | ipaddres
 def registry_address(template: TemplateSpec) -> tuple[str, int | None] | None:
     if not template.insecure_registry:
         return None
-    match = re.fullmatch(
-        r"(?:https?://)?([A-Za-z0-9][A-Za-z0-9.-]*)(?::([0-9]{1,5}))?(?:/\S*)?", template.insecure_registry
+    host, _, port = values.converted("The insecure_registry", template.insecure_registry, values.registry).partition(
+        ":"
     )
-    if not match or not 0 < int(match[2] or 80) < 65536:
-        raise InvalidError(f"The insecure_registry {template.insecure_registry!r} is not of the form HOST or HOST:PORT")
-    return match[1], int(match[2]) if match[2] else None
+    if not 0 < int(port or 80) < 65536:
+        raise InvalidError(f"The insecure_registry must be HOST or HOST:PORT, and {port} is no port")
+    return host, int(port) if port else None
 
 
 def proxy_addresses(template: TemplateSpec) -> dict[str, tuple[str, int]]:
     """The host and port of each proxy that is set, by its field's name."""
     found = {}
     for name, url in (("http_proxy", template.http_proxy), ("https_proxy", template.https_proxy)):
-        if not url:
-            continue
         try:
-            parts = urlsplit(url if "://" in url else f"http://{url}")
-            default_port = {"http": 80, "https": 443, "socks5": 1080}[parts.scheme]
-            if not parts.hostname or re.search(r"\s", url):
-                raise ValueError(name)
-            found[name] = (parts.hostname, parts.port or default_port)
-        except (ValueError, KeyError):
-            # The value may hold a password, so it is not repeated.
-            raise InvalidError(f"The {name} is not a URL of the form http://HOST:PORT") from None
+            if parts := url and urlsplit(values.url(url)):
+                found[name] = (str(parts.hostname), parts.port or _PROXY_PORTS[parts.scheme])
+        except ValueError as wanted:
+            raise InvalidError(f"The {name} is not {wanted}") from None
     return found

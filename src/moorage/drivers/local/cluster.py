@@ -1,6 +1,5 @@
-"""A local cluster, as the engines of `moorage.nodes` see it. Each node is reached through its own sockets."""
+"""A local cluster, as the engines of `moorage.nodes` see it. Each node is called through its own sockets."""
 
-import subprocess
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -71,16 +70,10 @@ class LocalCluster(Infrastructure):
         if not self.folder.is_running(master.name):
             raise NotReadyError("it is not running")
         program = self.programs_for(self.folder.node(master.name).image)["etcdctl"]
-        result = subprocess.run(
-            [program.path, f"--endpoints=unix://{ETCD_SOCKET}", f"--command-timeout={seconds}s", *arguments],
-            cwd=self.folder.disk(master.name),
-            env=processes.environment(program.library_folders),
-            capture_output=True,
-            text=True,
+        options = (f"--endpoints=unix://{ETCD_SOCKET}", f"--command-timeout={seconds}s")
+        return processes.run_program(
+            program, *options, *arguments, seconds=seconds + 60, cwd=self.folder.disk(master.name)
         )
-        if result.returncode:
-            raise NotReadyError(result.stderr.strip().rpartition("\n")[2])
-        return result.stdout
 
     def save_etcd(self, master: Node, path: Path) -> None:
         self.etcdctl(master, "snapshot", "save", str(path), seconds=600)

@@ -17,7 +17,7 @@ TUN_DEVICE = Path("/dev/net/tun")
 _INOTIFY_PER_NODE = 12
 
 
-def findings(privileges: Privileges, toolbox: Binaries, folder: Path, *, egress: bool) -> Iterator[Finding]:
+def findings(privileges: Privileges, binaries: Binaries, folder: Path, *, egress: bool) -> Iterator[Finding]:
     if privileges.missing:
         yield Finding("nodes", "problem", privileges.explain_missing())
     else:
@@ -27,7 +27,7 @@ def findings(privileges: Privileges, toolbox: Binaries, folder: Path, *, egress:
             yield Finding("swarm", "warning", "a local swarm needs a server that runs as root")
         if egress and not TUN_DEVICE.exists():
             yield Finding("egress", "problem", f"{TUN_DEVICE} is missing; load tun, or set MOORAGE_LOCAL_EGRESS=false")
-    yield _programs(programs.needed(privileges.mode, egress=egress), toolbox)
+    yield _programs(programs.needed(privileges.mode, egress=egress), binaries)
     yield _room("memory", capacity.free_memory(), capacity.MASTER_MEMORY + capacity.WORKER_MEMORY)
     yield _room("disk", capacity.free_disk(folder), capacity.MASTER_DISK + capacity.WORKER_DISK)
     with suppress(OSError):
@@ -36,12 +36,12 @@ def findings(privileges: Privileges, toolbox: Binaries, folder: Path, *, egress:
             yield Finding("inotify", "warning", f"enough for about {nodes} nodes; raise fs.inotify.max_user_instances")
 
 
-def _programs(names: tuple[str, ...], toolbox: Binaries) -> Finding:
-    if obstacles := [text for name in names if (text := toolbox.obstacle(name, DEFAULT_KUBERNETES))]:
+def _programs(names: tuple[str, ...], binaries: Binaries) -> Finding:
+    if obstacles := [text for name in names if (text := binaries.obstacle(name, DEFAULT_KUBERNETES))]:
         return Finding("programs", "problem", "\n".join(obstacles))
-    if absent := [name for name in names if not toolbox.find(name, DEFAULT_KUBERNETES)]:
+    if absent := [name for name in names if not binaries.find(name, DEFAULT_KUBERNETES)]:
         return Finding(
-            "programs", "ok", f"the first cluster fetches {len(absent)} of {len(names)} into {toolbox.cache}"
+            "programs", "ok", f"the first cluster fetches {len(absent)} of {len(names)} into {binaries.cache}"
         )
     return Finding("programs", "ok", f"all {len(names)} are at hand")
 

@@ -20,7 +20,6 @@ from moorage.drivers.local import (
     privileges,
     processes,
     programs,
-    swarm_node,
 )
 from moorage.drivers.local.cluster import LocalCluster
 from moorage.drivers.local.layout import ClusterFolder, ClusterRecord, Mode
@@ -28,7 +27,7 @@ from moorage.drivers.local.runtime import daemon
 from moorage.drivers.local.runtime.cgroups import Cgroup
 from moorage.drivers.local.settings import LocalSettings
 from moorage.model import versions
-from moorage.model.cluster import MASTER_ROLE, Cluster, NodeGroup
+from moorage.model.cluster import Cluster, NodeGroup
 from moorage.model.errors import InvalidError, MoorageError
 from moorage.model.identity import Caller
 from moorage.model.node_settings import host_label
@@ -47,6 +46,7 @@ class LocalDriver(Driver):
     def __init__(self, context: DriverContext) -> None:
         super().__init__(context)
         self._settings = context.settings_as(LocalSettings)
+        self._binaries = context.toolbox
         self._choosing_port = threading.Lock()
         self._known_privileges: privileges.Privileges | None = None
 
@@ -58,9 +58,7 @@ class LocalDriver(Driver):
         return catalog.builtin_templates()
 
     def diagnose(self) -> Sequence[Finding]:
-        return list(
-            doctor.findings(self._privileges(), self.context.toolbox, self.context.folder, egress=self._settings.egress)
-        )
+        return [*doctor.findings(self._privileges(), self._binaries, self.context.folder, egress=self._settings.egress)]
 
     def describe_image(self, image_id: str, coe: str, labels: Mapping[str, str], caller: Caller) -> Image:
         return catalog.image(image_id)
@@ -89,14 +87,9 @@ class LocalDriver(Driver):
             raise InvalidError(
                 f"The cluster {cluster.name} is a control plane alone, made without the privilege that nodes need"
             )
-        roles = [node.role for node in folder.nodes()]
-        masters = max(0, cluster.master_count - roles.count(MASTER_ROLE))
-        workers = max(0, cluster.node_count - (len(roles) - roles.count(MASTER_ROLE)))
-        master_memory = capacity.WORKER_MEMORY if is_swarm else capacity.MASTER_MEMORY
-        capacity.check_memory(masters * master_memory + workers * capacity.WORKER_MEMORY)
-        capacity.check_disk(
-            self.context.folder, masters * capacity.MASTER_DISK + workers * capacity.WORKER_DISK, "these nodes"
-        )
+        nodes, masters = folder.nodes(), len(folder.nodes_of(cluster.masters))
+        more = (max(0, cluster.master_count - masters), max(0, cluster.node_count - (len(nodes) - masters)))
+        capacity.check_nodes(self.context.folder, *more, is_swarm=is_swarm)
         if record is None:
             capacity.choose_port(template.apiserver_port, self._reserved_ports())
 
@@ -106,6 +99,7 @@ class LocalDriver(Driver):
             return Observation(exists=folder.path.exists(), has_kubernetes=not _is_swarm(target))
         cluster, hub_runs = self._cluster(target, record), daemon.holder(folder.hub_lock) is not None
         found = tuple(machines.observe(cluster, node, hub_runs=hub_runs) for node in folder.nodes())
+        masters = target.cluster.masters.name
         without_dns = (item.name for item in found if item.running and machines.lacks_only_dns(folder.logs(item.name)))
         seen = Observation(
             exists=True,
@@ -114,9 +108,7 @@ class LocalDriver(Driver):
             waiting_for=next((f"DNS to answer on {name}" for name in without_dns), None),
             api_address=cluster.engine.api_address(cluster),
             stack_id=f"moorage-{target.cluster.uuid}",
-            coe_version=versions.oldest(
-                item.version for item in found if item.nodegroup == target.cluster.masters.name
-            ),
+            coe_version=versions.oldest(item.version for item in found if item.nodegroup == masters),
             container_version=record.container_version,
         )
         return cluster.engine.inspect(cluster, seen)
@@ -180,24 +172,15 @@ class LocalDriver(Driver):
         cluster = self._cluster(target, record)
         for node in folder.nodes():
             target.progress(f"Loading on {node.name}", 0, 0)
-            init = daemon.holder(folder.node_lock(node.name))
-            if init is None:
-                raise MoorageError(f"{node.name} is not running; load the archive again once it is")
-            if record.is_swarm:
-                with archive.open("rb") as file:
-                    swarm_node.load(cluster, node, file)
-            else:
-                ctr = cluster.programs_for(target.cluster.masters.image_id)["ctr"]
-                images.import_archive(ctr, node.name, init, images.snapshotter_for(folder.path), archive)
+            images.load(cluster, node, archive)
         images.keep(archive, folder.images)
 
     def snapshot(self, target: Target) -> str:
         cluster = self._cluster(target)
-        return str(cluster.engine.keep_snapshot(cluster, cluster.folder.path / "snapshots"))
+        return str(cluster.engine.snapshot(cluster, cluster.folder.path / "snapshots"))
 
     def hand_over(self, target: Target, name: str, heir: str) -> None:
-        cluster = self._cluster(target)
-        lifecycle.hand_over(cluster.folder, cluster.record.mode, name, heir)
+        lifecycle.hand_over(self._cluster(target), name, heir)
 
     def delete_nodegroup(self, target: Target, group: NodeGroup) -> None:
         folder = self._folder(target.cluster)
@@ -213,12 +196,11 @@ class LocalDriver(Driver):
         processes.remove_folder(folder.path, Mode.BARE)
 
     def _check_programs(self, names: Sequence[str], minor: str) -> None:
-        toolbox = self.context.toolbox
         for name in names:
-            if obstacle := toolbox.obstacle(name, minor):
+            if obstacle := self._binaries.obstacle(name, minor):
                 raise InvalidError(obstacle)
-        if not all(toolbox.find(name, minor) for name in names):
-            capacity.check_disk(toolbox.cache, capacity.DOWNLOAD_DISK, "the programs to fetch")
+        if not all(self._binaries.find(name, minor) for name in names):
+            capacity.check_disk(self._binaries.cache, capacity.DOWNLOAD_DISK, "the programs to fetch")
 
     def _cluster(self, target: Target, record: ClusterRecord | None = None) -> LocalCluster:
         folder = self._folder(target.cluster)
@@ -244,14 +226,13 @@ class LocalDriver(Driver):
         found = self._programs(target, mode, target.template.image_id)
         if "busybox" in found:
             programs.check_static(found["busybox"])
-        container_version = programs.container_version(found)
         with self._choosing_port:
             record = ClusterRecord(
                 mode=mode,
                 port=capacity.choose_port(target.template.apiserver_port, self._reserved_ports()),
                 node_prefix=host_label(target.cluster.name, 36),
                 host_ports=egress.host_ports(target.template),
-                container_version=container_version,
+                container_version=programs.container_version(found),
                 is_swarm=_is_swarm(target),
             )
             self._folder(target.cluster).write(record)
@@ -265,7 +246,7 @@ class LocalDriver(Driver):
 
     def _programs(self, target: Target, mode: Mode, image: str) -> programs.Programs:
         names = programs.needed(mode, egress=self._settings.egress, is_swarm=_is_swarm(target))
-        return self.context.toolbox.fetch(names, catalog.kubernetes_of(image), target.progress)
+        return self._binaries.fetch(names, catalog.kubernetes_of(image), target.progress)
 
     def _reserved_ports(self) -> set[int]:
         return {record.port for path in self.context.folder.glob("*") if (record := ClusterFolder(path).read())}

@@ -1,6 +1,6 @@
 """How a template's registry, proxies and name servers look from inside a cluster.
 
-A node's loopback is its own. So a registry or proxy on the host's loopback is reached at an alias,
+A node's loopback is its own. So a registry or proxy on the host's loopback is called at an alias,
 where the hub relays that one port; the host's other loopback ports stay closed.
 """
 

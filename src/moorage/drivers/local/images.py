@@ -2,15 +2,17 @@
 
 import hashlib
 import shutil
-import subprocess
 import time
 from contextlib import suppress
 from pathlib import Path
 
-from moorage.binaries.resolver import Program
 from moorage.drivers.local import processes
+from moorage.drivers.local.cluster import LocalCluster
+from moorage.drivers.local.layout import NodeRecord
+from moorage.drivers.local.runtime import daemon
+from moorage.images.docker import for_docker
 from moorage.model.errors import MoorageError
-from moorage.nodes import Description, Process
+from moorage.nodes import Description, NotReadyError, Process
 from moorage.nodes.kubernetes import containerd
 
 _STOCK = "/var/lib/moorage/images"
@@ -56,20 +58,19 @@ def snapshotter_for(folder: Path) -> str:
     return "native" if kind in _NO_OVERLAY else "overlayfs"
 
 
-def import_archive(ctr: Program, node: str, init_pid: int, snapshotter: str, archive: Path) -> None:
-    socket = f"/proc/{init_pid}/root{containerd.SOCKET}"
+def load(cluster: LocalCluster, node: NodeRecord, archive: Path) -> None:
+    if (init := daemon.holder(cluster.folder.node_lock(node.name))) is None:
+        raise MoorageError(f"{node.name} is not running; load the archive again once it is")
     try:
-        result = subprocess.run(
-            [ctr.path, f"--address={socket}", *_import_arguments(snapshotter), archive],
-            env=processes.environment(ctr.library_folders),
-            capture_output=True,
-            text=True,
-            timeout=900,
-        )
-    except subprocess.TimeoutExpired:
-        raise MoorageError(f"{node} did not take the archive in 15 minutes") from None
-    if result.returncode:
-        raise MoorageError(f"{node} refused the archive: {result.stderr.strip()}")
+        if cluster.record.is_swarm:
+            with archive.open("rb") as file:
+                cluster.docker(cluster.node(node)).load(for_docker(file))
+        else:
+            ctr, socket = cluster.programs_for(node.image)["ctr"], f"/proc/{init}/root{containerd.SOCKET}"
+            arguments = _import_arguments(snapshotter_for(cluster.folder.path))
+            processes.run_program(ctr, f"--address={socket}", *arguments, archive, seconds=900)
+    except NotReadyError as error:
+        raise MoorageError(f"{node.name} refused the archive: {error}") from error
 
 
 def _import_arguments(snapshotter: str) -> tuple[str, ...]:

@@ -1,7 +1,5 @@
 """What a Kubernetes node needs because it shares the host's kernel and disk."""
 
-import time
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -15,11 +13,13 @@ from moorage.model.cluster import NodeGroup
 from moorage.model.node_settings import DISK_LABEL_PREFIX
 from moorage.nodes import Description, Process
 from moorage.nodes.kubernetes.containerd import CNI_FOLDER
+from moorage.nodes.retry import POLL, wait_until
 
 # Kept from pods, so that a full node evicts a pod before the kernel kills the kubelet.
 _MASTER_RESERVE, _WORKER_RESERVE = "768Mi", "192Mi"
 _TUNED_FOR_ONE = ("etcd", "kube-controller-manager", "kube-scheduler")
 _API_SERVER = "kube-apiserver"
+_BRIEFLY = replace(POLL, seconds=10)
 
 
 def prepare(cluster: LocalCluster, group: NodeGroup, record: NodeRecord) -> Spec:
@@ -28,10 +28,8 @@ def prepare(cluster: LocalCluster, group: NodeGroup, record: NodeRecord) -> Spec
         base = base_images.archive(cluster.programs_for(record.image)["busybox"].path)
         images.stock(cluster.folder.disk(record.name), base, cluster.folder.images)
         images.import_at_boot(node, images.snapshotter_for(cluster.folder.path))
-        server, credential = (
-            f"{node.facts.api_host}:{node.facts.api_port}",
-            node.certificate("volumes", addons.VOLUMES_USER),
-        )
+        server = f"{node.facts.api_host}:{node.facts.api_port}"
+        credential = node.certificate("volumes", addons.VOLUMES_USER)
         argv = (*processes.command("volumes"), record.name, DISK_LABEL_PREFIX, server, node.ca(), *credential)
         node.processes.append(Process(name="volumes", argv=argv, after=("kubelet",)))
         links = {f"{CNI_FOLDER}/{name}": f"{node.programs_folder}/{name}" for name in CNI_PLUGINS}
@@ -45,7 +43,7 @@ def retune_lone_master(cluster: LocalCluster, group: NodeGroup) -> None:
         described = _describe(cluster, group, voters[0]).processes
         commands = {item.name: item.argv for item in described if item.name in _TUNED_FOR_ONE}
         processes.change_commands(cluster.folder, voters[0].name, commands)
-        _wait_briefly(lambda: not (cluster.folder.logs(voters[0].name) / COMMANDS_FILE).exists())
+        wait_until(lambda: not (cluster.folder.logs(voters[0].name) / COMMANDS_FILE).exists(), _BRIEFLY)
 
 
 def stop_api_server(cluster: LocalCluster, name: str) -> None:
@@ -56,7 +54,7 @@ def stop_api_server(cluster: LocalCluster, name: str) -> None:
         return not any(unit["name"] == _API_SERVER and unit["running"] for unit in units)
 
     processes.change_commands(cluster.folder, name, {_API_SERVER: []})
-    _wait_briefly(has_stopped)
+    wait_until(has_stopped, _BRIEFLY)
 
 
 def _describe(cluster: LocalCluster, group: NodeGroup, record: NodeRecord) -> Description:
@@ -103,9 +101,3 @@ def _config(cluster: LocalCluster, group: NodeGroup) -> dict[str, dict[str, Any]
             "oomScoreAdj": 0,
         },
     }
-
-
-def _wait_briefly(done: Callable[[], bool]) -> None:
-    deadline = time.monotonic() + 10
-    while not done() and time.monotonic() < deadline:
-        time.sleep(0.05)

@@ -10,9 +10,12 @@ CLUSTER-ID/
 """
 
 import json
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from enum import StrEnum
 from pathlib import Path
+
+import msgspec
 
 from moorage.drivers.local.runtime import daemon
 from moorage.drivers.local.runtime.init import LOG_FOLDER
@@ -135,9 +138,7 @@ class ClusterFolder:
             return None
         if fields.pop("format") > FORMAT:
             raise MoorageError(f"{self.path} was written by a newer release of Moorage; use that one")
-        return ClusterRecord(
-            **fields | {"mode": Mode(fields["mode"]), "host_ports": [*map(tuple, fields["host_ports"])]}
-        )
+        return msgspec.convert(fields, ClusterRecord)
 
     def write(self, record: ClusterRecord) -> None:
         self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -146,11 +147,8 @@ class ClusterFolder:
     def nodes(self) -> list[NodeRecord]:
         records = []
         for path in self.path.glob("nodes/*/node.json"):
-            try:
-                fields = json.loads(path.read_text())
-            except FileNotFoundError:  # It is being deleted.
-                continue
-            records.append(NodeRecord(**fields | {"stage": Stage(fields["stage"])}))
+            with suppress(FileNotFoundError):  # It is being deleted.
+                records.append(msgspec.json.decode(path.read_bytes(), type=NodeRecord))
         return sorted(records, key=lambda record: (record.role != MASTER_ROLE, record.nodegroup, record.number))
 
     def nodes_of(self, group: NodeGroup) -> list[NodeRecord]:

@@ -97,8 +97,9 @@ def destroy(folder: ClusterFolder, mode: Mode, nodes: Sequence[NodeRecord]) -> N
     _side_by_side(destroy_one, nodes)
 
 
-def hand_over(folder: ClusterFolder, mode: Mode, name: str, heir: str) -> None:
+def hand_over(cluster: LocalCluster, name: str, heir: str) -> None:
     """Each volume is renamed, so it is always whole, and on one disk or the other."""
+    folder, mode = cluster.folder, cluster.record.mode
     nodes = {node.name: node for node in folder.nodes()}
     if name not in nodes:
         return

@@ -24,11 +24,7 @@ def observe(cluster: LocalCluster, node: NodeRecord, *, hub_runs: bool) -> Machi
     folder, record, logs = cluster.folder, cluster.record, cluster.folder.logs(node.name)
     # A node with namespaces is cut off for good once its hub has gone.
     running = folder.is_running(node.name) and (hub_runs or not record.isolated) and node.stage is Stage.MEMBER
-    waiting_for, fault, log_tail = None, None, None
-    if running:
-        waiting_for, fault, log_tail = _progress(
-            logs, [unit for unit in read_status(logs) if unit["name"] != DNS_CHECK]
-        )
+    waiting_for, fault, log_tail = _progress(logs) if running else (None, None, None)
     if running and not (waiting_for or fault):
         log_tail = last_lines(logs / f"{DAEMON if record.is_swarm else 'kubelet'}.log")
         try:
@@ -59,14 +55,14 @@ def lacks_only_dns(logs: Path) -> bool:
 
 def read_status(logs: Path) -> list[Unit]:
     try:
-        units: list[Unit] = json.loads((logs / STATUS_FILE).read_text())
+        return list(json.loads((logs / STATUS_FILE).read_text()))
     except (FileNotFoundError, ValueError):
         return [{"name": "init", "ready": False, "exits": 0, "quick_exits": 0}]
-    return units
 
 
-def _progress(logs: Path, units: list[Unit]) -> tuple[str | None, str | None, str | None]:
+def _progress(logs: Path) -> tuple[str | None, str | None, str | None]:
     """What the node waits for, why it will not come up, and the log that says most."""
+    units = [unit for unit in read_status(logs) if unit["name"] != DNS_CHECK]
     # Programs are listed before those that need them, so the first that fails is the cause.
     for unit in units:
         if unit["quick_exits"] >= _QUICK_EXITS_THAT_FAIL and not unit["ready"]:

@@ -3,6 +3,7 @@
 import hashlib
 import sys
 from collections.abc import Mapping
+from dataclasses import asdict
 from pathlib import Path
 
 from moorage.drivers.local import capacity, catalog, egress, layout, processes
@@ -12,7 +13,6 @@ from moorage.drivers.local.programs import Programs, libraries
 from moorage.drivers.local.runtime.daemon import Spec
 from moorage.model.cluster import MASTER_ROLE, NodeGroup
 from moorage.nodes import Description
-from moorage.nodes.render.processes import as_json
 
 
 def render(
@@ -25,6 +25,8 @@ def render(
     if cluster.record.isolated:
         _add_system_files(node, egress.nameservers(cluster.target.template_of(group), egress=cluster.has_egress))
         links[f"{node.programs_folder}/iptables"] = "xtables-nft-multi"
+    env = processes.environment(libraries(programs))
+    env["PATH"] = f"{node.programs_folder}:{env['PATH']}"
     return {
         "name": record.name,
         "folder": str(cluster.folder.node_folder(record.name)),
@@ -45,7 +47,7 @@ def render(
         "secrets_folder": node.secrets_folder,
         "links": links,
         "files": node.files,
-        "processes": as_json(node, processes.environment(libraries(programs))),
+        "processes": [asdict(process) | {"env": {**env, **process.env}} for process in node.processes],
     }
 
 

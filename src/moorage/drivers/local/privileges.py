@@ -91,7 +91,7 @@ def _scope_obstacles() -> list[str]:
     show_controllers = 'cat "/sys/fs/cgroup$(sed -n s/^0:://p /proc/self/cgroup)/cgroup.controllers"'
     result = subprocess.run(
         [*scope_command("moorage-check"), "sh", "-c", show_controllers],
-        env=processes.environment() | processes.login_session(),
+        env=processes.environment() | processes.login_environment(),
         capture_output=True,
         text=True,
     )

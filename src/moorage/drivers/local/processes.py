@@ -7,18 +7,21 @@ import signal
 import socket
 import subprocess
 import sys
-import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 import moorage
+from moorage.binaries.resolver import Program
 from moorage.drivers.local.layout import ClusterFolder, Mode
 from moorage.drivers.local.runtime import daemon
 from moorage.drivers.local.runtime.init import COMMANDS_FILE
 from moorage.model.errors import MoorageError
+from moorage.nodes.retry import NotReadyError, wait_until
 from moorage.util.files import write_private
+from moorage.util.retry import Backoff
 
 SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 PYTHON = Path(sys.executable).resolve()
@@ -27,6 +30,8 @@ _TIMEOUT_SECONDS = 120
 
 
 class Backends(NamedTuple):
+    """The names are those that running hubs read."""
+
     api_servers: list[str]
     authorities: str
 
@@ -46,23 +51,28 @@ def environment(libraries: Sequence[Path] = ()) -> dict[str, str]:
     return variables
 
 
-def login_session() -> dict[str, str]:
-    """What systemd-run needs to reach the user's manager. A node must not get it: it has no such folder."""
+def login_environment() -> dict[str, str]:
+    """What systemd-run needs to find the user's manager. A node must not get it: it has no such folder."""
     return {name: os.environ[name] for name in ("XDG_RUNTIME_DIR", "DBUS_SESSION_BUS_ADDRESS") if name in os.environ}
 
 
 def run(module: str, spec: daemon.Spec, *, libraries: Sequence[Path] = (), prefix: Sequence[str] = ()) -> str | None:
     """Run a runtime module to its end, and return its complaint, if any."""
-    result = subprocess.run(
-        [*prefix, *command(module)],
-        input=json.dumps(spec),
-        env=environment(libraries) | login_session(),
-        cwd="/",
-        capture_output=True,
-        text=True,
-        start_new_session=True,
-    )
-    return (result.stderr.strip() or f"exit status {result.returncode}") if result.returncode else None
+    return daemon.complaint([*prefix, *command(module)], json.dumps(spec), environment(libraries) | login_environment())
+
+
+def run_program(program: Program, *arguments: str | Path, seconds: float, cwd: Path | None = None) -> str:
+    """Its output. Raises NotReadyError with its complaint."""
+    argv, env = [program.path, *arguments], environment(program.library_folders)
+    try:
+        result = subprocess.run(
+            argv, env=env, cwd=cwd, capture_output=True, text=True, errors="replace", timeout=seconds
+        )
+    except (OSError, subprocess.TimeoutExpired) as error:
+        raise NotReadyError(str(error)) from error
+    if result.returncode:
+        raise NotReadyError(result.stderr.strip().rpartition("\n")[2] or f"exit status {result.returncode}")
+    return result.stdout
 
 
 def start_node(folder: ClusterFolder, spec: daemon.Spec, env: Mapping[str, str], backends: Backends) -> None:
@@ -102,14 +112,17 @@ def _ask_hub(folder: ClusterFolder, request: Mapping[str, object]) -> str | None
 def stop(lock: Path) -> None:
     """End the hub or init that holds `lock`. An init ends its programs first."""
     daemon.wait_for_starter(lock)
-    started = time.monotonic()
-    while pid := daemon.holder(lock):
-        waited = time.monotonic() - started
-        if waited > _TIMEOUT_SECONDS:
-            raise MoorageError(f"Process {pid} does not end, even when killed; delete again once it has")
-        with suppress(ProcessLookupError):
-            os.kill(pid, signal.SIGTERM if waited < 5 else signal.SIGKILL)
-        time.sleep(0.01)
+
+    def has_ended(how: signal.Signals) -> bool:
+        if pid := daemon.holder(lock):
+            with suppress(ProcessLookupError):
+                os.kill(pid, how)
+        return not pid
+
+    for how, seconds in ((signal.SIGTERM, 5), (signal.SIGKILL, _TIMEOUT_SECONDS)):
+        if wait_until(partial(has_ended, how), Backoff(first=0.01, longest=0.05, seconds=seconds)):
+            return
+    raise MoorageError(f"Process {daemon.holder(lock)} does not end, even when killed; delete again once it has")
 
 
 def remove_folder(path: Path, mode: Mode) -> None:

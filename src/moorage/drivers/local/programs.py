@@ -2,7 +2,6 @@
 
 import re
 import struct
-import subprocess
 from collections.abc import Mapping
 from functools import lru_cache
 from pathlib import Path
@@ -13,6 +12,7 @@ from moorage.drivers.local import processes
 from moorage.drivers.local.layout import Mode
 from moorage.model.errors import MoorageError
 from moorage.model.versions import parse
+from moorage.nodes import NotReadyError
 from moorage.nodes.kubernetes import control_plane, node_agents
 
 Programs = Mapping[str, Program]
@@ -66,9 +66,8 @@ def check_static(busybox: Program) -> None:
         head = file.read(4096)
     if head.startswith(b"\x7fELF\x02"):
         (table,), (size, count) = struct.unpack_from("=Q", head, 32), struct.unpack_from("=HH", head, 54)
-        if all(
-            struct.unpack_from("=I", head, table + size * index)[0] != _INTERPRETER_HEADER for index in range(count)
-        ):
+        kinds = (struct.unpack_from("=I", head, table + size * index)[0] for index in range(count))
+        if _INTERPRETER_HEADER not in kinds:
             return
     raise MoorageError(f"{busybox.path} is not a static program, so no image can be made of it; get busybox-static")
 
@@ -76,16 +75,9 @@ def check_static(busybox: Program) -> None:
 @lru_cache(maxsize=32)
 def _ask_version(program: Program, _modified: int) -> str:
     try:
-        result = subprocess.run(
-            [program.path, "--version"],
-            env=processes.environment(program.library_folders),
-            capture_output=True,
-            text=True,
-            errors="replace",
-            timeout=60,
-        )
-    except (OSError, subprocess.TimeoutExpired) as error:
+        output = processes.run_program(program, "--version", seconds=60)
+    except NotReadyError as error:
         raise MoorageError(f"{program.path} does not run: {error}") from error
-    if match := re.search(r"\bv?(\d+\.\d+\.\d+\S*)", result.stdout):
+    if match := re.search(r"\bv?(\d+\.\d+\.\d+\S*)", output):
         return match[1]
-    raise MoorageError(f"{program.path} --version gave no version: {(result.stderr or result.stdout).strip()[-400:]}")
+    raise MoorageError(f"{program.path} --version gave no version: {output.strip()[-400:]}")

@@ -6,7 +6,7 @@ from moorage.config.types import FullPath
 
 
 class LocalSettings(BaseModel):
-    egress: bool = Field(True, description="Whether nodes can reach beyond this machine. Read as a cluster starts")
+    egress: bool = Field(True, description="Whether nodes can connect beyond this machine. Read as a cluster starts")
     allow_non_admins: bool = Field(
         False, description="Let members use the local driver, and so act as the server's user"
     )

@@ -1,19 +1,15 @@
 """What a Swarm node needs because it shares the host's kernel and disk, and has no registry."""
 
-import io
 from dataclasses import replace
-from typing import IO
 
+from moorage.drivers.contract import MoorageError, NodeGroup
 from moorage.drivers.local import base_images, images, machines, node_spec
 from moorage.drivers.local.cluster import LocalCluster
 from moorage.drivers.local.layout import NodeRecord, Stage
 from moorage.drivers.local.runtime.daemon import Spec
-from moorage.model.cluster import NodeGroup
-from moorage.model.errors import MoorageError
 from moorage.nodes import NotReadyError
 from moorage.nodes.retry import keep_trying
 from moorage.nodes.swarm.engine import DAEMON
-from moorage.nodes.swarm.images import for_docker
 
 _BOOT_SECONDS = 300
 
@@ -37,16 +33,9 @@ def load_first_images(cluster: LocalCluster, record: NodeRecord) -> None:
             raise NotReadyError(f"its last log lines:\n{machine.log_tail}")
 
     keep_trying(f"Waiting for dockerd on {record.name}", answers, cluster.target.progress, _BOOT_SECONDS)
-    base = base_images.archive(cluster.programs_for(record.image)["busybox"].path, [base_images.BUSYBOX])
-    load(cluster, record, io.BytesIO(base))
-    for archive in sorted(cluster.folder.images.glob("*.tar")):
+    base = cluster.folder.node_folder(record.name) / "base.tar"
+    base.write_bytes(base_images.archive(cluster.programs_for(record.image)["busybox"].path, [base_images.BUSYBOX]))
+    for archive in (base, *sorted(cluster.folder.images.glob("*.tar"))):
         cluster.target.progress(f"Loading images on {record.name}", 0, 0)
-        with archive.open("rb") as file:
-            load(cluster, record, file)
-
-
-def load(cluster: LocalCluster, record: NodeRecord, archive: IO[bytes]) -> None:
-    try:
-        cluster.docker(cluster.node(record)).load(for_docker(archive))
-    except NotReadyError as error:
-        raise MoorageError(f"{record.name} refused the archive: {error}") from error
+        images.load(cluster, record, archive)
+    base.unlink()

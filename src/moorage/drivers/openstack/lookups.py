@@ -2,13 +2,15 @@
 
 import re
 from collections.abc import Iterable, Mapping
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, NamedTuple
 
 from moorage.drivers.openstack.connections import Connection
 from moorage.model.errors import InvalidError
 from moorage.model.lookup import as_uuid
 
+Resource = Any
+"""One of openstacksdk's."""
 _VERSION = re.compile(r"v?([0-9]{1,3}\.[0-9]{1,3}\.[0-9]{1,4})")
 
 
@@ -34,10 +36,8 @@ class CloudImage(NamedTuple):
         if not text:
             return None
         if not (match := _VERSION.fullmatch(text.strip())):
-            origin = (
-                f"The property kube_version of the image {self.name}" if self.kube_version else "The label kube_tag"
-            )
-            raise InvalidError(f"{origin} must be a version such as v1.34.3, not {text!r}")
+            origin = f"property kube_version of the image {self.name}" if self.kube_version else "label kube_tag"
+            raise InvalidError(f"The {origin} must be a version such as v1.34.3, not {text!r}")
         return f"v{match[1]}"
 
 
@@ -49,39 +49,20 @@ class Flavor(NamedTuple):
     disk_gb: int
 
 
-class Network(NamedTuple):
-    id: str
-    name: str
-    external: bool
-
-
-class Subnet(NamedTuple):
-    id: str
-    name: str
-    network_id: str
-    cidr: str
-
-
 class Lookups:
     """For one request: each list is fetched once. Every refusal is an InvalidError that names the value."""
 
     def __init__(self, connection: Connection) -> None:
         self._cloud = connection
-        self._images: dict[str, CloudImage] = {}
+        self.image = cache(self._image)
 
-    def image(self, reference: str) -> CloudImage:
-        if reference not in self._images:
-            glance = self._cloud.image
-            by_id = glance.find_image(reference) if as_uuid(reference) else None
-            found = _only("image", reference, [by_id] if by_id else glance.images(name=reference))
-            if found.status != "active":
-                raise InvalidError(f"The image {reference} is {found.status}, so no server can boot from it")
-            version = (found.properties or {}).get("kube_version")
-            os = found.os_distro and found.os_distro.lower()
-            self._images[reference] = CloudImage(
-                found.id, found.name or found.id, os, version, found.min_disk or 0, found.min_ram or 0
-            )
-        return self._images[reference]
+    def _image(self, reference: str) -> CloudImage:
+        by_id = self._cloud.image.find_image(reference) if as_uuid(reference) else None
+        found = _only("image", reference, [by_id] if by_id else self._cloud.image.images(name=reference))
+        if found.status != "active":
+            raise InvalidError(f"The image {reference} is {found.status}, so no server can boot from it")
+        os, version = found.os_distro and found.os_distro.lower(), (found.properties or {}).get("kube_version")
+        return CloudImage(found.id, found.name or found.id, os, version, found.min_disk or 0, found.min_ram or 0)
 
     def flavor(self, reference: str) -> Flavor:
         found = _only("flavor", reference, self._flavors)
@@ -91,30 +72,31 @@ class Lookups:
         """Its public key. A keypair is one user's, so another member's servers cannot name it."""
         return str(_only("keypair", name, self._cloud.compute.keypairs()).public_key)
 
-    def network(self, reference: str) -> Network:
-        found = _only("network", reference, self._cloud.network.networks(**_filter(reference)))
-        return Network(found.id, found.name, bool(found.is_router_external))
+    def network(self, reference: str) -> Resource:
+        return _only("network", reference, self._cloud.network.networks(**_filter(reference)))
 
-    def external_network(self, reference: str | None) -> Network:
+    def external_network(self, reference: str | None) -> Resource:
         """Without a name, the only one that there is."""
-        if reference:
-            if not (network := self.network(reference)).external:
-                raise InvalidError(f"The network {reference} is not external; see: openstack network list --external")
-            return network
-        found = list(self._cloud.network.networks(is_router_external=True))
+        found = [self.network(reference)] if reference else [*self._cloud.network.networks(is_router_external=True)]
         if len(found) != 1:
             raise InvalidError(f"The cloud has {len(found)} external networks; name one in external_network_id")
-        return Network(found[0].id, found[0].name, True)
+        if not found[0].is_router_external:
+            raise InvalidError(f"The network {reference} is not external; see: openstack network list --external")
+        return found[0]
 
-    def subnet(self, reference: str, network: Network | None = None) -> Subnet:
+    def subnet(self, reference: str, network: Resource | None = None) -> Resource:
         found = [
             item for item in self._cloud.network.subnets(**_filter(reference)) if reference in (item.id, item.name)
         ]
         within = [item for item in found if network is None or item.network_id == network.id]
-        if network and found and not within:
+        if network is not None and found and not within:
             raise InvalidError(f"The subnet {reference} is not part of the network {network.name or network.id}")
-        chosen = _only("subnet", reference, within)
-        return Subnet(chosen.id, chosen.name, chosen.network_id, chosen.cidr)
+        return _only("subnet", reference, within)
+
+    def fixed(self, network: str | None, subnet: str | None) -> tuple[Resource | None, Resource | None]:
+        """A cluster's `fixed_network` and `fixed_subnet`, where it has them."""
+        found = self.network(network) if network else None
+        return found, self.subnet(subnet, found) if subnet else None
 
     @cached_property
     def _flavors(self) -> list[Any]:

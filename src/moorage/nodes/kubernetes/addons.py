@@ -11,7 +11,6 @@ from moorage.nodes.kubernetes.control_plane import API_CLIENT_NAME
 Object = dict[str, Any]
 COREDNS = "registry.k8s.io/coredns/coredns:v1.12.1"
 _RBAC = "rbac.authorization.k8s.io"
-_READ = ["get", "list", "watch"]
 _UNTIL_READY = "until wget -qO- http://127.0.0.1:8181/ready; do usleep 50000; done"
 _DNS_LABELS = {"k8s-app": "kube-dns"}
 
@@ -42,10 +41,7 @@ def dns(*, masters: int, forward: bool, image: str, api: tuple[str, int], progra
         "loadbalance",
     ]
     corefile = ".:53 {\n" + "".join(f"    {plugin}\n" for plugin in plugins) + "}\n"
-    rules = [
-        {"apiGroups": [""], "resources": ["endpoints", "services", "pods", "namespaces"], "verbs": _READ},
-        {"apiGroups": ["discovery.k8s.io"], "resources": ["endpointslices"], "verbs": _READ},
-    ]
+    rules = [rule("", "endpoints", "services", "pods", "namespaces"), rule("discovery.k8s.io", "endpointslices")]
     account = {"kind": "ServiceAccount", "name": "coredns", "namespace": "kube-system"}
     ports = [("dns", 53, "UDP"), ("dns-tcp", 53, "TCP"), ("metrics", 9153, "TCP")]
     service = {
@@ -58,29 +54,17 @@ def dns(*, masters: int, forward: bool, image: str, api: tuple[str, int], progra
         "selector": {"matchLabels": _DNS_LABELS},
         "template": {"metadata": {"labels": _DNS_LABELS}, "spec": _dns_pod(image, api, program)},
     }
+    # A node may read a new pod's ConfigMaps only a moment after it gets the pod, and backs off if it is early.
+    early = rule("", "configmaps") | {"resourceNames": ["coredns", "kube-root-ca.crt"]}
+    nodes = _binding("moorage:dns-config", "moorage:dns-config", {"kind": "Group", "name": "system:nodes"}, "Role")
     return [
-        *_let_nodes_read("coredns", "kube-root-ca.crt"),
+        in_kube_system(f"{_RBAC}/v1", "Role", "moorage:dns-config", rules=[early]),
+        nodes | in_kube_system(f"{_RBAC}/v1", "RoleBinding", "moorage:dns-config"),
         in_kube_system("v1", "ServiceAccount", "coredns"),
         in_kube_system("v1", "ConfigMap", "coredns", data={"Corefile": corefile}),
         in_kube_system("apps/v1", "Deployment", "coredns", spec=deployment),
         in_kube_system("v1", "Service", "kube-dns", spec=service),
         *role("system:coredns", rules, account),
-    ]
-
-
-def _let_nodes_read(*config_maps: str) -> list[Object]:
-    """A node may read a new pod's ConfigMaps only a moment after it gets the pod, and backs off if it is early."""
-    name = "moorage:dns-config"
-    rule = {"apiGroups": [""], "resources": ["configmaps"], "resourceNames": list(config_maps), "verbs": _READ}
-    return [
-        in_kube_system(f"{_RBAC}/v1", "Role", name, rules=[rule]),
-        in_kube_system(
-            f"{_RBAC}/v1",
-            "RoleBinding",
-            name,
-            roleRef={"apiGroup": _RBAC, "kind": "Role", "name": name},
-            subjects=[{"kind": "Group", "name": "system:nodes"}],
-        ),
     ]
 
 
@@ -139,16 +123,20 @@ def in_kube_system(
     return {"apiVersion": api_version, "kind": kind, "metadata": metadata, **fields}
 
 
+def rule(api_group: str, *resources: str, verbs: str = "get list watch") -> Object:
+    return {"apiGroups": [api_group], "resources": list(resources), "verbs": verbs.split()}
+
+
 def role(name: str, rules: list[Object], subject: Object) -> list[Object]:
     rights = {"apiVersion": f"{_RBAC}/v1", "kind": "ClusterRole", "metadata": {"name": name}, "rules": rules}
     return [rights, _binding(name, name, subject)]
 
 
-def _binding(name: str, role_name: str, subject: Object) -> Object:
+def _binding(name: str, role_name: str, subject: Object, kind: str = "ClusterRole") -> Object:
     return {
         "apiVersion": f"{_RBAC}/v1",
-        "kind": "ClusterRoleBinding",
+        "kind": f"{kind}Binding",
         "metadata": {"name": name},
-        "roleRef": {"apiGroup": _RBAC, "kind": "ClusterRole", "name": role_name},
+        "roleRef": {"apiGroup": _RBAC, "kind": kind, "name": role_name},
         "subjects": [subject],
     }

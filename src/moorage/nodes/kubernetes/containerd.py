@@ -52,7 +52,7 @@ def insecure_host(address: str) -> str:
     return f'server = "http://{address}"\n[host."https://{address}"]\nskip_verify = true\n'
 
 
-def _network(subnet: str, **link: int) -> dict[str, object]:
+def _network(subnet: str, **interface: int) -> dict[str, object]:
     addresses = {
         "type": "host-local",
         # In memory, so that a reboot leaks no address.
@@ -60,5 +60,5 @@ def _network(subnet: str, **link: int) -> dict[str, object]:
         "ranges": [[{"subnet": subnet}]],
         "routes": [{"dst": "0.0.0.0/0"}],
     }
-    plugins = [{"type": "ptp", **link, "ipam": addresses}, {"type": "portmap", "capabilities": {"portMappings": True}}]
-    return {"cniVersion": "1.0.0", "name": "pods", "plugins": plugins}
+    ports = {"type": "portmap", "capabilities": {"portMappings": True}}
+    return {"cniVersion": "1.0.0", "name": "pods", "plugins": [{"type": "ptp", **interface, "ipam": addresses}, ports]}

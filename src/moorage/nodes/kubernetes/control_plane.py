@@ -1,13 +1,7 @@
 """A master's programs: etcd, the API server, the controller manager and the scheduler."""
 
 from moorage.model.credentials import Authority
-from moorage.nodes.description import (
-    API_SERVICE_ADDRESS,
-    DOMAIN,
-    SERVICE_RANGE,
-    Description,
-    Process,
-)
+from moorage.nodes.description import API_SERVICE_ADDRESS, DOMAIN, SERVICE_RANGE, Description, Process
 from moorage.nodes.kubernetes import etcd
 from moorage.nodes.kubernetes.etcd_pod import ETCD_SOCKET
 from moorage.pki import certificates
@@ -23,7 +17,8 @@ def add_control_plane(node: Description) -> None:
     etcd.add_etcd(node)
     # Under systemd, a start that fails counts towards giving up. Elsewhere, starting side by side saves time.
     after = (node.processes[-1].name,) if node.facts.systemd else ()
-    node.processes += [_api_server(node, after), _controller_manager(node), _scheduler(node)]
+    scheduler = _controller(node, "kube-scheduler", node.facts.ports.scheduler, {})
+    node.processes += [_api_server(node, after), _controller_manager(node), scheduler]
 
 
 def _api_server(node: Description, after: tuple[str, ...]) -> Process:
@@ -66,14 +61,9 @@ def _api_server(node: Description, after: tuple[str, ...]) -> Process:
         "service-cluster-ip-range": SERVICE_RANGE,
         "shutdown-watch-termination-grace-period": "1s",
     }
-    probe = f"{facts.address}:{facts.ports.api}"
+    argv, probe = node.command("kube-apiserver", flags), f"{facts.address}:{facts.ports.api}"
     return Process(
-        name="kube-apiserver",
-        argv=node.command("kube-apiserver", flags),
-        after=after,
-        env=_LAZY_COLLECTOR,
-        urgent=True,
-        probe=("tcp", probe),
+        name="kube-apiserver", argv=argv, after=after, env=_LAZY_COLLECTOR, urgent=True, probe=("tcp", probe)
     )
 
 
@@ -85,30 +75,21 @@ def _controller_manager(node: Description) -> Process:
         "node-cidr-mask-size": options.pod_subnet_length,
     }
     signing = keys.authorities[Authority.KUBERNETES]
-    return _controller(
-        node,
-        "kube-controller-manager",
-        node.facts.ports.controller_manager,
-        {
-            "root-ca-file": node.ca(),
-            "cluster-signing-cert-file": node.secret("signing-ca.crt", signing.certificate),
-            "cluster-signing-key-file": node.secret("kubernetes-ca.key", signing.key),
-            "service-account-private-key-file": node.secret("service-account.key", keys.service_account_key),
-            "flex-volume-plugin-dir": f"{node.facts.root}/var/lib/kubelet/volume-plugins",
-            # etcd 3.4 cannot serve these, so each one would fail before its plain list.
-            "feature-gates": "WatchListClient=false",
-            "kube-api-qps": 200,
-            "kube-api-burst": 300,
-            **({} if node.facts.pod_subnet else subnets),
-        },
-        # An account for each controller takes seconds to set up, and would not restrain a program
-        # that holds the CA's key.
-        group=certificates.ADMIN_GROUP,
-    )
-
-
-def _scheduler(node: Description) -> Process:
-    return _controller(node, "kube-scheduler", node.facts.ports.scheduler, {})
+    flags = {
+        "root-ca-file": node.ca(),
+        "cluster-signing-cert-file": node.secret("signing-ca.crt", signing.certificate),
+        "cluster-signing-key-file": node.secret("kubernetes-ca.key", signing.key),
+        "service-account-private-key-file": node.secret("service-account.key", keys.service_account_key),
+        "flex-volume-plugin-dir": f"{node.facts.root}/var/lib/kubelet/volume-plugins",
+        # etcd 3.4 cannot serve these, so each one would fail before its plain list.
+        "feature-gates": "WatchListClient=false",
+        "kube-api-qps": 200,
+        "kube-api-burst": 300,
+        **({} if node.facts.pod_subnet else subnets),
+    }
+    # An account for each controller takes seconds to set up, and would not restrain a program that holds the CA's key.
+    port, group = node.facts.ports.controller_manager, certificates.ADMIN_GROUP
+    return _controller(node, "kube-controller-manager", port, flags, group)
 
 
 def _controller(

@@ -5,8 +5,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import httpx2
-
 from moorage.model.cluster import NodeGroup
 from moorage.model.observation import Observation
 from moorage.nodes.description import Description, NodeFacts, role_labels
@@ -40,7 +38,7 @@ class Kubernetes(Engine):
         seen = replace(seen, machines=machines, addon_replicas=addons.replicas(len(masters)))
         # The planner reads the API through watches, which take a while to miss a master that held the address.
         if cluster.status.busy and not infrastructure.balanced and any(not item.waiting_for for item in masters):
-            return replace(seen, waiting_for=seen.waiting_for or _api_obstacle(infrastructure))
+            return replace(seen, waiting_for=seen.waiting_for or self._api_obstacle(infrastructure, "/readyz"))
         return seen
 
     def admit(self, infrastructure: Infrastructure, group: NodeGroup, node: Node, /) -> None:
@@ -57,21 +55,10 @@ class Kubernetes(Engine):
 
     def addons(self, infrastructure: Infrastructure, /) -> Sequence[Mapping[str, Any]]:
         cluster = infrastructure.target.cluster
-        options, api = (
-            infrastructure.node_options(cluster.masters),
-            (infrastructure.inner_api_host, infrastructure.api_port),
-        )
+        options = infrastructure.node_options(cluster.masters)
+        api = (infrastructure.inner_api_host, infrastructure.api_port)
         dns = addons.dns(masters=cluster.master_count, forward=True, image=options.image(addons.COREDNS), api=api)
         return [*dns, *flannel.objects(options), addons.kubelet_api()]
 
-    def snapshot(self, infrastructure: Infrastructure, path: Path, /) -> None:
-        etcd.save_snapshot(infrastructure, path)
-
-
-def _api_obstacle(infrastructure: Infrastructure) -> str | None:
-    url = infrastructure.api_url
-    try:
-        reply = httpx2.get(f"{url}/readyz", verify=infrastructure.tls, timeout=5, trust_env=False)
-    except httpx2.HTTPError as error:
-        return f"the API to answer at {url} ({error or type(error).__name__})"
-    return None if reply.is_success else f"the API to be ready at {url}"
+    def snapshot(self, infrastructure: Infrastructure, folder: Path, /) -> Path:
+        return etcd.save_snapshot(infrastructure, folder)

@@ -1,11 +1,12 @@
 """etcd on a master, and its membership. A new member is first a learner, so one that fails costs no quorum."""
 
 import json
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import Any
 from urllib.parse import urlsplit
 
 from moorage.model.credentials import Authority
@@ -13,9 +14,9 @@ from moorage.nodes.description import Description, Process
 from moorage.nodes.infrastructure import Infrastructure, Node
 from moorage.nodes.kubernetes.etcd_pod import ETCD_SOCKET, SNAPSHOTS
 from moorage.nodes.render.systemd import script
-from moorage.nodes.retry import NotReadyError, first_answer, keep_trying
+from moorage.nodes.retry import NotReadyError, keep_trying
 
-Result = TypeVar("Result")
+_SNAPSHOTS_KEPT = 3
 
 
 def add_etcd(node: Description) -> None:
@@ -84,16 +85,14 @@ def _joining(node: Description, etcd: Process, peer_url: str) -> list[Process]:
     ]
 
 
-def save_snapshot(infrastructure: Infrastructure, path: Path) -> None:
-    def save() -> None:
-        first_answer(_masters(infrastructure), lambda master: infrastructure.save_etcd(master, path))
-
+def save_snapshot(infrastructure: Infrastructure, folder: Path) -> Path:
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    path = folder / f"etcd-{datetime.now(UTC):%Y%m%dT%H%M%SZ}.db"
+    save = partial(infrastructure.ask_masters, lambda master: infrastructure.save_etcd(master, path))
     keep_trying("Taking a snapshot of etcd", save, infrastructure.target.progress)
-
-
-class _Member(NamedTuple):
-    id: str
-    is_learner: bool
+    for old in sorted(folder.glob("etcd-*"))[:-_SNAPSHOTS_KEPT]:
+        old.unlink()
+    return path
 
 
 @dataclass(frozen=True)
@@ -112,48 +111,37 @@ class Membership:
                 url = f"https://{self.node.address}:{self.infrastructure.ports.etcd_peer}"
                 self._etcdctl("member", "add", self.node.name, "--learner", f"--peer-urls={url}")
 
-        self._keep_trying(f"Adding {self.node.name} to etcd", add)
+        keep_trying(f"Adding {self.node.name} to etcd", add, self.infrastructure.target.progress)
 
     def promote(self) -> None:
         def promote() -> None:
-            if (member := self._member()) and member.is_learner:
-                self._etcdctl("member", "promote", member.id)
+            if (member := self._member()) and member.get("isLearner"):
+                self._etcdctl("member", "promote", f"{member['ID']:x}")
 
-        self._keep_trying(f"Waiting for etcd on {self.node.name} to catch up", promote)
+        keep_trying(f"Waiting for etcd on {self.node.name} to catch up", promote, self.infrastructure.target.progress)
 
     def remove(self) -> None:
         def remove() -> None:
             if member := self._member():
-                self._step_down(member)
-                self._etcdctl("member", "remove", member.id)
+                self._step_down(member["ID"])
+                self._etcdctl("member", "remove", f"{member['ID']:x}")
 
-        if self._others():  # Until another has booted, there is nobody to ask, and no quorum to keep.
-            self._keep_trying(f"Taking {self.node.name} out of etcd", remove)
+        # Until another has booted, there is nobody to ask, and no quorum to keep.
+        if self.infrastructure.masters(but=self.node):
+            keep_trying(f"Taking {self.node.name} out of etcd", remove, self.infrastructure.target.progress)
 
-    def _step_down(self, member: _Member) -> None:
+    def _step_down(self, member_id: int) -> None:
         """Without this, writes stall for an election when the leader is removed."""
-        status = ("endpoint", "status", "--write-out=json")
         with suppress(NotReadyError):
-            (other,) = json.loads(self._etcdctl(*status))
-            if f"{other['Status'].get('leader', 0):x}" == member.id:
+            (other,) = json.loads(self._etcdctl("endpoint", "status", "--write-out=json"))
+            if other["Status"].get("leader") == member_id:
                 self.infrastructure.etcdctl(self.node, "move-leader", f"{other['Status']['header']['member_id']:x}")
 
-    def _member(self) -> _Member | None:
-        for member in json.loads(self._etcdctl("member", "list", "--write-out=json"))["members"]:
-            if urlsplit(member["peerURLs"][0]).hostname == self.node.address:
-                return _Member(f"{member['ID']:x}", member.get("isLearner", False))
-        return None
-
-    def _others(self) -> list[Node]:
-        return [master for master in _masters(self.infrastructure) if master.name != self.node.name]
+    def _member(self) -> Any:
+        members = json.loads(self._etcdctl("member", "list", "--write-out=json"))["members"]
+        return next((item for item in members if urlsplit(item["peerURLs"][0]).hostname == self.node.address), None)
 
     def _etcdctl(self, *arguments: str) -> str:
-        return first_answer(self._others(), lambda master: self.infrastructure.etcdctl(master, *arguments))
-
-    def _keep_trying(self, step: str, attempt: Callable[[], None]) -> None:
-        keep_trying(step, attempt, self.infrastructure.target.progress)
-
-
-def _masters(infrastructure: Infrastructure) -> list[Node]:
-    """The newest first, since a rollout replaces it last."""
-    return [node for node in reversed(infrastructure.nodes(infrastructure.target.cluster.masters)) if node.booted]
+        return self.infrastructure.ask_masters(
+            lambda item: self.infrastructure.etcdctl(item, *arguments), but=self.node
+        )

@@ -3,7 +3,7 @@
 import json
 
 from moorage.nodes.description import NodeOptions
-from moorage.nodes.kubernetes.addons import Object, in_kube_system, role
+from moorage.nodes.kubernetes.addons import Object, in_kube_system, role, rule
 
 IMAGE = "ghcr.io/flannel-io/flannel:v0.27.4"
 
@@ -34,11 +34,7 @@ def objects(options: NodeOptions) -> list[Object]:
         "containers": [container],
         "volumes": list(volumes.values()),
     }
-    rules = [
-        {"apiGroups": [""], "resources": ["pods"], "verbs": ["get"]},
-        {"apiGroups": [""], "resources": ["nodes"], "verbs": ["get", "list", "watch"]},
-        {"apiGroups": [""], "resources": ["nodes/status"], "verbs": ["patch"]},
-    ]
+    rules = [rule("", "pods", verbs="get"), rule("", "nodes"), rule("", "nodes/status", verbs="patch")]
     daemons = {"selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}, "spec": pod}}
     return [
         *role("moorage:flannel", rules, {"kind": "ServiceAccount", "name": "flannel", "namespace": "kube-system"}),

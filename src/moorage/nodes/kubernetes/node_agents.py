@@ -1,13 +1,7 @@
 """The programs that make a machine a node: the kubelet and kube-proxy."""
 
 from moorage.model.node_settings import NODEGROUP_LABEL, ROLE_LABEL, UNCONFIGURED, label_value
-from moorage.nodes.description import (
-    CONTROL_PLANE,
-    DNS_ADDRESS,
-    DOMAIN,
-    Description,
-    Process,
-)
+from moorage.nodes.description import CONTROL_PLANE, DNS_ADDRESS, DOMAIN, Description, Process
 from moorage.nodes.kubernetes import containerd
 
 PROGRAMS = ("kubelet", "kube-proxy")
@@ -45,14 +39,8 @@ def add_kubelet(node: Description) -> None:
         "node-ip": facts.address,
         "node-labels": ",".join(f"{key}={value}" for key, value in labels.items()),
     }
-    node.processes.append(
-        Process(
-            name="kubelet",
-            argv=node.command("kubelet", flags),
-            after=("containerd",),
-            probe=("http", "127.0.0.1:10248/healthz"),
-        )
-    )
+    argv, health = node.command("kubelet", flags), "127.0.0.1:10248/healthz"
+    node.processes.append(Process(name="kubelet", argv=argv, after=("containerd",), probe=("http", health)))
 
 
 def add_proxy(node: Description) -> None:

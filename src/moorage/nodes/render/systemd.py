@@ -1,81 +1,44 @@
 """A node's files and processes as systemd units.
 
-A user's text stays data all the way: it is quoted for systemd, and reaches no shell as code.
+A user's text stays data all the way: it is quoted for systemd, and no shell sees it as code.
 """
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable
 from pathlib import Path
-from typing import NamedTuple
 
 from moorage.nodes.description import PROGRAMS_FOLDER, Description, Process
 
 WORKING_FOLDER = "/var/lib/moorage"
-_SCRIPTS_FOLDER = "/etc/moorage/scripts"
+SCRIPTS_FOLDER = "/etc/moorage/scripts"
 _PATH = f"{PROGRAMS_FOLDER}:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
-
-
-@dataclass(frozen=True, kw_only=True)
-class Boot:
-    """All that a machine with systemd is given."""
-
-    files: Mapping[str, str]
-    processes: Sequence[Process]
-    """Each comes after those that it needs."""
-    masked: Sequence[str] = ()
-    """The image's own units that must not run."""
-    authorized_key: str = ""
-    seconds: int = 1200
-    """How long it has to come up, for a driver whose nodes report that."""
-    public_files: frozenset[str] = field(default_factory=frozenset)
-    """Those that users other than root must read."""
-    scripts: Sequence[Path] = ()
-    """Folders with more scripts that its commands name."""
-
-    @classmethod
-    def of(cls, node: Description) -> "Boot":
-        public = frozenset(node.public_files)
-        return cls(files=node.files, processes=node.processes, masked=tuple(node.masked), public_files=public)
-
-    @property
-    def units(self) -> list[str]:
-        """Those to enable."""
-        return [_unit_name(process.name) for process in self.processes]
-
-
-class File(NamedTuple):
-    path: str
-    mode: int
-    text: str
 
 
 def script(name: str, *arguments: object) -> tuple[str, ...]:
     """The command that runs a script. A node gets those that its commands name."""
-    return ("/bin/bash", f"{_SCRIPTS_FOLDER}/{name}.sh", *map(str, arguments))
+    return ("/bin/bash", f"{SCRIPTS_FOLDER}/{name}.sh", *map(str, arguments))
 
 
-def systemd_files(boot: Boot) -> list[File]:
-    """Every file to write on the machine, the units among them."""
-    public = {f"/etc/systemd/system/{_unit_name(process.name)}": _unit(process) for process in boot.processes}
-    named = {word for argv in (script("boot"), *(process.argv for process in boot.processes)) for word in argv[1:2]}
-    for folder in (Path(__file__).with_name("scripts"), *boot.scripts):
-        found = {f"{_SCRIPTS_FOLDER}/{source.name}": source for source in sorted(folder.glob("*.sh"))}
-        public |= {path: source.read_text() for path, source in found.items() if path in named}
+def systemd_files(node: Description) -> list[tuple[str, int, str]]:
+    """The path, mode and text of every file to write on the machine, the units among them."""
+    public = {f"/etc/systemd/system/{unit_name(process.name)}": _unit(process) for process in node.processes}
+    named = {word for argv in (script("boot"), *(process.argv for process in node.processes)) for word in argv[1:2]}
+    scripts = {f"{SCRIPTS_FOLDER}/{path.name}": path for path in sorted(Path(__file__).with_name("scripts").iterdir())}
+    public |= {path: source.read_text() for path, source in scripts.items() if path in named}
     # A unit is for anyone to read, and a proxy's URL may hold a password.
     environments = {
         _environment_file(process): "".join(f"{key}={_shell_word(value)}\n" for key, value in process.env.items())
-        for process in boot.processes
+        for process in node.processes
         if process.env
     }
     return [
-        File(path, 0o644 if path in public or path in boot.public_files else 0o600, text)
-        for path, text in {**boot.files, **environments, **public}.items()
+        (path, 0o644 if path in public or path in node.public_files else 0o600, text)
+        for path, text in {**node.files, **environments, **public}.items()
     ]
 
 
 def _unit(process: Process) -> str:
-    needs = " ".join(["network-online.target", *map(_unit_name, process.after)])
+    needs = " ".join(["network-online.target", *map(unit_name, process.after)])
     # systemd lets a unit go on once one that it follows has failed, so the script waits for them too.
     prepare = script("boot", "prepare", process.name, " ".join(process.after), *process.stale_files)
     commands = filter(None, (prepare, process.argv, script("boot", "await", process.name, *(process.probe or ()))))
@@ -92,10 +55,7 @@ def _unit(process: Process) -> str:
         f"WorkingDirectory={WORKING_FOLDER}",
         f"Environment=PATH={_PATH}",
         *([f"EnvironmentFile={_environment_file(process)}"] if process.env else []),
-        *(
-            f"Exec{key}={_command(argv)}"
-            for key, argv in zip(("StartPre", "Start", "StartPost"), commands, strict=False)
-        ),
+        *(f"ExecStart{key}={_command(argv)}" for key, argv in zip(("Pre", "", "Post"), commands, strict=False)),
         "TimeoutStartSec=infinity",
         "Restart=on-failure" if ends else "Restart=always",
         "RestartSec=3",
@@ -110,7 +70,7 @@ def _unit(process: Process) -> str:
     return "\n".join(lines) + "\n"
 
 
-def _unit_name(name: str) -> str:
+def unit_name(name: str) -> str:
     return f"moorage-{name}.service"
 
 

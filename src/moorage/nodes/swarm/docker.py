@@ -19,8 +19,8 @@ class Docker:
     url: str | None = None
     tls: ssl.SSLContext | None = None
 
-    def get(self, path: str, *, seconds: float = 5, **filters: list[str]) -> Any:
-        return json.loads(self._call("GET", path, seconds, params={"filters": json.dumps(filters)} if filters else {}))
+    def get(self, path: str, *, seconds: float = 5) -> Any:
+        return json.loads(self._call("GET", path, seconds))
 
     def post(self, path: str, body: Any = None, **query: object) -> None:
         self._call("POST", path, 40, params=query, json=body)
@@ -30,6 +30,13 @@ class Docker:
 
     def ping(self, seconds: float = 5) -> None:
         self._call("GET", "/_ping", seconds)
+
+    def is_alone(self) -> bool:
+        """Whether it answers, and is in no swarm."""
+        try:
+            return bool(self.get("/info", seconds=2)["Swarm"]["LocalNodeState"] == "inactive")
+        except NotReadyError:
+            return False
 
     def load(self, archive: Iterable[bytes]) -> None:
         """Takes a tar archive as `docker save` writes it."""

@@ -8,9 +8,7 @@ from moorage.model.observation import Machine, Observation
 from moorage.nodes.description import Description, NodeFacts, Process
 from moorage.nodes.engine import Engine
 from moorage.nodes.infrastructure import Infrastructure, Node
-from moorage.nodes.retry import NotReadyError
-from moorage.nodes.swarm.docker import Docker
-from moorage.nodes.swarm.membership import Member, Membership
+from moorage.nodes.swarm.membership import Membership, observe
 from moorage.nodes.swarm.view import SwarmView
 from moorage.pki import certificates
 
@@ -37,7 +35,7 @@ class Swarm(Engine):
         # Docker obeys any client certificate of the CA, so a node's own must be good for serving alone.
         ca = facts.keys.authorities[Authority.KUBERNETES]
         pair = certificates.issue(ca, facts.name, serves=hosts, serves_only=True, lifetime=facts.certificate_lifetime)
-        # Docker cannot give a registry a second address, so images must be named by the one that nodes reach.
+        # Docker cannot give a registry a second address, so images must be named by the one that nodes call.
         registry = options.registry_address or options.insecure_registry
         settings = {
             "hosts": [f"unix://{SOCKET}", f"tcp://0.0.0.0:{facts.ports.api}"],
@@ -67,15 +65,13 @@ class Swarm(Engine):
         return node
 
     def inspect(self, infrastructure: Infrastructure, seen: Observation, /) -> Observation:
-        members = _members(infrastructure)
-        managers = [member.name for member in members if member.is_manager]
+        managers = [node.name for node in infrastructure.masters()]
         running = sum(machine.running for machine in seen.machines if machine.name in managers)
         # Without a quorum, a manager holds a question until it times out.
-        if 2 * running > len(managers):
-            view = Membership(members, infrastructure.target.progress).observe()
-        else:
-            view = SwarmView(error=f"{running} of {len(managers)} are running")
-        outside = _outside(members, view)
+        has_quorum = 2 * running > len(managers)
+        view = observe(infrastructure) if has_quorum else SwarmView(error=f"{running} of {len(managers)} are running")
+        groups = infrastructure.target.cluster.nodegroups
+        outside = [node.name for group in groups for node in _outside(infrastructure, group, view)]
 
         def judged(machine: Machine) -> Machine:
             machine = replace(machine, registers=False, version=machine.version or view.version(machine.name))
@@ -89,72 +85,42 @@ class Swarm(Engine):
             seen,
             has_kubernetes=False,
             machines=tuple(map(judged, seen.machines)),
-            waiting_for=seen.waiting_for or (self._api_obstacle(infrastructure, view) if serves else None),
+            waiting_for=seen.waiting_for or (self._obstacle(infrastructure, view) if serves else None),
             coe_version=seen.coe_version or version,
             container_version=seen.container_version or version,
         )
 
     def join(self, infrastructure: Infrastructure, group: NodeGroup, node: Node, /) -> None:
-        _membership(infrastructure, group, node).join(node.name)
+        Membership(infrastructure, node).join(as_manager=group.is_master)
 
     def enrol(self, infrastructure: Infrastructure, group: NodeGroup, /) -> None:
-        members = _members(infrastructure)
-        outside = _outside(members, Membership(members, infrastructure.target.progress).observe())
-        for node in infrastructure.nodes(group):
-            if node.name in outside:
-                self.join(infrastructure, group, node)
+        for node in reversed(_outside(infrastructure, group, observe(infrastructure))):
+            self.join(infrastructure, group, node)
 
     def drain(self, infrastructure: Infrastructure, group: NodeGroup, node: Node, /) -> None:
-        swarm = _membership(infrastructure, group, node)
+        membership = Membership(infrastructure, node, others_only=False)
         if group.is_master:
-            swarm.wait_until_spare(node.name)
-        swarm.drain(node.name)
+            membership.wait_until_spare()
+        membership.drain()
 
     def leave(self, infrastructure: Infrastructure, group: NodeGroup, node: Node, /) -> None:
-        _membership(infrastructure, group, node).leave(node.name)
+        Membership(infrastructure, node).leave()
 
     def release(self, infrastructure: Infrastructure, group: NodeGroup, node: Node, /) -> None:
-        if node.booted and any(item.is_manager and item.name != node.name for item in _members(infrastructure)):
+        if node.booted and infrastructure.masters(but=node):
             super().release(infrastructure, group, node)
 
-    def _api_obstacle(self, infrastructure: Infrastructure, view: SwarmView) -> str | None:
+    def _obstacle(self, infrastructure: Infrastructure, view: SwarmView) -> str | None:
         """Moorage calls each node at an address of its own, which says nothing of the one that users call."""
         if view.error:
             return view.waiting_for("")
-        try:
-            Docker(url=infrastructure.api_url, tls=infrastructure.tls).ping()
-        except NotReadyError as error:
-            return f"the API to answer at {self.api_address(infrastructure)} ({error})"
-        return None
+        is_outside = any(node.external_address != node.address for node in infrastructure.masters())
+        if is_outside and infrastructure.api_host == infrastructure.inner_api_host:
+            return None  # The API's address is private, so Moorage cannot call it.
+        return self._api_obstacle(infrastructure, "/_ping")
 
 
-def _members(infrastructure: Infrastructure) -> list[Member]:
-    """Those that have booted. In each group the newest is first, since a rollout replaces it last."""
-    return [
-        _member(infrastructure, group, node)
-        for group in infrastructure.target.cluster.nodegroups
-        for node in reversed(infrastructure.nodes(group))
-        if node.booted
-    ]
-
-
-def _member(infrastructure: Infrastructure, group: NodeGroup, node: Node) -> Member:
-    return Member(name=node.name, address=node.address, is_manager=group.is_master, docker=infrastructure.docker(node))
-
-
-def _membership(infrastructure: Infrastructure, group: NodeGroup, node: Node) -> Membership:
-    others = [member for member in _members(infrastructure) if member.name != node.name]
-    return Membership([*others, _member(infrastructure, group, node)], infrastructure.target.progress)
-
-
-def _outside(members: list[Member], view: SwarmView) -> list[str]:
+def _outside(infrastructure: Infrastructure, group: NodeGroup, view: SwarmView) -> list[Node]:
     """Those that can join now. While no manager answers for a swarm, only a manager can, by founding it."""
-    unknown = (item for item in members if not view.named(item.name) and (item.is_manager or not view.error))
-    return [member.name for member in unknown if _is_alone(member)]
-
-
-def _is_alone(member: Member) -> bool:
-    try:
-        return bool(member.docker.get("/info", seconds=2)["Swarm"]["LocalNodeState"] == "inactive")
-    except NotReadyError:
-        return False
+    nodes = infrastructure.booted(group) if group.is_master or not view.error else []
+    return [node for node in nodes if not view.named(node.name) and infrastructure.docker(node).is_alone()]

@@ -5,13 +5,14 @@ Join tokens go from a manager to the new node, and are stored nowhere.
 """
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 from moorage.nodes.description import POD_RANGE
-from moorage.nodes.retry import NotReadyError, Progress, first_answer, keep_trying
+from moorage.nodes.infrastructure import Infrastructure, Node
+from moorage.nodes.retry import POLL, NotReadyError, keep_trying, wait_until
 from moorage.nodes.swarm import view
 from moorage.nodes.swarm.docker import Docker
 from moorage.nodes.swarm.view import Record, SwarmView
@@ -23,59 +24,54 @@ _BEFORE_DRAIN = "moorage.before-drain"
 _SUCCESSOR_SECONDS = 120
 
 
-@dataclass(frozen=True, kw_only=True)
-class Member:
-    name: str
-    address: str
-    """At which the other nodes reach it."""
-    is_manager: bool
-    docker: Docker
+def observe(infrastructure: Infrastructure) -> SwarmView:
+    """One request, if the first manager answers. It never raises."""
+    # During an election every manager holds the question, so they share the time.
+    seconds = max(2, 5 / max(1, len(infrastructure.masters())))
+    try:
+        return SwarmView(
+            infrastructure.ask_masters(lambda manager: infrastructure.docker(manager).get("/nodes", seconds=seconds))
+        )
+    except NotReadyError as error:
+        return SwarmView(error=str(error))
 
 
+@dataclass(frozen=True)
 class Membership:
-    """`nodes` holds every manager, and at least the workers to be worked on."""
+    """Of one node. `others_only` keeps a node that is coming or going from being asked about itself."""
 
-    def __init__(self, nodes: Sequence[Member], progress: Progress) -> None:
-        self._nodes, self._progress = {node.name: node for node in nodes}, progress
+    infrastructure: Infrastructure
+    node: Node
+    others_only: bool = True
 
-    def observe(self) -> SwarmView:
-        """One request, if the first manager answers. It never raises."""
-        # During an election every manager holds the question, so they share the time.
-        seconds = max(2, 5 / max(1, len(self._managers(but=None))))
-        try:
-            return SwarmView(self._ask(lambda manager: manager.docker.get("/nodes", seconds=seconds)))
-        except NotReadyError as error:
-            return SwarmView(error=str(error))
-
-    def join(self, name: str) -> None:
+    def join(self, *, as_manager: bool) -> None:
         """Returns once the node is in. Call it for managers first, and for one at a time."""
-        keep_trying(f"Joining {name} to the swarm", lambda: self._try_to_join(name), self._progress)
+        self._keep_trying(f"Joining {self.node.name} to the swarm", lambda: self._try_to_join(as_manager))
 
-    def _try_to_join(self, name: str) -> None:
+    def _try_to_join(self, as_manager: bool) -> None:
         """A swarm is founded only if every manager says that it is in none."""
-        node = self._nodes[name]
-        swarm = node.docker.get("/info")["Swarm"]
+        cluster, node, docker = self.infrastructure, self.node, self.infrastructure.docker
+        swarm = docker(node).get("/info")["Swarm"]
         if swarm["LocalNodeState"] == "active":
             return
         if swarm["LocalNodeState"] != "inactive":
             raise NotReadyError(swarm.get("Error") or f"its part in the swarm is {swarm['LocalNodeState']}")
         addresses = {"ListenAddr": f"0.0.0.0:{_MANAGER_PORT}", "AdvertiseAddr": f"{node.address}:{_MANAGER_PORT}"}
         try:
-            manager, tokens = self._ask(lambda item: (item, item.docker.get("/swarm")["JoinTokens"]), but=name)
+            manager, swarm = cluster.ask_masters(lambda item: (item, docker(item).get("/swarm")), but=node)
         except NotReadyError:
-            states = (item.docker.get("/info")["Swarm"]["LocalNodeState"] for item in self._managers(but=name))
-            if not node.is_manager or any(state != "inactive" for state in states):
+            if not (as_manager and all(docker(item).is_alone() for item in cluster.masters(but=node))):
                 raise
             # Docker's own choice, all of 10.0.0.0/8, would hide the nodes' network from containers.
-            node.docker.post("/swarm/init", {**addresses, "DefaultAddrPool": [POD_RANGE], "SubnetSize": 24})
+            docker(node).post("/swarm/init", {**addresses, "DefaultAddrPool": [POD_RANGE], "SubnetSize": 24})
             return
-        token = tokens["Manager" if node.is_manager else "Worker"]
+        token = swarm["JoinTokens"]["Manager" if as_manager else "Worker"]
         remote = {"RemoteAddrs": [f"{manager.address}:{_MANAGER_PORT}"], "JoinToken": token}
-        node.docker.post("/swarm/join", addresses | remote)
+        docker(node).post("/swarm/join", addresses | remote)
 
-    def drain(self, name: str) -> None:
+    def drain(self) -> None:
         """Returns once its tasks have stopped and run elsewhere. If that fails, it may take tasks again."""
-        ids = set()
+        name, ids = self.node.name, set()
 
         def mark() -> None:
             for node in self._view().named(name):
@@ -84,9 +80,9 @@ class Membership:
                 self._update(node, Availability="drain", Labels=labels)
 
         try:
-            keep_trying(f"Draining {name}", mark, self._progress)
+            self._keep_trying(f"Draining {name}", mark)
             for node_id in ids:
-                self._wait_for_tasks(name, node_id)
+                self._wait_for_tasks(node_id)
         except BaseException:  # A cancel is no Exception.
             with suppress(NotReadyError):
                 for node in self._view().named(name):
@@ -95,71 +91,73 @@ class Membership:
                         self._update(node, Availability=before, Labels=labels)
             raise
 
-    def wait_until_spare(self, name: str) -> None:
-        """Returns once the other managers could go on without it, which for a worker is at once."""
-
-        def check() -> None:
-            seen = self._view()
-            if any(node.get("ManagerStatus") and not seen.keeps_quorum_without(node) for node in seen.named(name)):
-                raise NotReadyError("too few of the other managers are in touch")
-
+    def wait_until_spare(self) -> None:
+        """Returns once the other managers could go on without it."""
         try:
-            check()
+            self._spare_view()
         except NotReadyError:
-            keep_trying(f"Waiting for enough managers to keep a quorum without {name}", check, self._progress)
+            step = f"Waiting for enough managers to keep a quorum without {self.node.name}"
+            self._keep_trying(step, self._spare_view)
 
-    def leave(self, name: str) -> None:
+    def leave(self) -> None:
         """Works for a dead node too. A manager first gives up its vote, and only if the others keep a quorum."""
+        name, docker = self.node.name, self.infrastructure.docker(self.node)
 
         def demote() -> None:
-            seen = self._view(but=name)
-            for node in seen.named(name):
-                if node.get("ManagerStatus") and not seen.keeps_quorum_without(node):
-                    raise NotReadyError("the other managers would have no quorum")
-                self._update(node, but=name, Role="worker")
+            for node in self._spare_view().named(name):
+                self._update(node, Role="worker")
                 if node.get("ManagerStatus"):
                     raise NotReadyError("it still has a vote")
 
-        def forget() -> None:
-            for node in self._view(but=name).named(name):
-                path = f"/nodes/{node['ID']}"
-                self._ask(lambda manager: manager.docker.delete(path, force=1), but=name)  # noqa: B023
+        def forget(manager: Docker) -> None:
+            for node in SwarmView(manager.get("/nodes")).named(name):
+                manager.delete(f"/nodes/{node['ID']}", force=1)
 
-        keep_trying(f"Taking {name} out of the swarm", demote, self._progress)
-        if name in self._nodes:
-            with suppress(NotReadyError):  # It tells its peers on overlay networks, who would else time out.
-                self._nodes[name].docker.ping(2)
-                self._nodes[name].docker.post("/swarm/leave", force=1)
-        keep_trying(f"Taking {name} out of the swarm", forget, self._progress)
+        self._keep_trying(f"Taking {name} out of the swarm", demote)
+        with suppress(NotReadyError):  # It tells its peers on overlay networks, who would else time out.
+            docker.ping(2)
+            docker.post("/swarm/leave", force=1)
+        self._keep_trying(f"Taking {name} out of the swarm", lambda: self._ask(forget))
 
-    def _wait_for_tasks(self, name: str, node_id: str) -> None:
+    def _wait_for_tasks(self, node_id: str) -> None:
         """A service chooses how long its tasks take to stop, so only `progress` ends this, at the deadline."""
-        emptied, step = time.monotonic(), f"Draining {name}"
-        while True:
-            with suppress(NotReadyError):
-                tasks, services = self._ask(lambda item: (item.docker.get("/tasks"), item.docker.get("/services")))
-                # A node that is down can never report that its tasks have stopped.
-                is_up = any(item["ID"] == node_id and item["Status"]["State"] != "down" for item in self._view().nodes)
-                if is_up and (left := view.still_on(node_id, tasks)):
-                    step = f"Waiting for {view.task_names(left, services)} to stop on {name}"
-                    emptied = time.monotonic()
-                elif (due := view.still_starting(node_id, tasks)) and time.monotonic() < emptied + _SUCCESSOR_SECONDS:
-                    step = f"Waiting for {view.task_names(due, services)} to run on another node than {name}"
-                else:
-                    return
-            self._progress(step, 0, 0)
-            time.sleep(0.2)
+        name, emptied, step = self.node.name, time.monotonic(), f"Draining {self.node.name}"
 
-    def _update(self, node: Record, *, but: str | None = None, **changes: object) -> None:
-        if node["Spec"] | changes != node["Spec"]:
-            path, spec, version = f"/nodes/{node['ID']}/update", node["Spec"] | changes, node["Version"]["Index"]
-            self._ask(lambda manager: manager.docker.post(path, spec, version=version), but=but)
+        def have_moved() -> bool:
+            nonlocal emptied, step
+            self.infrastructure.target.progress(step, 0, 0)
+            tasks, services = self._ask(lambda manager: (manager.get("/tasks"), manager.get("/services")))
+            # A node that is down can never report that its tasks have stopped.
+            is_up = any(item["ID"] == node_id and item["Status"]["State"] != "down" for item in self._view().nodes)
+            if is_up and (left := view.still_on(node_id, tasks)):
+                step, emptied = f"Waiting for {view.task_names(left, services)} to stop on {name}", time.monotonic()
+                return False
+            if due := view.still_starting(node_id, tasks):
+                step = f"Waiting for {view.task_names(due, services)} to run on another node than {name}"
+            return not due or time.monotonic() > emptied + _SUCCESSOR_SECONDS
 
-    def _view(self, *, but: str | None = None) -> SwarmView:
-        return SwarmView(self._ask(lambda manager: manager.docker.get("/nodes"), but=but))
+        wait_until(have_moved, POLL)
 
-    def _managers(self, *, but: str | None) -> list[Member]:
-        return [node for node in self._nodes.values() if node.is_manager and node.name != but]
+    def _spare_view(self) -> SwarmView:
+        seen = self._view()
+        if any(
+            node.get("ManagerStatus") and not seen.keeps_quorum_without(node) for node in seen.named(self.node.name)
+        ):
+            raise NotReadyError("too few of the other managers are in touch to keep a quorum")
+        return seen
 
-    def _ask(self, question: Callable[[Member], Any], *, but: str | None = None) -> Any:
-        return first_answer(self._managers(but=but), question)
+    def _update(self, node: Record, **changes: object) -> None:
+        if (spec := node["Spec"] | changes) != node["Spec"]:
+            self._ask(
+                lambda manager: manager.post(f"/nodes/{node['ID']}/update", spec, version=node["Version"]["Index"])
+            )
+
+    def _view(self) -> SwarmView:
+        return SwarmView(self._ask(lambda manager: manager.get("/nodes")))
+
+    def _ask(self, question: Callable[[Docker], Any]) -> Any:
+        cluster, but = self.infrastructure, self.node if self.others_only else None
+        return cluster.ask_masters(lambda manager: question(cluster.docker(manager)), but=but)
+
+    def _keep_trying(self, step: str, attempt: Callable[[], object]) -> None:
+        keep_trying(step, attempt, self.infrastructure.target.progress)

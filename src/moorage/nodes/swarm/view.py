@@ -1,7 +1,7 @@
 """What a swarm's managers say of its nodes and tasks, and what an operation therefore waits for."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 Record = Mapping[str, Any]
@@ -11,7 +11,7 @@ _ENDED = ("complete", "shutdown", "failed", "rejected", "remove", "orphaned")
 
 @dataclass(frozen=True)
 class SwarmView:
-    nodes: Sequence[Record] = field(default_factory=tuple)
+    nodes: Sequence[Record] = ()
     error: str | None = None
     """Why no manager could say."""
 
@@ -66,10 +66,6 @@ def still_starting(node_id: str, tasks: Sequence[Record]) -> list[Record]:
 def task_names(tasks: Sequence[Record], services: Sequence[Record]) -> str:
     """As `docker service ps` shows them."""
     known = {service["ID"]: service["Spec"]["Name"] for service in services}
-    names = sorted(
-        {
-            ".".join(map(str, filter(None, (known.get(task["ServiceID"], task["ID"]), task.get("Slot")))))
-            for task in tasks
-        }
-    )
+    parts = {(known.get(task["ServiceID"], task["ID"]), task.get("Slot")) for task in tasks}
+    names = sorted(f"{service}.{slot}" if slot else str(service) for service, slot in parts)
     return ", ".join(names[:5]) + (f" and {len(names) - 5} more" if len(names) > 5 else "")

@@ -23,8 +23,8 @@ class Balancer:
         self._ready: dict[str, bool] = {}
         self._starting_until = time.monotonic() + _FIRST_START_SECONDS
 
-    def set_servers(self, addresses: list[str], authorities_pem: str) -> None:
-        self._tls = ssl.create_default_context(cadata=authorities_pem)
+    def set_servers(self, addresses: list[str], ca_bundle: str) -> None:
+        self._tls = ssl.create_default_context(cadata=ca_bundle)
         with self._changed:
             added = set(addresses) - set(self._ready)
             self._ready = {address: self._ready.get(address, False) for address in addresses}
@@ -77,7 +77,7 @@ class Failover:
         self._addresses: list[str] = []
         self._chosen: str | None = None
 
-    def set_servers(self, addresses: list[str], _authorities_pem: str) -> None:
+    def set_servers(self, addresses: list[str], _ca_bundle: str) -> None:
         self._addresses = addresses
 
     def connect(self, _client_address: str) -> socket.socket:

@@ -10,7 +10,7 @@ import os
 import struct
 import subprocess
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -78,6 +78,17 @@ def run_batch(command: Iterable[str], lines: Iterable[str], before: Callable[[],
     result = subprocess.run(argv, input="\n".join(lines) + "\n", capture_output=True, text=True, preexec_fn=before)
     if result.returncode:
         raise OSError(f"{Path(argv[0]).name} failed: {' '.join(result.stderr.split())}")
+
+
+def complaint(argv: list[str], spec: str, env: Mapping[str, str]) -> str | None:
+    """Run a runtime module to its end. None if it succeeds."""
+    try:
+        result = subprocess.run(
+            argv, input=spec, env=env, cwd="/", capture_output=True, text=True, start_new_session=True
+        )
+    except OSError as cause:
+        return str(cause)
+    return (result.stderr.strip() or f"exit status {result.returncode}") if result.returncode else None
 
 
 def main(function: Callable[[Spec], None]) -> NoReturn:

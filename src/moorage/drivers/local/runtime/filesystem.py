@@ -45,24 +45,19 @@ def enter(root: Path, spec: Spec, cgroup: Cgroup) -> None:
     # From here on, a link that a pod left on the disk cannot lead to the host's files.
     linux.change_root(root)
     linux.mount("", "/", flags=linux.RECURSIVE | linux.SHARED)
+
+
+def write_files(spec: Spec) -> None:
     for path, target in spec["links"].items():
         _link(Path("/"), path, target)
     for path, text in spec["files"].items():
-        _write(Path(path), text)
-
-
-def write_bare(root: Path, spec: Spec) -> None:
-    """Without namespaces there is no tmpfs to be had, so each key is a link to this process's memory."""
-    for path, target in spec["links"].items():
-        _link(Path("/"), path, target)
-    for path, text in spec["files"].items():
-        if path.startswith(spec["secrets_folder"]):
+        # Without namespaces there is no tmpfs to be had, so each key is a link to this process's memory.
+        if not spec["isolated"] and path.startswith(spec["secrets_folder"]):
             descriptor = os.memfd_create("key")
             os.write(descriptor, text.encode())
             _link(Path("/"), path, f"/proc/{os.getpid()}/fd/{descriptor}")
         else:
             _write(Path(path), text)
-    os.chdir(root)
 
 
 def _mount_cgroups(target: Path, cgroup: Cgroup) -> None:

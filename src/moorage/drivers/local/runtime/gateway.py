@@ -1,4 +1,4 @@
-"""The hub's other half, which stays in the host's network: the only ways out of a cluster.
+"""The hub's other half, which stays in the host's network: a cluster's only egress.
 
 It relays the few loopback ports that the template names, and runs slirp4netns for all else.
 """
@@ -67,5 +67,5 @@ def _start_slirp(spec: Spec, hub: int) -> subprocess.Popen[bytes]:
     os.close(ready_write)
     with os.fdopen(ready_read, "rb") as ready:
         if not ready.read(1):
-            raise OSError("slirp4netns did not start; to go without a way out, set MOORAGE_LOCAL_EGRESS=false")
+            raise OSError("slirp4netns did not start; to go without egress, set MOORAGE_LOCAL_EGRESS=false")
     return process

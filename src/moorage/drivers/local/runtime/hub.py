@@ -9,7 +9,6 @@ import json
 import os
 import resource
 import socket
-import subprocess
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -108,17 +107,8 @@ def _answer(connection: socket.socket, balancer: Balancer | Failover) -> None:
     with suppress(OSError, ValueError), connection, connection.makefile("rw") as stream:
         request = json.loads(stream.readline())
         balancer.set_servers(request["api_servers"], request["authorities"])
-        stream.write(json.dumps({"error": _run(request) if "argv" in request else None}) + "\n")
-
-
-def _run(request: Spec) -> str | None:
-    try:
-        result = subprocess.run(
-            request["argv"], env=request["env"], input=request["input"], capture_output=True, text=True, cwd="/"
-        )
-    except OSError as cause:
-        return str(cause)
-    return (result.stderr.strip() or f"exit status {result.returncode}") if result.returncode else None
+        error = daemon.complaint(request["argv"], request["input"], request["env"]) if "argv" in request else None
+        stream.write(json.dumps({"error": error}) + "\n")
 
 
 if __name__ == "__main__":

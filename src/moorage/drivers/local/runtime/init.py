@@ -39,6 +39,10 @@ class _Unit:
         self.quick_exits = 0
         self.exit_status: int | None = None
 
+    def status(self) -> Spec:
+        exits = {"exits": self.exits, "quick_exits": self.quick_exits, "exit_status": self.exit_status}
+        return {"name": self.name, "ready": self.ready, "running": self.process is not None, **exits}
+
 
 class Init:
     def __init__(self, processes: list[Spec], logs: Path) -> None:
@@ -70,10 +74,8 @@ class Init:
             unit = self._units[name]
             if argv != unit.spec["argv"]:
                 unit.spec["argv"] = argv
-                if unit.process and argv:
-                    os.kill(unit.process.pid, signal.SIGKILL)  # etcd would wait seconds for its clients to leave.
-                elif unit.process:
-                    os.kill(unit.process.pid, signal.SIGTERM)
+                if unit.process:  # For a restart it is killed: etcd would wait seconds for its clients to leave.
+                    os.kill(unit.process.pid, signal.SIGKILL if argv else signal.SIGTERM)
         (self._logs / COMMANDS_FILE).unlink()
 
     def _is_due(self, unit: _Unit) -> bool:
@@ -149,19 +151,7 @@ class Init:
         unit.not_before = time.monotonic() + min(10, 0.1 * 2 ** min(unit.exits, 7))
 
     def _publish(self) -> None:
-        status = json.dumps(
-            [
-                {
-                    "name": unit.name,
-                    "ready": unit.ready,
-                    "running": unit.process is not None,
-                    "exits": unit.exits,
-                    "quick_exits": unit.quick_exits,
-                    "exit_status": unit.exit_status,
-                }
-                for unit in self._units.values()
-            ]
-        )
+        status = json.dumps([unit.status() for unit in self._units.values()])
         if status != self._published:
             (self._logs / "status.new").write_text(status)
             (self._logs / "status.new").replace(self._logs / STATUS_FILE)

@@ -27,12 +27,12 @@ def run(spec: Spec) -> None:
             linux.unshare(linux.NEW_MOUNTS | linux.NEW_UTS | linux.NEW_IPC | linux.NEW_PID)
 
     def start() -> Callable[[], None]:
-        if not spec["isolated"]:
-            filesystem.write_bare(folder / "disk", spec)
-            return Init(spec["processes"], logs).run
-        socket.sethostname(spec["name"])
-        filesystem.enter(folder / "disk", spec, cgroup)
-        return Init(spec["processes"], Path("/", LOG_FOLDER)).run
+        os.chdir(folder / "disk")
+        if spec["isolated"]:
+            socket.sethostname(spec["name"])
+            filesystem.enter(folder / "disk", spec, cgroup)
+        filesystem.write_files(spec)
+        return Init(spec["processes"], Path.cwd() / LOG_FOLDER).run
 
     daemon.launch(folder / "node.lock", logs / "init.log", prepare, start)
 

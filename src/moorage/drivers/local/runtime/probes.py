@@ -15,11 +15,10 @@ Wanted = Callable[[], bool]
 def wait(kind: str, target: str, wanted: Wanted) -> bool:
     if kind == "dns":
         return _wait_for_dns(target, wanted)
-    check = {"path": _exists, "tcp": _listens, "http": _answers}[kind]
     started = time.monotonic()
     while wanted():
         with suppress(OSError):
-            if check(target):
+            if _passes(kind, target):
                 return True
         time.sleep(_pause(started))
     return False
@@ -30,31 +29,17 @@ def _pause(started: float) -> float:
     return 0.08 if time.monotonic() - started < 30 else 0.5
 
 
-def _exists(path: str) -> bool:
-    return Path(path).exists()
-
-
-def _connect(host_and_port: str) -> socket.socket:
-    host, _, port = host_and_port.partition(":")
-    # Bytes, since the codec for host names is loaded late, when the host's Python may be out of sight.
-    connection = socket.socket()
-    try:
-        connection.settimeout(5)
-        connection.connect((host.encode(), int(port)))
-    except OSError:
-        connection.close()
-        raise
-    return connection
-
-
-def _listens(host_and_port: str) -> bool:
-    with _connect(host_and_port):
-        return True
-
-
-def _answers(target: str) -> bool:
+def _passes(kind: str, target: str) -> bool:
+    if kind == "path":
+        return Path(target).exists()
     host_and_port, _, path = target.partition("/")
-    with _connect(host_and_port) as connection:
+    host, _, port = host_and_port.partition(":")
+    with socket.socket() as connection:
+        connection.settimeout(5)
+        # Bytes, since the codec for host names is loaded late, when the host's Python may be out of sight.
+        connection.connect((host.encode(), int(port)))
+        if kind == "tcp":
+            return True
         connection.sendall(f"GET /{path} HTTP/1.0\r\n\r\n".encode())
         return connection.recv(4096).split(b" ")[1:2] == [b"200"]
 

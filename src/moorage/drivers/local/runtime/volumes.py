@@ -6,6 +6,7 @@ This runs on the node, not in the server, so that claims are served while the se
 
 import http.client
 import json
+import os
 import shutil
 import ssl
 import sys
@@ -23,9 +24,9 @@ Object = dict[str, Any]
 
 
 class Api:
-    def __init__(self, server: str, authority: str, certificate: str, key: str) -> None:
+    def __init__(self, server: str, ca: str, certificate: str, key: str) -> None:
         self._server = server
-        self._tls = ssl.create_default_context(cafile=authority)
+        self._tls = ssl.create_default_context(cafile=ca)
         self._tls.load_cert_chain(certificate, key)
 
     def open(self, method: str, path: str, body: Object | None = None) -> http.client.HTTPResponse:
@@ -130,8 +131,15 @@ def _attempt(handle: Callable[[Object], None], item: Object) -> None:
         print(f"{item['metadata']['name']}: {error!r}", flush=True)
 
 
-def main(node: str, label_prefix: str, server: str, authority: str, certificate: str, key: str) -> None:
-    provisioner = Provisioner(Api(server, authority, certificate, key), node, label_prefix + node)
+def _die(fault: threading.ExceptHookArgs) -> None:
+    threading.__excepthook__(fault)
+    os._exit(1)
+
+
+def main(node: str, label_prefix: str, server: str, ca: str, certificate: str, key: str) -> None:
+    provisioner = Provisioner(Api(server, ca, certificate, key), node, label_prefix + node)
+    # If the thread dies, so does the process, which the node's init restarts and reports.
+    threading.excepthook = _die
     threading.Thread(target=provisioner.follow, args=("persistentvolumes", provisioner.on_volume), daemon=True).start()
     provisioner.follow("persistentvolumeclaims", provisioner.on_claim)
 

@@ -9,10 +9,11 @@ from typing import Any
 from moorage.drivers.cluster_api import names
 from moorage.kube.api import KNOWN, Api
 from moorage.kube.objects import Object, dig
+from moorage.kube.tasks import cancel_all
 from moorage.kube.watch import Watch
 from moorage.model.errors import MoorageError
 
-Place = tuple[str, str]
+ClusterKey = tuple[str, str]
 """A cluster's namespace and name."""
 _NEEDED = {
     names.CORE: ("Cluster", "MachineDeployment", "Machine", "MachineHealthCheck"),
@@ -45,21 +46,22 @@ class Objects:
         return sorted(found, key=lambda item: (item["metadata"]["creationTimestamp"], item["metadata"]["name"]))
 
 
-class Link:
+class Cache:
     """One connection's worth of discovery and watches. Only the background loop changes it."""
 
-    def __init__(self, api: Api, wake: Callable[[Place | None], None]) -> None:
+    def __init__(self, api: Api, wake: Callable[[ClusterKey | None], None]) -> None:
         self.api, self._wake = api, wake
         self.resources = {kind: KNOWN[kind] for kind in ("Namespace", "Secret")}
         self.watches: dict[str, Watch] = {}
-        self.by_cluster: dict[Place, dict[tuple[str, str], Object]] = {}
+        self.by_cluster: dict[ClusterKey, dict[tuple[str, str], Object]] = {}
         self._ended: deque[str] = deque(maxlen=1000)
         self.closed = self.failed = False
         self._tasks: list[asyncio.Task[None]] = []
 
     @property
     def is_sound(self) -> bool:
-        return not (self.failed or any(watch.trouble for watch in self.watches.values()))
+        has_died = any(task.done() for task in self._tasks)
+        return not (self.failed or has_died or any(watch.trouble for watch in self.watches.values()))
 
     def path(self, item: Object) -> str:
         return self.resources[item["kind"]].path(item["metadata"]["namespace"], item["metadata"]["name"])
@@ -69,7 +71,7 @@ class Link:
         if reply["metadata"]["uid"] not in self._ended:
             self.watches[reply["kind"]].record(reply)
 
-    async def open(self) -> "Link":
+    async def open(self) -> "Cache":
         try:
             await self._discover()
             for kind, resource in self.resources.items():
@@ -86,9 +88,7 @@ class Link:
 
     async def close(self) -> None:
         self.closed = True
-        for task in self._tasks:
-            task.cancel()
-        await asyncio.gather(*self._tasks, return_exceptions=True)
+        await cancel_all(self._tasks)
         await self.api.close()
 
     async def _discover(self) -> None:
@@ -118,16 +118,16 @@ class Link:
         metadata = item["metadata"]
         metadata.pop("managedFields", None)  # Half of its size.
         item.setdefault("apiVersion", self.resources[kind].api_version)
-        place = (metadata["namespace"], dig(metadata, "labels", names.CLUSTER_NAME))
-        items = self.by_cluster.setdefault(place, {})
+        key = (metadata["namespace"], dig(metadata, "labels", names.CLUSTER_NAME))
+        items = self.by_cluster.setdefault(key, {})
         if gone:
             self._ended.append(metadata["uid"])
             items.pop((kind, metadata["name"]), None)
         else:
             items[kind, metadata["name"]] = item
         if not items:
-            del self.by_cluster[place]
-        self._wake(place)
+            del self.by_cluster[key]
+        self._wake(key)
 
 
 def is_deleting(item: Object) -> bool:

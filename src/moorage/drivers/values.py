@@ -1,9 +1,40 @@
-"""Turns users' text into the values of parameters. Each function's ValueError says what it wants."""
+"""Checks and converts the text of users' fields and labels. A converter's ValueError says what it wants."""
 
 import ipaddress
 import re
+from collections.abc import Callable, Mapping
 from contextlib import suppress
+from itertools import combinations
+from typing import Any, TypeVar
 from urllib.parse import urlsplit
+
+from moorage.drivers.contract import InvalidError, TemplateSpec
+
+Value = TypeVar("Value")
+
+
+def converted(origin: str, text: Any, convert: Callable[[Any], Value]) -> Value:
+    """`origin` is like "The label x"."""
+    try:
+        return convert(text)
+    except ValueError as wanted:
+        raise InvalidError(f"{origin} must be {wanted}") from None
+
+
+def refuse_unsupported(template: TemplateSpec, driver: str) -> None:
+    """What no built-in driver does."""
+    if template.tls_disabled:
+        raise InvalidError(f"The {driver} driver always uses TLS; leave tls_disabled false")
+    if template.registry_enabled:
+        raise InvalidError(
+            f"The {driver} driver runs no registry; leave registry_enabled false, and see insecure_registry"
+        )
+
+
+def check_apart(ranges: Mapping[str, str]) -> None:
+    for (first, one), (second, other) in combinations(ranges.items(), 2):
+        if ipaddress.ip_network(one).overlaps(ipaddress.ip_network(other)):
+            raise InvalidError(f"{first} ({one}) and {second} ({other}) overlap; choose another range for one")
 
 
 def boolean(value: object) -> bool:
@@ -19,17 +50,13 @@ def cidr(text: str) -> str:
         raise ValueError(f"an IPv4 range such as 10.0.0.0/24, not {text!r}") from None
 
 
-def is_range(text: str) -> bool:
-    """`fixed_network` once held a range, and now names a network."""
-    return bool(re.fullmatch(r"[0-9.]+/[0-9]+", text))
-
-
 def if_range(text: str) -> str | None:
-    return cidr(text) if is_range(text) else None
+    """`fixed_network` once held a range, and now names a network."""
+    return cidr(text) if re.fullmatch(r"[0-9.]+/[0-9]+", text) else None
 
 
 def unless_range(text: str) -> str | None:
-    return None if is_range(text) else line(text)
+    return None if if_range(text) else line(text)
 
 
 def prefix_length(text: str) -> str:

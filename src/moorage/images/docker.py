@@ -6,9 +6,9 @@ import tarfile
 from collections.abc import Iterator
 from typing import IO, Any
 
+from moorage.images.archive import ARCHITECTURE, NAME, blob_path
 from moorage.model.errors import InvalidError
 
-_ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
 _CHUNK = 1024 * 1024
 
 
@@ -36,17 +36,16 @@ def _images(tar: tarfile.TarFile, members: dict[str, tarfile.TarInfo]) -> Iterat
         return json.load(file) if file else {}
 
     for image in read("index.json")["manifests"]:
-        manifest, name = read(_path(image)), image["annotations"]["io.containerd.image.name"]
+        manifest, name = read(blob_path(image)), image["annotations"][NAME]
         if "manifests" in manifest:
-            architecture = _ARCHITECTURES.get(platform.machine(), platform.machine())
-            fitting = [
-                item for item in manifest["manifests"] if item.get("platform", {}).get("architecture") == architecture
-            ]
-            manifest = read(_path(fitting[0])) if fitting else {}
+            by_architecture = {
+                item.get("platform", {}).get("architecture"): item for item in manifest["manifests"][::-1]
+            }
+            manifest = read(blob_path(own)) if (own := by_architecture.get(ARCHITECTURE)) else {}
         if "config" not in manifest:
             raise InvalidError(f"The archive holds no image of {name} for this machine ({platform.machine()})")
-        yield {"Config": _path(manifest["config"]), "Layers": [*map(_path, manifest["layers"])], "RepoTags": [name]}
-
-
-def _path(descriptor: Any) -> str:
-    return f"blobs/{descriptor['digest'].replace(':', '/')}"
+        yield {
+            "Config": blob_path(manifest["config"]),
+            "Layers": [*map(blob_path, manifest["layers"])],
+            "RepoTags": [name],
+        }
