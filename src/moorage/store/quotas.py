@@ -7,7 +7,7 @@ from moorage.model.quota import Quota
 from moorage.store import queries
 from moorage.store.tables import clusters, quotas
 
-_PROJECT = sa.bindparam("project")
+_PROJECT = sa.bindparam("project", type_=sa.String)
 _USE = sa.select(
     sa.select(sa.func.count()).where(clusters.c.project_id == _PROJECT).scalar_subquery(),
     sa.select(quotas.c.hard_limit).where(quotas.c.project_id == _PROJECT).scalar_subquery(),

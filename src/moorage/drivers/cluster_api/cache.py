@@ -8,8 +8,8 @@ from typing import Any
 
 from moorage.drivers.cluster_api import names
 from moorage.kube.api import KNOWN, Api
+from moorage.kube.background import cancel_all
 from moorage.kube.objects import Object, dig
-from moorage.kube.tasks import cancel_all
 from moorage.kube.watch import Watch
 from moorage.model.errors import MoorageError
 
