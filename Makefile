@@ -36,7 +36,7 @@ format: $(DEV_READY)
 	$(BIN)/ruff format
 
 docs: $(DEV_READY) ## Rewrite the table of settings from the code
-	$(BIN)/python -m moorage.config.settings_page docs/settings.md
+	$(BIN)/python docs/settings_page.py docs/settings.md
 
 bench: $(DEV_READY) ## The figures of docs/performance.md
 	$(BIN)/python -m bench.clusters

@@ -41,14 +41,15 @@ def test_commands_flags_names_signatures_and_fields(release, subject, example):
 
 
 def test_settings_and_their_defaults(release, tmp_path):
-    def table(python, module, checkout):
+    def table(checkout, python, *writer):
         page = Path(shutil.copy(checkout / "docs/settings.md", tmp_path))
         page.write_text(re.sub(r"(?m)^\| `.*\n", "", page.read_text()))
-        subprocess.run([python, "-I", "-m", module, page], check=True)
+        subprocess.run([python, "-I", *writer, page], check=True)
         return re.findall(r"(?m)^\| `\w+` \|[^|]*\|", page.read_text())
 
-    old = table(release.python, "moorage.server.settings_page", release.source)
-    assert_kept(old, table(sys.executable, "moorage.config.settings_page", REPOSITORY), example="| `port` | `9511` |")
+    old = table(release.source, release.python, "-m", "moorage.server.settings_page")
+    new = table(REPOSITORY, sys.executable, REPOSITORY / "docs/settings_page.py")
+    assert_kept(old, new, example="| `port` | `9511` |")
 
 
 @pytest.fixture(scope="module")

@@ -10,8 +10,8 @@ from pathlib import Path
 import pytest
 import typer.main
 
+from docs import settings_page
 from moorage.cli.main import app
-from moorage.config import settings_page
 from tests.support import host
 from tests.support.server import REPOSITORY, Server
 

@@ -95,7 +95,7 @@ class Simulation:
         return self._ask(upgrades.upgrade_cluster, UpgradeRequest(cluster_template=self.new.uuid, **options))
 
     def rotate_ca(self):
-        return self._ask(certificates.rotate_authorities)
+        return self._ask(certificates.rotate_cas)
 
     def rotate_credential(self):
         return self._ask(cluster_changes.rotate_credential)

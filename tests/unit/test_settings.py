@@ -4,7 +4,8 @@ import sys
 
 import pytest
 
-from moorage.config import settings, settings_page
+from docs import settings_page
+from moorage.config import settings
 from moorage.model.errors import MoorageError
 from moorage.model.identity import User
 from moorage.server.home import Home

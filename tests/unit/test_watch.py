@@ -28,7 +28,7 @@ def test_a_fault_is_logged_and_reported_and_a_new_list_mends_the_copy(culprit, c
         yield "ADDED", {} if culprit == "event" else a_node("bad", 2)
 
     def on_change(item, gone):
-        errors.append(watch.trouble)
+        errors.append(watch.error)
         if item == a_node("bad", 2) and not gone:
             raise RuntimeError("a bug")
 
@@ -39,6 +39,6 @@ def test_a_fault_is_logged_and_reported_and_a_new_list_mends_the_copy(culprit, c
 
     mended, watch = asyncio.Event(), Watch(SimpleNamespace(listing=listing, watch=events), KNOWN["Node"], on_change)
     asyncio.run(follow())
-    assert (list(watch.objects), watch.trouble) == ([("", "new")], None)
+    assert (list(watch.objects), watch.error) == ([("", "new")], None)
     assert {"event": "'metadata'", "listener": "a bug"}[culprit] in errors
     assert "The watch of nodes has met a fault" in caplog.text

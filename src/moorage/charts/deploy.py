@@ -157,7 +157,7 @@ class Deployment:
                 seconds = max(1, self._deadline - time.monotonic())
                 await self._work.helm.deploy(verb, self._chart, self._bundle, flags, seconds)
             except HelmError as error:
-                raise HelmError(_with_advice(str(error), await self._hook_trouble(number))) from None
+                raise HelmError(_with_advice(str(error), await self._hook_obstacle(number))) from None
             finally:
                 reporter.cancel()
 
@@ -165,15 +165,15 @@ class Deployment:
         try:
             while True:
                 await asyncio.sleep(_HOOK_REPORT_SECONDS)
-                if trouble := await self._hook_trouble(number):
-                    self._work.say(self._release, f"Waiting for {trouble}")
+                if obstacle := await self._hook_obstacle(number):
+                    self._work.say(self._release, f"Waiting for {obstacle}")
         except Exception:  # Nothing awaits this task, and helm can end without it.
             log.exception("The hooks of %s are no longer watched", self._release)
 
-    async def _hook_trouble(self, number: int) -> str | None:
+    async def _hook_obstacle(self, number: int) -> str | None:
         with suppress(MoorageError):
             if revision := await releases.get(self._work.api, self._release, number):
-                return await self._waiter.hook_trouble(revision)
+                return await self._waiter.hook_obstacle(revision)
         return None
 
     async def _before_upgrade(self, old: Revision) -> None:
@@ -207,7 +207,7 @@ class Deployment:
         return releases.marks(self._manifest, number, self._chart, self._bundle)
 
 
-def _with_advice(message: str, hook_trouble: str | None) -> str:
+def _with_advice(message: str, hook_obstacle: str | None) -> str:
     if (job := re.search(r'Job\.batch "([^"]+)" is invalid', message)) and "spec." in message:
         return f"The Job {job[1]} has changed, and is immutable; list it under upgrade.pre.delete to have it replaced"
-    return f"{message}; {hook_trouble}" if hook_trouble else message
+    return f"{message}; {hook_obstacle}" if hook_obstacle else message

@@ -39,7 +39,7 @@ async def run(work: Workspace, revision: Revision, seconds: float, *, cleanup: b
 
 async def _cause(work: Workspace, revision: Revision) -> str | None:
     tested = await releases.get(work.api, revision.release, revision.number) or revision
-    cause = await Waiter(work, revision.release).hook_trouble(tested)
+    cause = await Waiter(work, revision.release).hook_obstacle(tested)
     for hook, item in tested.tests:
         if cause and item["kind"] == "Pod" and dig(hook, "last_run", "phase") == "Failed":
             with suppress(MoorageError):

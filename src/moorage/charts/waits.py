@@ -71,7 +71,7 @@ class Waiter:
         await asyncio.gather(*map(self._informers.refresh, refs))
         await self._until_none(lambda: (found for ref in refs for found in self._judge(ref, Demand())), deadline)
 
-    async def hook_trouble(self, revision: Revision) -> str | None:
+    async def hook_obstacle(self, revision: Revision) -> str | None:
         """Why a hook that helm is running, or has given up on, has not succeeded."""
         for hook, item in revision.hooks:
             ref = Ref(item["kind"], dig(item, "metadata", "namespace", default=self._release.namespace), hook["name"])
@@ -88,7 +88,7 @@ class Waiter:
             if time.monotonic() >= deadline:
                 named = [await self._explain(item) for item in found[:_MOST_NAMED]]
                 more = [f"and {len(found) - _MOST_NAMED} more"] if len(found) > _MOST_NAMED else []
-                raise MoorageError(f"Timed out waiting for {'; '.join([*named, *more, *self._informers.troubles()])}")
+                raise MoorageError(f"Timed out waiting for {'; '.join([*named, *more, *self._informers.errors()])}")
             self._work.say(self._release, f"Waiting for {self._words(found[0])}")
             await self._informers.next_change(deadline - time.monotonic())
             await asyncio.sleep(_GATHER_SECONDS)

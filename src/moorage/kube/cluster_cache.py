@@ -48,8 +48,8 @@ class ClusterCache:
 
     def view(self) -> KubeView:
         for watch in self._watches.values():
-            if watch.trouble:
-                return KubeView(api_error=explain(watch.trouble))
+            if watch.error:
+                return KubeView(api_error=explain(watch.error))
         known = {name: list(dict(watch.objects).values()) for name, watch in self._watches.items()}
         awaited = [name for item in known["receipt"] for name in dig(item, "data", "deployments", default="").split()]
         addons = {item["metadata"]["name"]: item for item in known["addons"]}
@@ -67,7 +67,7 @@ class ClusterCache:
     def wait_for_sync(self, seconds: float) -> None:
         """Give an API that is up the moment it needs to answer, so that it is not reported as awaited."""
         deadline = time.monotonic() + seconds
-        while any(watch.trouble == UNASKED for watch in self._watches.values()) and time.monotonic() < deadline:
+        while any(watch.error == UNASKED for watch in self._watches.values()) and time.monotonic() < deadline:
             time.sleep(0.01)
 
     def install_addons(self, objects: Sequence[Object]) -> None:

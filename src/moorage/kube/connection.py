@@ -6,13 +6,15 @@ from dataclasses import dataclass, field
 from moorage.kube.kubeconfig import Login
 from moorage.kube.memory_file import in_memory
 from moorage.model.credentials import Authority, ClusterKeys
+from moorage.model.errors import InvalidError
+from moorage.model.target import Target
 from moorage.pki import certificates
 
 
 @dataclass(frozen=True)
 class Access:
     server: str
-    authority: str
+    ca: str
     certificate: str
     key: str = field(repr=False)
     server_name: str | None = None
@@ -23,8 +25,16 @@ class Access:
         own = certificates.issue_admin(keys)
         return cls(server, keys.trusted[Authority.KUBERNETES], own.certificate, own.key)
 
+    @classmethod
+    def to(cls, target: Target, address: str | None = None) -> "Access":
+        """As an admin, at the cluster's stored address unless another is given."""
+        cluster = target.cluster
+        if not (address := address or cluster.api_address):
+            raise InvalidError(f"The cluster {cluster.name} has no API: it is {cluster.status}")
+        return cls.as_admin(address, target.keys)
+
     def log_in(self) -> Login:
-        tls = ssl.create_default_context(cadata=self.authority)
+        tls = ssl.create_default_context(cadata=self.ca)
         with in_memory(self.certificate + self.key) as path:
             tls.load_cert_chain(path)
         return Login(tls, {})

@@ -36,9 +36,9 @@ class Informers:
         watch = self._watches.get((ref.kind, ref.namespace))
         return watch.objects.get((ref.namespace, ref.name)) if watch else None
 
-    def troubles(self) -> list[str]:
+    def errors(self) -> list[str]:
         """Why copies may be out of date."""
-        return [trouble for key in self._first_lists if (trouble := self._watches[key].trouble)]
+        return [error for key in self._first_lists if (error := self._watches[key].error)]
 
     async def refresh(self, ref: Ref) -> None:
         """After a write, the watch may still show the object as it was before, and ready."""

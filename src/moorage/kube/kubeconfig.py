@@ -65,7 +65,7 @@ class Kubeconfig:
 
     def _tls(self, user: dict[str, Any]) -> ssl.SSLContext:
         tls = ssl.create_default_context(cadata=_pem(self._cluster, "certificate-authority", self._cluster_folder))
-        tls.verify_flags &= ~ssl.VERIFY_X509_STRICT  # Go accepts authorities that OpenSSL's strict mode does not.
+        tls.verify_flags &= ~ssl.VERIFY_X509_STRICT  # Go accepts CAs that OpenSSL's strict mode does not.
         if self._cluster.get("insecure-skip-tls-verify"):
             tls.check_hostname, tls.verify_mode = False, ssl.CERT_NONE
         if certificate := _pem(user, "client-certificate", self._user_folder):
@@ -75,26 +75,24 @@ class Kubeconfig:
         return tls
 
     def _headers(self, user: dict[str, Any]) -> dict[str, str]:
-        token = (
-            (self._user_folder / user["tokenFile"]).read_text().strip() if "tokenFile" in user else user.get("token")
-        )
+        token = user.get("token")
+        if "tokenFile" in user:
+            token = (self._user_folder / user["tokenFile"]).read_text().strip()
         token = token or user.get("auth-provider", {}).get("config", {}).get("id-token")
         headers = {"Impersonate-User": user["as"]} if user.get("as") else {}
         if token:
             headers["Authorization"] = f"Bearer {token}"
         elif user.get("username"):
-            headers["Authorization"] = (
-                "Basic " + base64.b64encode(f"{user['username']}:{user['password']}".encode()).decode()
-            )
+            secret = base64.b64encode(f"{user['username']}:{user['password']}".encode()).decode()
+            headers["Authorization"] = f"Basic {secret}"
         return headers
 
     def _from_plugin(self) -> dict[str, Any]:
         if not (plugin := self._user.get("exec")):
             return {}
         info = {"apiVersion": plugin["apiVersion"], "kind": "ExecCredential", "spec": {"interactive": False}}
-        env = {item["name"]: item["value"] for item in plugin.get("env") or ()} | {
-            "KUBERNETES_EXEC_INFO": json.dumps(info)
-        }
+        env = {item["name"]: item["value"] for item in plugin.get("env") or ()}
+        env["KUBERNETES_EXEC_INFO"] = json.dumps(info)
         program = self._user_folder / plugin["command"] if "/" in plugin["command"] else plugin["command"]
         command = [program, *(plugin.get("args") or ())]
         result = subprocess.run(command, env=os.environ | env, stdin=subprocess.DEVNULL, capture_output=True, text=True)

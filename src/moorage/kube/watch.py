@@ -19,7 +19,7 @@ _RETRY = Backoff(first=0.2, longest=2)
 
 
 class Watch:
-    """`on_change` gets an object and whether it has gone; or an empty one, when `trouble` has changed."""
+    """`on_change` gets an object and whether it has gone; or an empty one, when `error` has changed."""
 
     def __init__(self, api: Api, resource: Resource, on_change: OnChange, namespace: str = "", **query: str) -> None:
         self._api, self._resource, self._on_change = api, resource, on_change
@@ -27,7 +27,7 @@ class Watch:
         self._version: str | None = None
         self.objects: dict[Key, Object] = {}
         """By namespace and name. Another thread must copy it before a loop over it."""
-        self.trouble: str | None = UNASKED
+        self.error: str | None = UNASKED
         """Why the copy may be out of date."""
 
     async def list(self) -> None:
@@ -75,9 +75,9 @@ class Watch:
             self.objects[key] = item
         self._on_change(item, gone)
 
-    def _note(self, trouble: str | None) -> None:
-        if trouble != self.trouble:
-            self.trouble = trouble
+    def _note(self, error: str | None) -> None:
+        if error != self.error:
+            self.error = error
             try:
                 self._on_change({}, False)
             except Exception:

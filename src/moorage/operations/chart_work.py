@@ -19,7 +19,6 @@ from moorage.drivers.contract import Target
 from moorage.kube.connection import Access
 from moorage.kube.kubeconfig import Kubeconfig
 from moorage.kube.memory_file import in_memory
-from moorage.model.errors import InvalidError
 from moorage.pki import kubeconfig
 
 log = logging.getLogger(__name__)
@@ -68,9 +67,8 @@ class ChartWork:
 
     def for_member(self, stored: Mapping[str, Any], cluster_id: str) -> tuple[str, str]:
         """A federation's manifest with one member's overrides: its name, and the package."""
-        return stored["name"], Package.unpack(stored["package"]).with_settings(
-            stored["overrides"].get(cluster_id, ())
-        ).pack()
+        package = Package.unpack(stored["package"]).with_settings(stored["overrides"].get(cluster_id, ()))
+        return stored["name"], package.pack()
 
     def apply_operators(
         self,
@@ -92,9 +90,6 @@ class ChartWork:
             assert self.operators_kubeconfig
             yield Kubeconfig([self.operators_kubeconfig])
             return
-        cluster = target.cluster
-        if not cluster.api_address:
-            raise InvalidError(f"The cluster {cluster.name} has no API: it is {cluster.status}")
-        admin = Access.as_admin(cluster.api_address, target.keys)
-        with in_memory(kubeconfig.render("admin", admin.server, admin.authority, admin.certificate, admin.key)) as path:
+        admin = Access.to(target)
+        with in_memory(kubeconfig.render("admin", admin.server, admin.ca, admin.certificate, admin.key)) as path:
             yield Kubeconfig([Path(path)])

@@ -8,10 +8,9 @@ from pathlib import Path
 
 from moorage.drivers.contract import Target
 from moorage.drivers.registry import Registry
-from moorage.kube.connection import Access
 from moorage.model.cluster import Cluster
 from moorage.model.credentials import Keyring
-from moorage.model.errors import InvalidError, NotFoundError
+from moorage.model.errors import NotFoundError
 from moorage.model.observation import Observation
 from moorage.operations.chart_work import ChartWork
 from moorage.operations.queue import Queue
@@ -70,11 +69,3 @@ class Dependencies:
             return found
 
         return keyring
-
-
-def access(target: Target, address: str | None = None) -> Access:
-    """As an admin, for a week."""
-    cluster, keys = target.cluster, target.keys
-    if not (address := address or cluster.api_address):
-        raise InvalidError(f"The cluster {cluster.name} has no API: it is {cluster.status}")
-    return Access.as_admin(address, keys)

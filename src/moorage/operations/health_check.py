@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 from moorage.drivers.contract import Target
 from moorage.kube import inspection
+from moorage.kube.connection import Access
 from moorage.model.cluster import Cluster
 from moorage.model.errors import MoorageError, StorageError
 from moorage.model.observation import KubeView, Observation
-from moorage.operations import dependencies
 from moorage.operations.dependencies import Dependencies
 from moorage.reconcile import health
 
@@ -37,5 +37,5 @@ def check_health(deps: Dependencies, target: Target) -> HealthCheck:
         return HealthCheck(health.unknown(cluster, str(error)))
     kube = None
     if observed.has_kubernetes and observed.api_address and observed.infrastructure_ready:
-        kube = inspection.probe(dependencies.access(target, observed.api_address))
+        kube = inspection.probe(Access.to(target, observed.api_address))
     return HealthCheck(health.with_observation(cluster, observed, kube), observed, kube)

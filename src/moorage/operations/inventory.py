@@ -1,9 +1,9 @@
 """Keeps a federation's members listed in its host cluster."""
 
 from moorage.kube import profiles
+from moorage.kube.connection import Access
 from moorage.model.errors import UnavailableError
 from moorage.model.federation import Federation
-from moorage.operations import dependencies
 from moorage.operations.dependencies import Dependencies
 
 
@@ -19,4 +19,4 @@ def write(deps: Dependencies, federation: Federation, *, remove: bool = False) -
     if not observed.api_address:
         raise UnavailableError(f"The host cluster {host.name} has no API yet: it is {host.status}")
     if observed.has_kubernetes:
-        profiles.keep(dependencies.access(target, observed.api_address), federation, members)
+        profiles.keep(Access.to(target, observed.api_address), federation, members)

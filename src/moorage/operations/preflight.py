@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from moorage.drivers.contract import Capability, Target
 from moorage.kube import inspection
+from moorage.kube.connection import Access
 from moorage.model.template import Template
-from moorage.operations import dependencies
 from moorage.operations.dependencies import Dependencies
 from moorage.reconcile import rollout, upgrade
 from moorage.reconcile.steps import Retarget
@@ -45,7 +45,7 @@ def check(
 
     inspected = None
     if observed.has_kubernetes and observed.api_address:
-        inspected = inspection.inspect(dependencies.access(target, observed.api_address), cluster.master_count)
+        inspected = inspection.inspect(Access.to(target, observed.api_address), cluster.master_count)
     moved = {cluster.group(move.group).name for move in moves}
     unhealthy = upgrade.unhealthy(observed, inspected) if follows_failure or goes_back else []
     left_broken = [machine.name for machine in unhealthy if machine.nodegroup in moved]

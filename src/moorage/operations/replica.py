@@ -26,8 +26,8 @@ _LOOK_FOR_ORPHANS_SECONDS = 30
 
 
 class Replica:
-    def __init__(self, database: Database, *, name: str, site: str, works: bool, lease_seconds: float) -> None:
-        self.id, self.host, self.works = str(uuid.uuid4()), site, works
+    def __init__(self, database: Database, *, name: str, host: str, works: bool, lease_seconds: float) -> None:
+        self.id, self.host, self.works = str(uuid.uuid4()), host, works
         self._database, self._name, self._lease_seconds = database, name, lease_seconds
         self._stopping, self._lock = threading.Event(), threading.Lock()
         self._lease_ends = 0.0

@@ -32,7 +32,7 @@ def context_maker(settings: Settings, database: Database) -> Callable[[Sealer], 
     replica = Replica(
         database,
         name=f"{machine}:{settings.port}" if database.is_shared else machine,
-        site=f"{machine}:{settings.home}",
+        host=f"{machine}:{settings.home}",
         works=settings.role != "api",
         lease_seconds=settings.lease_seconds,
     )

@@ -18,7 +18,7 @@ from moorage.model.errors import ForbiddenError, InvalidError, NotFoundError
 from moorage.model.identity import Caller
 from moorage.model.lookup import as_uuid
 from moorage.model.operation import Operation
-from moorage.services import changing, operations
+from moorage.services import admission, operations
 from moorage.services.context import Context
 
 Result = TypeVar("Result")
@@ -39,12 +39,12 @@ class Armada:
                     "The operator has set no armada_kubeconfig; for a Moorage cluster, use /armada/CLUSTER/api/v1.0"
                 )
         elif rule in _READING_RULES:
-            self._cluster = changing.find(context, caller, cluster, "cluster:get_releases")
+            self._cluster = admission.find(context, caller, cluster, "cluster:get_releases")
         else:
-            self._cluster = changing.find(context, caller, cluster, "cluster:change_releases")
+            self._cluster = admission.find(context, caller, cluster, "cluster:change_releases")
             context.driver_for(caller, self._cluster.driver)
         if self._cluster:
-            changing.require_kubernetes(context, self._cluster, "Manifests")
+            admission.require_kubernetes(context, self._cluster, "Manifests")
 
     def read(self, locations: Sequence[str]) -> list[Text]:
         if not 0 < len(locations) <= _MOST_HREFS:
@@ -103,7 +103,7 @@ class Armada:
 def metrics(context: Context, caller: Caller | None, cluster: str | None) -> bytes:
     """Armada gives them to anyone. A cluster's name its project's manifests, so they need its UUID or a token."""
     if cluster and caller:
-        cluster = changing.find(context, caller, cluster, "cluster:get_releases").uuid
+        cluster = admission.find(context, caller, cluster, "cluster:get_releases").uuid
     elif cluster:
         with context.database.read() as tx:
             found = tx.clusters.get(cluster) if as_uuid(cluster) else None

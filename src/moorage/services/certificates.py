@@ -15,13 +15,13 @@ from moorage.operations.engine import transitions
 from moorage.operations.engine.kind import Request
 from moorage.operations.kinds.rotate_ca import RotateCA
 from moorage.pki import certificates
-from moorage.services import audit, changing
+from moorage.services import admission, audit
 from moorage.services.context import Context
 
 log = logging.getLogger(__name__)
 
 
-def get_authority(context: Context, caller: Caller, reference: str, kind: Authority) -> tuple[str, str]:
+def get_ca(context: Context, caller: Caller, reference: str, kind: Authority) -> tuple[str, str]:
     """The cluster's UUID, and the CA's certificate: two of them during a rotation."""
     with context.database.read() as tx:
         cluster = context.find_cluster(tx, caller, reference)
@@ -48,9 +48,9 @@ def sign(
     return cluster.uuid, certificate
 
 
-def rotate_authorities(context: Context, caller: Caller, reference: str) -> Operation:
+def rotate_cas(context: Context, caller: Caller, reference: str) -> Operation:
     """A rotation that is under way is joined, and one that has failed is carried on."""
-    cluster = changing.find(context, caller, reference, "certificate:rotate_ca")
+    cluster = admission.find(context, caller, reference, "certificate:rotate_ca")
     if Capability.ROTATE_CA not in context.driver_for(caller, cluster.driver).capabilities:
         raise InvalidError(f"The driver {cluster.driver} cannot safely rotate this cluster's CA; nothing was changed")
     changes.check_changeable(cluster)
@@ -67,7 +67,7 @@ def rotate_authorities(context: Context, caller: Caller, reference: str) -> Oper
         if not older:
             generation += 1
             authorities = certificates.new_cas(cluster.uuid, generation)
-            tx.keys.add_authorities(cluster.uuid, generation, authorities, context.sealer)
+            tx.keys.add_cas(cluster.uuid, generation, authorities, context.sealer)
         groups = [group.uuid for group in cluster.nodegroups if not group.status.deleting]
         kind, summary = RotateCA(generation=generation, is_first_try=not older), "Accepted a rotation of the CAs"
         return transitions.submit(context, tx, cluster, caller.user_id, Request(kind, summary, groups))
@@ -75,4 +75,4 @@ def rotate_authorities(context: Context, caller: Caller, reference: str) -> Oper
 
 def _check_kind(context: Context, cluster: Cluster, kind: Authority) -> None:
     if kind is not Authority.KUBERNETES:
-        changing.require_kubernetes(context, cluster, "The etcd and front-proxy CAs")
+        admission.require_kubernetes(context, cluster, "The etcd and front-proxy CAs")

@@ -14,7 +14,7 @@ from moorage.operations.engine.kind import Request
 from moorage.operations.kinds.resize import Resize
 from moorage.operations.kinds.rotate_credential import RotateCredential
 from moorage.operations.kinds.update import Update
-from moorage.services import changing, credentials
+from moorage.services import admission, credentials
 from moorage.services.context import Context
 from moorage.store.database import Transaction
 
@@ -23,7 +23,7 @@ def update_cluster(
     context: Context, caller: Caller, reference: str, edit: Callable[[Cluster], Fields], *, rollback: bool
 ) -> tuple[Operation | None, Cluster]:
     """`edit` gives the fields to set, from the record as it stands. A report of health alone needs no operation."""
-    cluster = changing.find(context, caller, reference, "cluster:update", "cluster:update_all_projects")
+    cluster = admission.find(context, caller, reference, "cluster:update", "cluster:update_all_projects")
     names = edit(cluster).keys()
     if names & changes.HEALTH_FIELDS:
         context.policy.require(caller, "cluster:update_health_status")
@@ -52,13 +52,13 @@ def update_cluster(
         kind = Update(undo=edits.between(cluster, desired) if rollback else None)
         return Request(kind, f"Accepted a change of {', '.join(sorted(fields))}", groups, desired, resized)
 
-    return changing.accept(context, caller, cluster, decide)
+    return admission.accept(context, caller, cluster, decide)
 
 
 def resize_cluster(
     context: Context, caller: Caller, reference: str, nodegroup: str | None, count: int, remove: Sequence[str]
 ) -> Operation:
-    cluster = changing.find(context, caller, reference, "cluster:resize")
+    cluster = admission.find(context, caller, reference, "cluster:resize")
     group = cluster.group(nodegroup) if nodegroup else cluster.default_workers
     _check_not_autoscaled(context, cluster, group, count)
     machines = context.observe(context.read_target(cluster)).machines if remove else ()
@@ -71,12 +71,12 @@ def resize_cluster(
         desired = changes.resize(cluster, current, count, names)
         return Request(Resize(), summary, [group.uuid], desired, resized=[group.uuid])
 
-    return changing.accept(context, caller, cluster, decide)[0]
+    return admission.accept(context, caller, cluster, decide)[0]
 
 
 def rotate_credential(context: Context, caller: Caller, reference: str) -> Operation:
     """The cluster becomes the caller's, so that it outlasts its creator's place in the project."""
-    cluster = changing.find(context, caller, reference, "credential:rotate")
+    cluster = admission.find(context, caller, reference, "credential:rotate")
     changes.check_changeable(cluster)
     with credentials.issued(context.driver_for(caller, cluster.driver), cluster, caller) as credential:
 
@@ -88,7 +88,7 @@ def rotate_credential(context: Context, caller: Caller, reference: str) -> Opera
             if credential:
                 tx.keys.add_credential(cluster.uuid, credential, context.sealer)
 
-        return changing.accept(context, caller, cluster, decide, store)[0]
+        return admission.accept(context, caller, cluster, decide, store)[0]
 
 
 def _check_not_autoscaled(context: Context, cluster: Cluster, group: NodeGroup, count: int) -> None:

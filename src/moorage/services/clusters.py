@@ -21,7 +21,7 @@ from moorage.operations.engine.kind import Request
 from moorage.operations.kinds.create import Create
 from moorage.operations.kinds.delete import Delete
 from moorage.pki import certificates
-from moorage.services import changing, credentials, quotas
+from moorage.services import admission, credentials, quotas
 from moorage.services.context import Context, made_up_name
 
 
@@ -94,7 +94,7 @@ def get_cluster(context: Context, caller: Caller, reference: str) -> tuple[Clust
 
 def delete_cluster(context: Context, caller: Caller, reference: str) -> Operation:
     """Works from every state. A second request while one runs joins it."""
-    cluster = changing.find(context, caller, reference, "cluster:delete", "cluster:delete_all_projects")
+    cluster = admission.find(context, caller, reference, "cluster:delete", "cluster:delete_all_projects")
     driver = context.drivers.get(cluster.driver)
     # The owner's credential may have died with their place in the project, and then could delete nothing.
     is_doubtful = caller.user_id != cluster.user_id or cluster.status is Status.DELETE_FAILED

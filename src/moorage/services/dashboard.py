@@ -15,7 +15,7 @@ from moorage.model.operation import Event, Operation
 from moorage.model.status import Status
 from moorage.model.template import Template
 from moorage.pki import certificates
-from moorage.services import changing, templates
+from moorage.services import admission, templates
 from moorage.services.context import Context
 from moorage.store import search
 from moorage.store.search import ClusterRow, Condition, Totals, Usage
@@ -162,8 +162,8 @@ def history(context: Context, caller: Caller, cluster_id: str, marker: str | Non
 
 
 def list_releases(context: Context, caller: Caller, reference: str) -> list[Release]:
-    cluster = changing.find(context, caller, reference, "cluster:get_releases")
-    changing.require_kubernetes(context, cluster, "Releases")
+    cluster = admission.find(context, caller, reference, "cluster:get_releases")
+    admission.require_kubernetes(context, cluster, "Releases")
     target = context.read_target(cluster)
     found = context.charts.run(target, lambda work: releases.find(work.api))
     return [

@@ -22,7 +22,7 @@ from moorage.operations.kinds.delete_federation import DeleteFederation
 from moorage.operations.kinds.federation_kind import FederationKind
 from moorage.operations.kinds.update_federation import UpdateFederation
 from moorage.reconcile.waves import Member
-from moorage.services import changing
+from moorage.services import admission
 from moorage.services.context import Context, made_up_name
 from moorage.store.database import Transaction
 
@@ -155,7 +155,7 @@ def _joinable(context: Context, caller: Caller, reference: str, federation: Fede
     # Joining lets the federation write to the cluster.
     context.policy.require(caller, "cluster:change_releases", cluster)
     context.driver_for(caller, cluster.driver)
-    changing.require_kubernetes(context, cluster, "Federations")
+    admission.require_kubernetes(context, cluster, "Federations")
     check_reachable(context, cluster)
     return cluster
 

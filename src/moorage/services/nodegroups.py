@@ -15,7 +15,7 @@ from moorage.operations.engine.kind import Request
 from moorage.operations.kinds.create_nodegroup import CreateNodeGroup
 from moorage.operations.kinds.delete_nodegroup import DeleteNodeGroup
 from moorage.operations.kinds.update_nodegroup import UpdateNodeGroup
-from moorage.services import changing
+from moorage.services import admission
 from moorage.services.context import Context
 
 
@@ -25,18 +25,18 @@ class GroupView(NamedTuple):
 
 
 def list_nodegroups(context: Context, caller: Caller, reference: str, role: str | None, page: Page) -> list[NodeGroup]:
-    cluster = changing.find(context, caller, reference, "nodegroup:get_all", "nodegroup:get_all_all_projects")
+    cluster = admission.find(context, caller, reference, "nodegroup:get_all", "nodegroup:get_all_all_projects")
     with context.database.read() as tx:
         return tx.clusters.nodegroup_page(cluster.uuid, role, page)
 
 
 def get_nodegroup(context: Context, caller: Caller, reference: str, name: str) -> GroupView:
-    cluster = changing.find(context, caller, reference, "nodegroup:get", "nodegroup:get_one_all_projects")
+    cluster = admission.find(context, caller, reference, "nodegroup:get", "nodegroup:get_one_all_projects")
     return GroupView(cluster.group(name), cluster)
 
 
 def list_nodes(context: Context, caller: Caller, reference: str) -> list[tuple[NodeGroup, Node]]:
-    cluster = changing.find(context, caller, reference, "nodegroup:get_all", "nodegroup:get_all_all_projects")
+    cluster = admission.find(context, caller, reference, "nodegroup:get_all", "nodegroup:get_all_all_projects")
     return [(group, node) for group in (cluster.masters, *cluster.workers) for node in group.nodes]
 
 
@@ -45,7 +45,7 @@ def create_nodegroup(
 ) -> tuple[Operation, GroupView]:
     group_id, now = str(uuid.uuid4()), datetime.now(UTC)
 
-    cluster = changing.find(context, caller, reference, "nodegroup:create")
+    cluster = admission.find(context, caller, reference, "nodegroup:create")
     with context.database.read() as tx:
         template = context.target(tx, context.find_again(tx, cluster)).template
     version, driver = template.coe_version, context.driver_for(caller, cluster.driver)
@@ -56,7 +56,7 @@ def create_nodegroup(
         desired = changes.add_group(cluster, request, template, version, uuid=group_id, now=now)
         return Request(CreateNodeGroup(), f"Accepted the new node group {request.name}", [group_id], desired)
 
-    operation, cluster = changing.accept(context, caller, cluster, decide)
+    operation, cluster = admission.accept(context, caller, cluster, decide)
     return operation, GroupView(cluster.group(group_id), cluster)
 
 
@@ -64,7 +64,7 @@ def update_nodegroup(
     context: Context, caller: Caller, reference: str, name: str, edit: Callable[[NodeGroup], Fields]
 ) -> tuple[Operation, GroupView]:
     """`edit` gives the fields to set, from the record as it stands."""
-    cluster = changing.find(context, caller, reference, "nodegroup:update")
+    cluster = admission.find(context, caller, reference, "nodegroup:update")
     group_id = cluster.group(name).uuid
 
     def decide(cluster: Cluster) -> Request:
@@ -72,13 +72,13 @@ def update_nodegroup(
         desired = changes.edit_group(cluster, group, edit(group))
         return Request(UpdateNodeGroup(), f"Accepted a change of the node group {group.name}", [group_id], desired)
 
-    operation, cluster = changing.accept(context, caller, cluster, decide)
+    operation, cluster = admission.accept(context, caller, cluster, decide)
     return operation, GroupView(cluster.group(group_id), cluster)
 
 
 def delete_nodegroup(context: Context, caller: Caller, reference: str, name: str) -> Operation:
     """Works from every state of the group. A request for what is already being deleted joins that delete."""
-    cluster = changing.find(context, caller, reference, "nodegroup:delete")
+    cluster = admission.find(context, caller, reference, "nodegroup:delete")
     context.driver_for(caller, cluster.driver)
     with context.database.write(cluster.uuid) as tx:
         cluster = context.find_again(tx, cluster)

@@ -17,7 +17,7 @@ from moorage.operations.kinds.template_rollout_kind import TemplateRollout
 from moorage.operations.kinds.upgrade import Upgrade
 from moorage.reconcile import rollout, upgrade
 from moorage.reconcile.upgrade import Report, UpgradeRequest
-from moorage.services import changing
+from moorage.services import admission
 from moorage.services.context import Context
 from moorage.store.database import Transaction
 
@@ -119,7 +119,7 @@ def prepare(context: Context, caller: Caller, cluster: Cluster, request: Upgrade
 
 
 def _find(context: Context, caller: Caller, reference: str) -> Cluster:
-    cluster = changing.find(context, caller, reference, "cluster:upgrade", "cluster:upgrade_all_projects")
+    cluster = admission.find(context, caller, reference, "cluster:upgrade", "cluster:upgrade_all_projects")
     context.driver_for(caller, cluster.driver)
     return cluster
 

@@ -1,7 +1,5 @@
 """Opens the database, brings its tables up to date, and hands out transactions."""
 
-import subprocess
-import sys
 import threading
 import zlib
 from collections.abc import Callable, Iterator
@@ -86,12 +84,15 @@ class Database:
         return str(found)
 
     def migrate(self, revision: str = migrations.NEWEST) -> None:
+        """In one transaction, so a failure leaves it as it was."""
         if self.revision() == revision:
             return
-        command = [sys.executable, "-P", "-m", migrations.__name__, revision]
-        result = subprocess.run(command, input=self.url, capture_output=True, text=True)
-        if result.returncode:
-            raise MoorageError(f"Cannot use {self}: {result.stderr.strip()}")
+        try:
+            with self.write() as tx:
+                self.allow_long_transaction(tx)
+                migrations.upgrade(tx.connection, revision)
+        except (StorageError, sa.exc.DatabaseError) as error:
+            raise MoorageError(f"Cannot use {self}: {getattr(error, 'orig', error)}") from None
 
     @contextmanager
     def read(self) -> Iterator[Transaction]:

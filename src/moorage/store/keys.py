@@ -14,17 +14,17 @@ _SERVICE_ACCOUNT = "service-account"
 
 
 class Keys(queries.Repository):
-    """Clusters' authorities and credentials. No secret gets in or out without the sealer."""
+    """Clusters' CAs and credentials. No secret gets in or out without the sealer."""
 
     def add(self, cluster_id: str, keyring: Keyring, sealer: Sealer) -> None:
         for generation, authorities in keyring.generations.items():
-            self.add_authorities(cluster_id, generation, authorities, sealer)
+            self.add_cas(cluster_id, generation, authorities, sealer)
         row = {"cluster_id": cluster_id, "purpose": _SERVICE_ACCOUNT, "generation": 0}
         self._execute(cluster_keys.insert(), row | {"sealed_key": sealer.seal(keyring.service_account_key)})
         for credential in keyring.credentials:
             self.add_credential(cluster_id, credential, sealer)
 
-    def add_authorities(
+    def add_cas(
         self, cluster_id: str, generation: int, authorities: Mapping[Authority, KeyPair], sealer: Sealer
     ) -> None:
         shared = {"cluster_id": cluster_id, "generation": generation}
@@ -59,7 +59,7 @@ class Keys(queries.Repository):
         query = sa.select(*cluster_keys.c["generation", "certificate"]).order_by(cluster_keys.c.generation.desc())
         return dict(self._execute(query.filter_by(cluster_id=cluster_id, purpose=kind.value)).all())
 
-    def retire_authorities(self, cluster_id: str, before: int) -> None:
+    def retire_cas(self, cluster_id: str, before: int) -> None:
         old = (cluster_keys.c.generation < before) & (cluster_keys.c.purpose != _SERVICE_ACCOUNT)
         self._execute(cluster_keys.delete().where(old, cluster_keys.c.cluster_id == cluster_id))
 

@@ -38,7 +38,7 @@ class SignedCertificate(Certificate):
 
 @router.get("/{cluster}", response_model=Certificate)
 def show_ca(call: Call, cluster: str, query: Annotated[CaQuery, Query()]) -> dict[str, Any]:
-    return _record(call, *certificates.get_authority(call.context, call.caller, cluster, _kind(query.ca_cert_type)))
+    return _record(call, *certificates.get_ca(call.context, call.caller, cluster, _kind(query.ca_cert_type)))
 
 
 @router.post(
@@ -57,7 +57,7 @@ def sign_certificate(call: Call, body: SigningRequest) -> dict[str, Any]:
 
 @router.patch("/{cluster}", status_code=202, dependencies=NO_QUERY)
 def rotate_ca(call: Call, cluster: str) -> Accepted:
-    return call.accepted(certificates.rotate_authorities(call.context, call.caller, cluster))
+    return call.accepted(certificates.rotate_cas(call.context, call.caller, cluster))
 
 
 def _kind(name: str | None) -> Authority:

@@ -7,8 +7,18 @@ from fastapi import APIRouter, Request
 from moorage.api.magnum import common, microversion
 
 router = APIRouter(tags=["discovery"])
-_COLLECTIONS = "clustertemplates clusters certificates federations quotas mservices stats credentials operations"
-_RESOURCES = {name: f"{name}/" for name in _COLLECTIONS.split()} | {"nodegroups": "clusters/{cluster_id}/nodegroups"}
+_COLLECTIONS = (
+    "clustertemplates",
+    "clusters",
+    "certificates",
+    "federations",
+    "quotas",
+    "mservices",
+    "stats",
+    "credentials",
+    "operations",
+)
+_RESOURCES = {name: f"{name}/" for name in _COLLECTIONS} | {"nodegroups": "clusters/{cluster_id}/nodegroups"}
 
 
 @router.get("/")

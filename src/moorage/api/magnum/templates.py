@@ -65,9 +65,9 @@ class ClusterTemplate(TemplateFields):
     links: list[Link]
 
 
-_KEPT = "name network_driver external_network_id tls_disabled public hidden server_type registry_enabled"
+_SWITCHES = ("tls_disabled", "public", "hidden", "registry_enabled")
 _PAGE = wrapping("clustertemplates", ClusterTemplate)
-_PATCHABLE = Patchable(TemplateFields, kept=_KEPT.split())
+_PATCHABLE = Patchable(TemplateFields, ("name", "network_driver", "external_network_id", "server_type", *_SWITCHES))
 
 
 @router.post("", status_code=201, response_model=ClusterTemplate, dependencies=NO_QUERY)

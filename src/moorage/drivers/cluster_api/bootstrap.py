@@ -88,14 +88,8 @@ def _preparation(group: NodeGroup, node: Node, shared: ClusterFacts) -> tuple[di
     files, commands = {}, []
     if node.proxies.keys() - {"no_proxy"}:
         network = shared.network
-        inside = (
-            "localhost",
-            "127.0.0.1",
-            shared.node_range,
-            network["pod_range"],
-            network["service_cluster_ip_range"],
-        )
-        direct = (*inside, f".{network['dns_cluster_domain']}", node.proxies.get("no_proxy"))
+        ranges = (shared.node_range, network["pod_range"], network["service_cluster_ip_range"])
+        direct = ("localhost", "127.0.0.1", *ranges, f".{network['dns_cluster_domain']}", node.proxies.get("no_proxy"))
         variables = {**node.proxies, "no_proxy": ",".join(filter(None, direct))}
         lines = (f'Environment="{name.upper()}={text.replace("%", "%%")}"\n' for name, text in variables.items())
         files["/etc/systemd/system/containerd.service.d/50-proxy.conf"] = "[Service]\n" + "".join(lines)

@@ -61,7 +61,7 @@ class Cache:
     @property
     def is_sound(self) -> bool:
         has_died = any(task.done() for task in self._tasks)
-        return not (self.failed or has_died or any(watch.trouble for watch in self.watches.values()))
+        return not (self.failed or has_died or any(watch.error for watch in self.watches.values()))
 
     def path(self, item: Object) -> str:
         return self.resources[item["kind"]].path(item["metadata"]["namespace"], item["metadata"]["name"])

@@ -129,7 +129,7 @@ class Management:
             background.run(cache.close())
 
     def _connected(self) -> Cache:
-        """Any trouble means a fresh start: the kubeconfig, or the provider's version, may have changed."""
+        """Any error means a fresh start: the kubeconfig, or the provider's version, may have changed."""
         with self._connecting:
             if self._cache and self._cache.is_sound:
                 return self._cache

@@ -48,10 +48,8 @@ def ensure(management: Management, objects: Objects, plan: Blueprint) -> None:
 
 def check_chosen_masters(objects: Objects, masters: NodeGroup) -> None:
     current = [member for member in status.members(objects, masters) if not member.leaving]
-    chosen, surplus = (
-        sum(member.name in masters.nodes_to_remove for member in current),
-        len(current) - masters.node_count,
-    )
+    chosen = sum(member.name in masters.nodes_to_remove for member in current)
+    surplus = len(current) - masters.node_count
     if chosen > max(surplus, 0) and not (chosen == 1 and surplus == 0 and len(current) > 1):
         raise InvalidError(
             "Removing those masters would put etcd's data at risk. Name no more than the group shrinks by; "
@@ -72,9 +70,8 @@ def hold(management: Management, objects: Objects, cluster: Cluster, *, held: bo
     """
     for group in cluster.nodegroups:
         live = status.owner(objects, cluster, group)
-        if held and any(
-            item.made_with(names.MODEL) != groups.model_of(live) for item in status.members(objects, group)
-        ):
+        models = {item.made_with(names.MODEL) for item in status.members(objects, group)}
+        if held and models - {groups.model_of(live)}:
             pause(management, live, paused=True)
         elif not held and group.status.busy:
             pause(management, live, paused=False)

@@ -51,9 +51,8 @@ class Member:
     @property
     def waiting_for(self) -> str | None:
         if self.leaving:
-            return "the removal to end" + _aside(
-                _complaint(self.server, self.infrastructure) or condition(self.machine, "Deleting").get("message")
-            )
+            cause = _complaint(self.server, self.infrastructure) or condition(self.machine, "Deleting").get("message")
+            return "the removal to end" + _aside(cause)
         if not dig(self.machine, "status", "initialization", "infrastructureProvisioned"):
             return "the server to start" + _aside(_complaint(self.server, self.infrastructure))
         if not self.joined:
@@ -142,9 +141,8 @@ def _waiting_for(objects: Objects, whole: Object, network: Object, *, ready: boo
     if is_deleting(whole) or is_deleting(network):
         if not swept and not objects.all("Machine"):
             return None
-        return "Cluster API to delete the cluster" + _aside(
-            _complaint(network) or condition(whole, "Deleting").get("message")
-        )
+        cause = _complaint(network) or condition(whole, "Deleting").get("message")
+        return "Cluster API to delete the cluster" + _aside(cause)
     if not whole:
         return "Cluster API to delete the machines" if objects.all("Machine") else None
     if not whole.get("status"):

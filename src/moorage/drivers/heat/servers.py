@@ -102,10 +102,9 @@ class Group:
                 masters[inventory.machine_name(cluster, group, index)] = found[index]["address"]
         for index in sorted(found.keys() - taken):
             name = inventory.machine_name(cluster, group, index)
+            node = Node(name=name, address=found[index]["address"], external_address=outer[index])
             facts = replace(
-                self.stack.facts(
-                    group, Node(name=name, address=found[index]["address"], external_address=outer[index])
-                ),
+                self.stack.facts(group, node),
                 masters=masters,
                 joins_etcd=index >= (founders or 0),
                 runtime_after=("volume",) if group.docker_volume_size else (),
@@ -119,10 +118,8 @@ class Group:
         mapped, lasting = self._mapped(), self.stack.root.parameters
         own = {item.name: mapped.get(item.name) for item in self.definition.parameters if item.name not in lasting}
         parameters: dict[str, Any] = {**self.stack.parameters, **own}
-        options, proxies = (
-            node_options(parameters),
-            (parameters.get(f"{kind}_proxy") for kind in ("http", "https", "no")),
-        )
+        options = node_options(parameters)
+        proxies = (parameters.get(f"{kind}_proxy") for kind in ("http", "https", "no"))
         direct = (self.stack.inner_api_host, options.pod_range, *facts.masters.values())
         # A discovery URL is for the masters that the cluster was created with, and cannot be used twice.
         url = None if places.removed else parameters.get("discovery_url")

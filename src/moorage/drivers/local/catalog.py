@@ -123,9 +123,8 @@ def nameservers(template: TemplateSpec) -> list[ipaddress.IPv4Address | ipaddres
 def registry_address(template: TemplateSpec) -> tuple[str, int | None] | None:
     if not template.insecure_registry:
         return None
-    host, _, port = values.converted("The insecure_registry", template.insecure_registry, values.registry).partition(
-        ":"
-    )
+    address = values.converted("The insecure_registry", template.insecure_registry, values.registry)
+    host, _, port = address.partition(":")
     if not 0 < int(port or 80) < 65536:
         raise InvalidError(f"The insecure_registry must be HOST or HOST:PORT, and {port} is no port")
     return host, int(port) if port else None

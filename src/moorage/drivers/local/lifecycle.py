@@ -97,7 +97,7 @@ def destroy(folder: ClusterFolder, mode: Mode, nodes: Sequence[NodeRecord]) -> N
     _side_by_side(destroy_one, nodes)
 
 
-def hand_over(cluster: LocalCluster, name: str, heir: str) -> None:
+def hand_over(cluster: LocalCluster, name: str, successor: str) -> None:
     """Each volume is renamed, so it is always whole, and on one disk or the other."""
     folder, mode = cluster.folder, cluster.record.mode
     nodes = {node.name: node for node in folder.nodes()}
@@ -105,11 +105,11 @@ def hand_over(cluster: LocalCluster, name: str, heir: str) -> None:
         return
     if nodes[name].role != MASTER_ROLE:  # A master's etcd must first leave its cluster.
         _halt(folder, nodes[name])
-    disks = sorted({*nodes[heir].inherited_disks, name, *nodes[name].inherited_disks})
-    folder.write_node(replace(nodes[heir], inherited_disks=disks))
-    task = {"task": "move", "folder": str(folder.volumes(name)), "to": str(folder.volumes(heir))}
+    disks = sorted({*nodes[successor].inherited_disks, name, *nodes[name].inherited_disks})
+    folder.write_node(replace(nodes[successor], inherited_disks=disks))
+    task = {"task": "move", "folder": str(folder.volumes(name)), "to": str(folder.volumes(successor))}
     if error := processes.run("namespace_tasks", {**task, "rootless": mode is Mode.ROOTLESS}):
-        raise MoorageError(f"Could not move the volumes of {name} to {heir}: {error}")
+        raise MoorageError(f"Could not move the volumes of {name} to {successor}: {error}")
 
 
 def _halt(folder: ClusterFolder, node: NodeRecord) -> None:

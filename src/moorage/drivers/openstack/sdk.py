@@ -49,9 +49,8 @@ def credential_login(credential_id: str, secret: str, auth_url: str) -> Any:
 def account_login(account: str, clouds_file: Path | None, trust_id: str | None) -> Any:
     place = f"the cloud {account} of {clouds_file or 'clouds.yaml'}"
     try:
-        entry = OpenStackConfig(config_files=[str(clouds_file)] if clouds_file else None, load_envvars=False).get_one(
-            account
-        )
+        files = [str(clouds_file)] if clouds_file else None
+        entry = OpenStackConfig(config_files=files, load_envvars=False).get_one(account)
         if trust_id is None:
             return entry.get_auth()
         scopes = ("project_", "domain_", "tenant_", "system_")

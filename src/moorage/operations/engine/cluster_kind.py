@@ -8,12 +8,12 @@ from typing import ClassVar
 
 from moorage.drivers.contract import Capability
 from moorage.kube.cluster_cache import ClusterCache
+from moorage.kube.connection import Access
 from moorage.model import changes, edits
 from moorage.model.cluster import Cluster
 from moorage.model.credentials import Authority, Keyring
 from moorage.model.observation import KubeView, Observation
 from moorage.model.operation import Operation
-from moorage.operations import dependencies
 from moorage.operations.dependencies import Dependencies
 from moorage.operations.engine import transitions
 from moorage.operations.engine.kind import Kind, kind_of
@@ -138,7 +138,7 @@ class ClusterKind(Kind):
         if run.kube is None or identity != run.kube_identity:
             if run.kube:
                 run.kube.close()
-            run.kube = ClusterCache(dependencies.access(run.target, observed.api_address), run.wake)
+            run.kube = ClusterCache(Access.to(run.target, observed.api_address), run.wake)
             run.kube_identity = identity
             if run.target.cluster.api_address:
                 run.kube.wait_for_sync(_CACHE_SYNC_SECONDS)

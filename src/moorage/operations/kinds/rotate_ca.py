@@ -55,4 +55,4 @@ class RetireCAs(Action):
 
     def execute(self, run: Run) -> None:
         with run.transaction() as tx:
-            tx.keys.retire_authorities(run.operation.cluster_id, before=self.before)
+            tx.keys.retire_cas(run.operation.cluster_id, before=self.before)

@@ -10,7 +10,7 @@ from moorage.model.errors import InvalidError, MoorageError, NotFoundError
 from moorage.model.lookup import as_uuid
 from moorage.pki import certificates as pki
 from moorage.pki import kubeconfig
-from moorage.services import certificates, changing, dashboard, operations
+from moorage.services import admission, certificates, dashboard, operations
 from moorage.web.page_request import PageRequest, Pages
 
 pages = Pages()
@@ -64,12 +64,12 @@ def download_kubeconfig(request: PageRequest) -> Response:
     """Its key is made for this reply, and kept nowhere."""
     context, caller, kind = request.context, request.caller, Authority.KUBERNETES
     cluster, _ = dashboard.get_cluster(context, caller, request.subject, "certificate:create")
-    changing.require_kubernetes(context, cluster, "Kubeconfigs")
+    admission.require_kubernetes(context, cluster, "Kubeconfigs")
     if not cluster.api_address:
         raise InvalidError(f"The cluster {cluster.name} has no API: it is {cluster.status}")
     csr, key = pki.new_admin_request()
     _, certificate = certificates.sign(context, caller, cluster.uuid, kind, csr, _KUBECONFIG_LIFETIME)
-    _, ca = certificates.get_authority(context, caller, cluster.uuid, kind)
+    _, ca = certificates.get_ca(context, caller, cluster.uuid, kind)
     return Response(
         kubeconfig.render(cluster.name, cluster.api_address, ca, certificate, key),
         media_type="application/yaml",

@@ -1,4 +1,4 @@
-"""What every change to an existing cluster goes through. A busy cluster takes it too, and it waits its turn."""
+"""Admits a change to an existing cluster: finds the cluster, checks the change, and queues its operation."""
 
 from collections.abc import Callable
 
