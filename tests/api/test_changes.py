@@ -244,10 +244,11 @@ def test_a_quota_holds_under_concurrent_creates(server, client, project):
 
 
 def test_cluster_records_match_their_schemas(http, cluster):
+    models = {route.endpoint: route.response_model for route in wire.router.routes}
     for path, model in (
-        ("clusters", wire.ShortClusters),
-        ("clusters/detail", wire.Clusters),
-        ("clusters/c", wire.Cluster),
+        ("clusters", models[wire.list_clusters]),
+        ("clusters/detail", models[wire.list_clusters_whole]),
+        ("clusters/c", models[wire.show_cluster]),
     ):
         body = http.get(path).json()
         assert model.model_validate(body).model_dump(mode="json", exclude_unset=True) == body

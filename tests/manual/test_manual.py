@@ -54,6 +54,17 @@ def test_links_commands_and_settings_exist(page):
         assert f"(docs/{page.name}" in PAGES[0].read_text(), "the README does not list it"
 
 
+@pytest.mark.main_path
+def test_the_public_modules_are_those_that_declare_their_names():
+    source = REPOSITORY / "src"
+    declaring = {
+        ".".join(path.relative_to(source).with_suffix("").parts).removesuffix(".__init__")
+        for path in source.rglob("*.py")
+        if "\n__all__ = " in path.read_text()
+    }
+    assert set(re.findall(r"(?m)^\| `(moorage[\w.]+)`", (REPOSITORY / "docs/public-api.md").read_text())) == declaring
+
+
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
     host.require_nodes()

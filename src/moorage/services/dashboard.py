@@ -18,9 +18,9 @@ from moorage.pki import certificates
 from moorage.services import admission, templates
 from moorage.services.context import Context
 from moorage.store import search
-from moorage.store.search import ClusterRow, Condition, Totals, Usage
+from moorage.store.search import ClusterRow, Totals, Usage
 
-__all__ = ["Condition"]
+Condition = search.Condition
 
 PAGE_SIZE = 25
 _HISTORY_SIZE, _MOST_STEPS = 8, 200

@@ -199,5 +199,5 @@ def _upgrade(body: FederationUpgrade) -> tuple[UpgradeRequest, Order]:
 
 
 def _plan(members: list[federation_rollouts.MemberPlan]) -> FederationPlan:
-    records = [{**asdict(item.member), **vars(item), "upgrade": item.report} for item in members]
+    records = [{**asdict(item.member), **item._asdict(), "upgrade": item.report} for item in members]
     return FederationPlan.model_validate({"members": records}, from_attributes=True)
