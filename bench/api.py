@@ -22,7 +22,7 @@ from tests.support.server import Server
 
 LABELS = {"kube_tag": "v1.34.3", "team": "red", "auto_healing_enabled": "true"}
 PAGE = "/v1/clusters/detail?limit=100"
-LEAST_TIMES_MAGNUM = {"one cluster": 8, "page of 100": 35}
+LEAST_TIMES_MAGNUM = {"one cluster": 12, "page of 100": 60}
 MOST_GROWTH = 1.5
 
 

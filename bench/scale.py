@@ -103,7 +103,7 @@ def idle_share(server: Server, seconds: float) -> float:
 def measure_idle(**settings: str) -> None:
     with new_server(**settings) as server:
         create_up_to(server, 0, 10)
-        time.sleep(5)
+        time.sleep(60)  # For its first minute, DBOS looks for schedules each second.
         share, memory = idle_share(server, 60), megabytes(server.process.pid, "VmRSS")
         print(f"Idle with ten clusters on {name_of(settings)}: {share:.2%} of a processor, {memory:.0f} MB", flush=True)
 

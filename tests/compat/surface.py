@@ -73,10 +73,16 @@ def plain(value):
     return "computed" if callable(value) else repr(value)
 
 
+def can_be_named(base):
+    """A base class of ours that no public module offers cannot be tested for. Its members are still compared."""
+    offered = (getattr(importlib.import_module(f"moorage.{name}"), "__all__", ()) for name in MODULES)
+    return not base.__module__.startswith("moorage") or any(base.__name__ in names for names in offered)
+
+
 def describe(path, value):
     offers.append(path)
     if inspect.isclass(value):
-        offers.extend(f"{path} is a {base.__name__}" for base in value.__mro__[1:] if is_public(base.__name__))
+        offers.extend(f"{path} is a {base.__name__}" for base in value.__mro__[1:] if can_be_named(base))
         if inspect.isfunction(value.__init__) and not issubclass(value, enum.Enum):
             describe_signature(f"{path}()", value.__init__)
         demands[f"subclass of {path}"] = sorted(getattr(value, "__abstractmethods__", ()))

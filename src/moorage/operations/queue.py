@@ -9,7 +9,7 @@ import logging
 import threading
 from collections.abc import Awaitable, Callable, Sequence
 
-from dbos import DBOS, DBOSClient, WorkflowSerializationFormat, _sys_db, _utils
+from dbos import DBOS, DBOSClient, WorkflowSerializationFormat, _dbos, _sys_db, _utils
 
 from moorage.model.operation import Operation
 from moorage.operations.notifier import Notifier
@@ -52,8 +52,7 @@ class Queue:
                 task.add_done_callback(lambda _: self._wakes.release())
             await run(operation_id)
 
-        _retry_every_outage()
-        DBOS(
+        dbos = DBOS(
             config={
                 "name": _APPLICATION,
                 "system_database_url": self._database.url,
@@ -66,6 +65,7 @@ class Queue:
                 "sys_db_idle_transaction_timeout_sec": IDLE_TRANSACTION_SECONDS,
             }
         )
+        _adjust(dbos)
         logging.getLogger("dbos").handlers.clear()
         logging.getLogger("dbos").propagate = True
         DBOS.listen_queues(self._own_queues)
@@ -147,13 +147,14 @@ class Queue:
             self._stopping.wait(min(count * _REST_PER_WAKE_SECONDS, _LONGEST_REST_SECONDS))
 
 
-def _retry_every_outage() -> None:
-    """DBOS gives up on a full or read-only database, and that workflow would block its cluster until a restart.
-
-    It has no setting for this. Its version is pinned, and tests/faults fails if this stops working.
-    """
+def _adjust(dbos: DBOS) -> None:
+    """What DBOS has no setting for. Its version is pinned, and tests/faults fails if the first stops working."""
 
     def is_retried(error: Exception) -> bool:
         return isinstance(error, OUTAGES) or _utils.retriable_postgres_exception(error)
 
+    # It would give up on a full or read-only database, and that workflow would block its cluster until a restart.
     vars(_sys_db)["retriable_postgres_exception"] = is_retried
+    # We use no delayed, timed or unqueued workflow. To poll for them each second would double an idle server's work.
+    vars(_dbos)["background_jobs_thread"] = lambda *_: None
+    dbos._registry.get_internal_queue()._polling_interval_sec = 120

@@ -16,7 +16,7 @@ from contextlib import contextmanager, suppress
 
 from moorage.model.errors import StorageError
 from moorage.model.heartbeat import HEARTBEAT_INTERVAL, Heartbeat
-from moorage.store.database import Database, Transaction
+from moorage.store.database import Database
 
 log = logging.getLogger(__name__)
 _BEATS_PER_LEASE = 10
@@ -44,7 +44,7 @@ class Replica:
                     tx.heartbeats.give_up(earlier.replica or "")
                 tx.clusters.move_all_to(self.host)
             tx.heartbeats.register(self._name, self.id, self.host, works=self.works)
-            self._workers = _live_workers(tx)
+            self._workers = _live_workers(tx.heartbeats.all())
         self._lease_ends = began + self._lease_seconds
 
     def start(self, adopt_orphans: Callable[[], None], restart: Callable[[str], None]) -> None:
@@ -153,18 +153,18 @@ class Replica:
                 log.warning("Cannot see the other replicas: %s", error)
 
     def _give_up_the_silent(self) -> None:
-        with self._database.read() as tx:
-            beats = [(beat.replica, beat.report_count) for beat in tx.heartbeats.all() if beat.replica]
-        now = time.monotonic()
+        with self._database.read_singly() as tx:
+            found = tx.heartbeats.all()
+        now, beats = time.monotonic(), [(beat.replica, beat.report_count) for beat in found if beat.replica]
         self._silent_since = {beat: self._silent_since.get(beat, now) for beat in beats}
         for (replica, count), since in self._silent_since.items():
             if replica != self.id and now - since > self._lease_seconds + 1:
                 log.warning("Giving up the replica %s, which has been silent for %.0f s", replica, now - since)
                 with self._database.write() as tx:
                     tx.heartbeats.give_up(replica, count)
-        with self._database.read() as tx:
-            self._workers = _live_workers(tx)
+                    found = tx.heartbeats.all()
+        self._workers = _live_workers(found)
 
 
-def _live_workers(tx: Transaction) -> list[Heartbeat]:
-    return [beat for beat in tx.heartbeats.all() if beat.replica and beat.works]
+def _live_workers(beats: list[Heartbeat]) -> list[Heartbeat]:
+    return [beat for beat in beats if beat.replica and beat.works]

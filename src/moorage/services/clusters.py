@@ -29,7 +29,7 @@ def create_cluster(context: Context, caller: Caller, request: ClusterRequest, *,
     """With `sole_name`, a namesake in the project is a conflict."""
     driver, target = _checked(context, caller, request)
     cluster, template = target.cluster, target.template
-    with context.database.read() as tx:
+    with context.database.read_singly() as tx:
         quotas.check_room(context, tx, caller.project_id)
     with credentials.issued(driver, cluster, caller) as credential, context.database.write(caller.project_id) as tx:
         if context.find_usable_template(tx, caller, template.uuid) != template:
@@ -56,7 +56,7 @@ def render_cluster(context: Context, caller: Caller, request: ClusterRequest) ->
 
 def _checked(context: Context, caller: Caller, request: ClusterRequest) -> tuple[Driver, Target]:
     context.policy.require(caller, "cluster:create")
-    with context.database.read() as tx:
+    with context.database.read_singly() as tx:
         template = context.find_usable_template(tx, caller, request.cluster_template_id)
     driver = context.driver_for(caller, template.driver)
     cluster = new_cluster(

@@ -32,7 +32,7 @@ def authenticate(context: Context, token: str | None) -> Caller:
         raise UnauthenticatedError("This call needs a token in the header X-Auth-Token")
     if context.keystone:
         return context.keystone.validate(token)
-    with context.database.read() as tx:
+    with context.database.read_singly() as tx:
         return tokens.check(tx, token).user.as_caller()
 
 

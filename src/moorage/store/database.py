@@ -100,6 +100,12 @@ class Database:
             yield tx
 
     @contextmanager
+    def read_singly(self) -> Iterator[Transaction]:
+        """For queries that need not see the same moment. It saves the two round trips of a transaction."""
+        with self._transaction() as tx:
+            yield tx
+
+    @contextmanager
     def write(self, scope: str | None = None, *, durable: bool = True) -> Iterator[Transaction]:
         """Writers take turns from their first statement, so what one has read still holds as it commits.
 

@@ -28,7 +28,7 @@ _VERSION = (
 )
 _COUNT_UNFINISHED = sa.select(sa.func.count()).where(_UNFINISHED, operations.c.project_id == sa.bindparam("key"))
 _ADD = operations.insert().returning(operations.c.id)
-_ADD_EVENT = events.insert()
+_ADD_EVENT = events.insert().inline()
 # The columns that cannot fail to be decoded.
 _PLAIN = (*operations.c["uuid", "cluster_id", "cluster_name", "project_id", "user_id", "action", "reason"], *_FLAGS)
 _UNDECODABLE = (ValueError, LookupError, TypeError, msgspec.DecodeError)

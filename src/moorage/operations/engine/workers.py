@@ -23,7 +23,7 @@ from moorage.util import origin
 from moorage.util.origin import Origin
 
 log = logging.getLogger(__name__)
-_ACTIVE_TURNS = 4
+_ACTIVE_TURNS = 2
 _BLOCKED_AFTER_SECONDS = 0.2
 _LONGEST_TURN_SECONDS = 1
 _POLLS_PER_SECOND = 100
@@ -121,7 +121,7 @@ class Workers:
             return await result
 
     def _load(self, operation_id: str, wake: Callable[[], None]) -> float | None:
-        with self._deps.database.read() as tx:
+        with self._deps.database.read_singly() as tx:
             operation = tx.operations.get(operation_id)
         if operation is None or operation.state.finished:
             return None
