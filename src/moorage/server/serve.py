@@ -1,6 +1,5 @@
 """Starts the server, and stops it. Stopping is a courtesy: all state is as safe after kill -9."""
 
-import asyncio
 import ipaddress
 import logging
 import os
@@ -16,6 +15,7 @@ from functools import partial
 
 import anyio.to_thread
 import uvicorn
+import uvloop
 
 from moorage.api import app as api
 from moorage.config.settings import Settings
@@ -80,7 +80,7 @@ def serve(settings: Settings, *, background: bool) -> None:
         keystone = context.keystone
         way_in = f"tokens come from {keystone.url}" if keystone else f"the admin's credentials are in {home.clouds}"
         log.info("Serving at %s; %s", url, way_in if keystone or password else "another replica made the admin")
-        asyncio.run(_serve(http, listening))
+        uvloop.run(_serve(http, listening))
         log.info("Stopping; clusters keep running")
 
 

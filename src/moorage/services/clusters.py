@@ -80,13 +80,13 @@ def _checked(context: Context, caller: Caller, request: ClusterRequest) -> tuple
 def list_clusters(context: Context, caller: Caller, page: Page, *, whole: bool) -> list[ClusterOverview]:
     rule = "cluster:detail" if whole else "cluster:get_all"
     context.policy.require(caller, rule)
-    with context.database.read() as tx:
+    with context.database.read_singly() as tx:
         return tx.clusters.page(context.policy.project_scope(caller, f"{rule}_all_projects"), page)
 
 
 def get_cluster(context: Context, caller: Caller, reference: str) -> tuple[ClusterOverview, Mapping[str, str] | None]:
     """With the faults of its groups, if it has failed."""
-    with context.database.read() as tx:
+    with context.database.read_singly() as tx:
         cluster = context.find(tx.clusters.overviews, "cluster", caller, reference, "cluster:get_one_all_projects")
         context.policy.require(caller, "cluster:get", cluster)
         return cluster, tx.clusters.faults(cluster.uuid) if cluster.status.failed else None

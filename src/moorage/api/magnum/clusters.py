@@ -88,10 +88,8 @@ class Node(BaseModel):
     address: str | None
 
 
-_SHORT_FIELDS, _LONG_FIELDS = (
-    [name for name in model.model_fields if name in ClusterOverview.__struct_fields__ and name != "stack_id"]
-    for model in (ShortCluster, Cluster)
-)
+_SHORT_FIELDS = [name for name in ShortCluster.model_fields if name in ClusterOverview.__struct_fields__]
+_NOT_SHOWN = [name for name in ClusterOverview.__struct_fields__ if name not in Cluster.model_fields]
 
 
 @router.post("", status_code=202, dependencies=NO_QUERY)
@@ -160,11 +158,16 @@ def _reply(body: dict[str, Any]) -> Response:
 
 
 def _record(call: Call, cluster: ClusterOverview, *, whole: bool) -> dict[str, Any]:
-    record = {name: getattr(cluster, name) for name in (_LONG_FIELDS if whole else _SHORT_FIELDS)}
-    record["cluster_id" if call.version >= microversion.CLUSTER_ID else "stack_id"] = cluster.stack_id
-    record["merge_labels"], record["links"] = False, call.links(f"clusters/{cluster.uuid}")
     if whole:
+        record = msgspec.structs.asdict(cluster)
+        for name in _NOT_SHOWN:
+            del record[name]
         record |= common.label_changes(cluster.template_labels, cluster.labels)
         record["created_at"] = cluster.created_at.isoformat()
         record["updated_at"] = cluster.updated_at and cluster.updated_at.isoformat()
+    else:
+        record = {name: getattr(cluster, name) for name in _SHORT_FIELDS}
+    if call.version >= microversion.CLUSTER_ID:
+        record["cluster_id"] = record.pop("stack_id")
+    record["merge_labels"], record["links"] = False, call.links(f"clusters/{cluster.uuid}")
     return record | ansible.overrides(cluster) if call.for_ansible else record

@@ -135,7 +135,7 @@ def links(base_url: str, path: str) -> list[dict[str, str]]:
 
 
 def label_changes(parent: labels.Labels, child: labels.Labels) -> dict[str, dict[str, str]]:
-    overridden, added, skipped = labels.compare(parent, child)
+    overridden, added, skipped = ({}, {}, {}) if parent == child else labels.compare(parent, child)
     return {"labels_overridden": overridden, "labels_added": added, "labels_skipped": skipped}
 
 
