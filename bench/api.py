@@ -61,7 +61,10 @@ class Peer(NamedTuple):
 @contextmanager
 def moorage(folder: Path, clusters: int) -> Iterator[Peer]:
     folder.mkdir()
-    with Server(folder, enabled_drivers="fake") as server, server.start().client() as admin:
+    with (
+        Server(folder, enabled_drivers="fake", requests_per_second=100_000) as server,
+        server.start().client() as admin,
+    ):
         user = admin.users.add("bench", project="bench")
         with server.client(user.token) as client:
             template_id = client.templates.create("bench", image_id="ubuntu", labels=LABELS).uuid

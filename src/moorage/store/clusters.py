@@ -3,7 +3,7 @@ from collections.abc import Collection
 from dataclasses import replace
 from datetime import UTC, datetime
 from functools import cache, lru_cache
-from typing import Any
+from typing import Any, cast
 
 import sqlalchemy as sa
 
@@ -24,13 +24,14 @@ _GROUPS = (
 )
 _UPDATE, _UPDATE_GROUP = (table.update().where(table.c.uuid == sa.bindparam("key")) for table in (clusters, nodegroups))
 # An overview is one row. Its groups come as a JSON list of [id, is_master, node_count, node_addresses].
-_GROUP_JSON = sa.literal("[").concat(sa.cast(nodegroups.c.id, sa.Text)) + sa.case(
-    (nodegroups.c.role == MASTER_ROLE, ",true,"), else_=",false,"
+# It is plain SQL, since each bound constant would be processed again on every request.
+_GROUP_JSON = sa.literal_column(
+    f"'[' || nodegroups.id || CASE nodegroups.role WHEN '{MASTER_ROLE}' THEN ',true,' ELSE ',false,' END"
+    " || nodegroups.node_count || ',' || nodegroups.node_addresses || ']'",
+    sa.Text,
 )
-_GROUP_JSON += (
-    sa.cast(nodegroups.c.node_count, sa.Text) + "," + sa.type_coerce(nodegroups.c.node_addresses, sa.Text) + "]"
-)
-_GROUPS_JSON = sa.type_coerce("[" + sa.func.aggregate_strings(_GROUP_JSON, ",") + "]", Json())
+_OPEN, _COMMA, _CLOSE = (cast(Any, sa.literal_column(f"'{mark}'", sa.Text)) for mark in "[,]")
+_GROUPS_JSON = sa.type_coerce(_OPEN + sa.func.aggregate_strings(_GROUP_JSON, _COMMA) + _CLOSE, Json())
 _CLUSTERS = sa.select(clusters)
 _OVERVIEWS = sa.select(
     sa.select(_GROUPS_JSON).where(nodegroups.c.cluster_id == clusters.c.uuid).label("groups"),

@@ -1,11 +1,12 @@
 """Checks the token of every call to Magnum's API: here, so that a new route cannot be left open by mistake."""
 
 import asyncio
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractAsyncContextManager, nullcontext
+from contextvars import copy_context
 from weakref import WeakValueDictionary
 
 from fastapi import Request, Response
-from starlette.concurrency import run_in_threadpool
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from moorage.api import errors
@@ -19,6 +20,8 @@ from moorage.services import identity
 _DOCUMENTS = ("/", "/v1", "/healthcheck", "/openapi.json", "/identity", "/identity/v3")
 _LOGIN = ("POST", "/identity/v3/auth/tokens")
 _LARGEST_LOGIN = 64 * 1024
+# Every request comes through these, and a hand-over to one of Starlette's threads takes twice as long.
+_THREADS = ThreadPoolExecutor(200, "admit")
 
 
 class Authentication:
@@ -34,7 +37,7 @@ class Authentication:
             reply = _check_login_size(request) or negotiate(request)
         else:
             try:
-                reply = await run_in_threadpool(_admit, request)
+                reply = await asyncio.get_running_loop().run_in_executor(_THREADS, copy_context().run, _admit, request)
             except Exception as error:  # As FastAPI treats a route's: answered, and left for the server to log.
                 await errors.from_exception(request, error)(scope, receive, send)
                 raise
