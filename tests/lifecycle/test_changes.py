@@ -63,15 +63,14 @@ def test_a_shrink_drains_first_and_respects_a_budget(server, client):
     start_web(kubectl, "web", on="herd-worker-0")
     kubectl.apply(BUDGET)
 
-    client.clusters.resize("herd", 2, nodes_to_remove=["herd-worker-0"], wait=False)
+    client.clusters.resize("herd", 1, nodes_to_remove=["herd-worker-0"], wait=False)
     assert "default/web-" in wait_for_reason(client, "herd", "disruption budget keep-web")
     assert kubectl.get("node", "herd-worker-0")["spec"]["unschedulable"]
     server.kill()
     server.start()
     assert kubectl.output_of("client", fetch_script("http://web")) == "hello from web\n"
 
-    # A second shrink picks the newest node, until an older one dies.
-    client.clusters.resize("herd", 1, wait=False)
+    # Besides the one that is named, it picks the newest node, until an older one dies.
     eventually(lambda: kubectl.get("node", "herd-worker-2")["spec"].get("unschedulable"), "the cordon")
     host.power_off(host.cgroup_of(server, cluster).child("herd-worker-1"))
     eventually(lambda: not kubectl.get("node", "herd-worker-2")["spec"].get("unschedulable"), "the cordon to go")
