@@ -86,7 +86,7 @@ def test_a_shrink_drains_first_and_respects_a_budget(server, client):
     kubectl.wait_ready("polite")
     shrink = client.clusters.resize("herd", 0, wait=False)
     wait_for_event(client, shrink, "Waiting for the pod default/polite")
-    kubectl("delete", "pod/polite", "--grace-period=1", "--wait=false")
+    kubectl("delete", "pod/polite", "--force")  # A kubelet does not shorten a grace period that has begun.
     said = events(client.operations.wait(shrink.id))
     assert said.index("Waiting for the pod default/polite to leave herd-worker-2") < said.index(
         "Removing herd-worker-2"
