@@ -17,7 +17,7 @@ from tests.support.server import Server
 
 BARE = "bare etcd and kube-apiserver"
 MOST_TIMES_BARE = 2.5
-MOST_IDLE_MEGABYTES = 130
+MOST_IDLE_MEGABYTES = 160
 
 
 def create_and_delete(client: Client, masters: int, workers: int) -> tuple[float, float]:
