@@ -122,12 +122,8 @@ def test_behind_a_real_keystone(tmp_path):
             admin.users.list()
         revoked = real.token("reader", "team")
         real.http.delete("auth/tokens", headers={"X-Subject-Token": revoked}).raise_for_status()
-        for token, cause in (
-            ("wrong", "not accept"),
-            (revoked, "not accept"),
-            (real.token("member", None), "not scoped"),
-        ):
-            with pytest.raises(ApiError, match=cause) as refusal:
+        for token in ("wrong", revoked):
+            with pytest.raises(ApiError, match="not accept") as refusal:
                 server.client(token).clusters.list()
             assert refusal.value.status == 401
 

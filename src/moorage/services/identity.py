@@ -27,11 +27,14 @@ class Login:
     project: str | None
 
 
-def authenticate(context: Context, token: str | None) -> Caller:
+def authenticate(
+    context: Context, token: str | None, *, call: tuple[str, str] | None = None, service_token: str | None = None
+) -> Caller:
+    """`call` and `service_token` mean something only under Keystone."""
     if not token:
         raise UnauthenticatedError("This call needs a token in the header X-Auth-Token")
     if context.keystone:
-        return context.keystone.validate(token)
+        return context.keystone.validate(token, call=call, service_token=service_token)
     with context.database.read_singly() as tx:
         return tokens.check(tx, token).user.as_caller()
 

@@ -54,8 +54,10 @@ class Authentication:
 
 def authenticate(request: Request) -> None:
     """Sets `request.state.caller`, and counts the request against its project's rate. It blocks."""
-    context = request.state.context
-    request.state.caller = caller = identity.authenticate(context, request.headers.get("X-Auth-Token"))
+    context, headers, call = request.state.context, request.headers, (request.method, request.state.path_as_sent)
+    request.state.caller = caller = identity.authenticate(
+        context, headers.get("X-Auth-Token"), call=call, service_token=headers.get("X-Service-Token")
+    )
     context.throttle.admit(caller.project_id)
 
 

@@ -30,7 +30,7 @@ class RequestLog:
         # Later middleware and the routes add to these, until the reply starts.
         headers = {"X-OpenStack-Request-Id": request.request_id}
         scope.setdefault("state", {}).update(
-            context=self._context, request_id=request.request_id, reply_headers=headers
+            context=self._context, request_id=request.request_id, reply_headers=headers, path_as_sent=scope["path"]
         )
 
         async def audit_and_send(message: Message) -> None:
