@@ -20,23 +20,27 @@ _AUDIT = {
     "omitStages": ["ResponseStarted", "ResponseComplete"],
     "rules": [{"level": "Metadata", "users": ["moorage"]}],
 }
-# The provider's own CRD for this kind is not among those that we have.
-_SERVER_CRD = """
+# For kinds whose own CRDs are not among those that we have.
+_ANY_CRD = """
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
-  name: openstackservers.infrastructure.cluster.x-k8s.io
+  name: {plural}.{group}
 spec:
-  group: infrastructure.cluster.x-k8s.io
-  names: {kind: OpenStackServer, plural: openstackservers}
+  group: {group}
+  names: {{kind: {kind}, plural: {plural}}}
   scope: Namespaced
   versions:
   - name: v1alpha1
     served: true
     storage: true
-    subresources: {status: {}}
-    schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}
+    subresources: {{status: {{}}}}
+    schema: {{openAPIV3Schema: {{type: object, x-kubernetes-preserve-unknown-fields: true}}}}
 """
+_SERVER_CRD = _ANY_CRD.format(
+    kind="OpenStackServer", plural="openstackservers", group="infrastructure.cluster.x-k8s.io"
+)
+ORC_CRD = _ANY_CRD.format(kind="Image", plural="images", group="openstack.k-orc.cloud")
 
 
 class Etcd:
@@ -51,7 +55,7 @@ class Etcd:
 class ApiServer:
     """It knows two tokens: `admin`, and `moorage`, who may do what the driver's page grants."""
 
-    def __init__(self, etcd, name, authority=None, port=None):
+    def __init__(self, etcd, name, authority=None, port=None, flags=None):
         self.folder, self.port = etcd.folder / name, port or free_port()
         self.url = f"https://127.0.0.1:{self.port}"
         self.folder.mkdir()
@@ -75,6 +79,7 @@ class ApiServer:
             "authorization-mode": "RBAC",
             "audit-log-path": self.folder / "audit.log",
         }
+        self._flags = {flag: value for flag, value in (self._flags | (flags or {})).items() if value is not None}
         trust = ssl.create_default_context(cadata=authority.certificate)
         headers = {"Authorization": "Bearer admin"}
         self.http = plain_http(base_url=self.url, verify=trust, headers=headers)
@@ -119,7 +124,10 @@ class ApiServer:
         texts = [
             path.read_text() for folder in ("cluster-api", f"capo-{provider}") for path in (CRDS / folder).iterdir()
         ]
-        crds = [yaml.load(text, yaml.CSafeLoader) for text in (*texts, *([_SERVER_CRD] if provider == "v0.14" else []))]
+        texts += [ORC_CRD, *([_SERVER_CRD] if provider == "v0.14" else [])]
+        return self.install_crds([yaml.load(text, yaml.CSafeLoader) for text in texts])
+
+    def install_crds(self, crds):
         for crd in crds:
             self.create("/apis/apiextensions.k8s.io/v1/customresourcedefinitions", crd)
         for crd in crds:

@@ -1,7 +1,7 @@
 """A stand-in for the controllers of Cluster API and its OpenStack provider, written from their published contract.
 
-It makes no servers. It makes Machines straight from a MachineDeployment, with no MachineSets between. What the real
-webhooks would refuse, or the real controllers choke on, it notes in `violations`.
+It makes no servers. It makes Machines straight from a MachineDeployment, and a MachineSet only to say what holds it
+back. What the real webhooks would refuse, or the real controllers choke on, it notes in `violations`.
 """
 
 import asyncio
@@ -15,6 +15,9 @@ from moorage.kube.objects import dig
 from tests.capi.reconciler import CLUSTER_NAME, CORE, Reconciler, leaving, name_of
 
 _OWNERS = {"KubeadmControlPlane": f"{CORE}/control-plane-name", "MachineDeployment": f"{CORE}/deployment-name"}
+_OF_A_SET = ("clusterName", "selector", "template")
+# The provider's IsServerTerminalError.
+_FINAL = ("InstanceStateError", "InstanceCreateFailed")
 _FINALIZER = {"finalizers": [f"{CORE}/stand-in"]}
 
 
@@ -55,6 +58,7 @@ class Controllers(Reconciler):
         problems = {}
         if kind in ("OpenStackMachineTemplate", "OpenStackCluster"):
             fixed = {key: spec[key] for key in spec.keys() - {"controlPlaneEndpoint", "controlPlaneAvailabilityZones"}}
+            fixed = json.loads(json.dumps(fixed), object_hook=lambda level: {**level, "allowedCIDRs": None})
             problems["cannot be changed"] = self._first_specs.setdefault(uid, fixed) != fixed
         if kind == "KubeadmControlPlane":
             minor = int(spec["version"].split(".")[1])
@@ -130,6 +134,8 @@ class Controllers(Reconciler):
         room = min(wanted + surge - len(crew), wanted - len(fresh))
         if spec.get("paused") and outdated:
             pass
+        elif room > 0 and not masters and (check := self._failed_preflight(name, owner)):
+            await self._report_held(owner, check)
         elif room > 0 and (not masters or len(ready) == len(crew)):
             for _ in range(1 if masters else room):
                 await self._add(name, owner, template, version, recipe)
@@ -144,6 +150,28 @@ class Controllers(Reconciler):
         counts = {"replicas": len(crew), "readyReplicas": len(ready), "availableReplicas": len(ready)}
         seen = {"observedGeneration": owner["metadata"]["generation"], "upToDateReplicas": len(fresh)}
         return await self._patch(owner, {"status": counts | seen})
+
+    def _failed_preflight(self, name, owner):
+        """As in core's machineset_preflight.go."""
+        (masters,) = self.all(name, "KubeadmControlPlane")
+        own, theirs = owner["spec"]["template"]["spec"]["version"], masters["spec"]["version"]
+        running = {
+            item["spec"]["version"]
+            for item in self.all(name, "Machine")
+            if _OWNERS["KubeadmControlPlane"] in item["metadata"]["labels"]
+        }
+        checks = {"ControlPlaneIsStable": running <= {theirs}, "KubeadmVersionSkew": own[:5] == theirs[:5]}
+        skipped = dig(owner, "metadata", "annotations", f"machineset.{CORE}/skip-preflight-checks", default="")
+        return next((check for check, passes in checks.items() if not passes and check not in skipped), None)
+
+    async def _report_held(self, owner, check):
+        cluster, template = owner["spec"]["clusterName"], owner["spec"]["template"]
+        if not self.get(cluster, "MachineSet", name_of(owner)):
+            metadata = {"name": name_of(owner), "namespace": owner["metadata"]["namespace"], **template["metadata"]}
+            await self._create("MachineSet", metadata, {key: owner["spec"][key] for key in _OF_A_SET})
+        message = f'Scaling up is blocked because:\n* ("{check}" preflight check failed)'
+        status = {"conditions": [condition("ScalingUp", True, "ScalingUp", message)]}
+        await self._patch(self.get(cluster, "MachineSet", name_of(owner)), {"status": status})
 
     async def _add(self, cluster, owner, template, version, recipe):
         model = self.get(cluster, "OpenStackMachineTemplate", template["spec"]["infrastructureRef"]["name"])
@@ -174,8 +202,8 @@ class Controllers(Reconciler):
         image = infrastructure["spec"]["image"]["id"]
         # Before v0.15, the message gets no further than the OpenStackServer.
         reporter = self.get(name, "OpenStackServer", name_of(machine)) or infrastructure
-        if dig(reporter, "status", "conditions", default=[{}])[0].get("reason") == "InstanceStateError":
-            return  # A server in ERROR stays so.
+        if dig(reporter, "status", "conditions", default=[{}])[0].get("reason") in _FINAL:
+            return
         if refusal := self.refusals.get(image):
             await self._patch(reporter, {"status": {"conditions": [condition("InstanceReady", False, *refusal)]}})
             return

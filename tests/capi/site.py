@@ -58,6 +58,10 @@ class Site:
         found = self.cloud.keystone.http.get(path).json()["application_credentials"]
         return [item for item in found if cluster.uuid in item["name"]]
 
+    def server_groups(self, cluster):
+        """Each one's policy, by its name."""
+        return {item["name"]: item["policy"] for item in self.cloud.server_groups if cluster.uuid[-12:] in item["name"]}
+
     def cli(self, *arguments, **options):
         env = {"MOORAGE_URL": self.server.url, "MOORAGE_TOKEN": self.caller.token}
         return self.server.cli(*arguments, env=env, **options)

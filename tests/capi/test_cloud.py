@@ -2,12 +2,15 @@
 
 from dataclasses import replace
 
+import certifi
 import pytest
 
 from moorage.drivers.openstack.connections import Cloud, public_identity
 from moorage.drivers.openstack.errors import CloudError
 from moorage.drivers.openstack.lookups import Lookups, check_fit
+from moorage.model.credentials import Authority
 from moorage.model.errors import ForbiddenError, InvalidError, MoorageError, UnavailableError
+from moorage.pki import certificates
 from tests.support.cloud import PUBLIC_KEY, id_of
 from tests.support.server import free_port
 
@@ -68,6 +71,16 @@ def test_what_is_wrong_with_the_set_up_is_named(cloud, caller):
         pass
     with pytest.raises(MoorageError, match="other"), Cloud(cloud.settings | {"openstack_cloud": "other"}).as_service():
         pass
+
+
+def test_only_private_cas_go_into_user_data_and_only_as_many_as_fit(cloud, tmp_path):
+    own = [certificates.new_cas(f"site{number}", 0)[Authority.KUBERNETES].certificate for number in range(25)]
+    ours = Cloud(cloud.settings | {"openstack_ca_file": (path := tmp_path / "bundle.pem")})
+    path.write_text(certifi.contents() + own[0])
+    assert ours.private_cas() == own[0]
+    path.write_text("".join(own))
+    with pytest.raises(InvalidError, match="has room for 10,000"):
+        ours.private_cas()
 
 
 def test_moorage_acts_as_itself_or_through_a_trust(cloud, caller):

@@ -3,17 +3,20 @@
 import json
 
 import pytest
+import yaml
 
 from moorage.client import ApiError, OperationFailedError
 from moorage.drivers.cluster_api.management import Management
 from moorage.model.errors import UnavailableError
-from tests.capi.api_server import ApiServer
+from tests.capi.api_server import ORC_CRD, ApiServer
+from tests.support import manifests
+from tests.support.server import eventually
 
 pytestmark = pytest.mark.parametrize("provider", ["v0.14"])
 
 
-def doctor(site):
-    result = site.server.cli("doctor", status=None, env={"COLUMNS": "500"})
+def doctor(site, *flags):
+    result = site.server.cli("doctor", *flags, status=None, env={"COLUMNS": "500"})
     return result.returncode, " ".join(result.stdout.split())
 
 
@@ -21,7 +24,6 @@ def test_a_delete_waits_for_a_management_cluster_that_is_away_or_bare(site, etcd
     api, bare = site.controllers.server, ApiServer(etcd, "bare")
     template = site.template()
     cluster = site.create(template)
-    assert doctor(site)[0] == 0
     api.stop()
     try:
         delete = site.clusters.delete(cluster.uuid, wait=False)
@@ -80,6 +82,44 @@ def test_the_doctor_names_a_missing_right(site, controllers):
         assert "may not get namespaces" in doctor(site)[1]
     finally:
         rbac.put(path, json=role).raise_for_status()
+
+
+def test_the_doctor_names_a_missing_controller_and_what_the_cloud_lacks(site, controllers, monkeypatch):
+    api, path = controllers.server, "/apis/apps/v1/namespaces/default/deployments"
+    available = {"status": {"conditions": [{"type": "Available", "status": "True"}]}}
+    merge = {"Content-Type": "application/merge-patch+json"}
+
+    def deploy(name):
+        item = manifests.controller("Deployment", name)
+        api.create(path, item | {"metadata": {"name": name, "labels": {"cluster.x-k8s.io/provider": name}}})
+        api.http.patch(f"{path}/{name}/status", json=available, headers=merge).raise_for_status()
+
+    for name in ("cluster-api", "bootstrap-kubeadm", "control-plane-kubeadm"):
+        deploy(name)
+    status, report = doctor(site)
+    assert (status, "No Deployment is available for infrastructure-openstack;" in report) == (1, True)
+    deploy("infrastructure-openstack")
+    status, report = doctor(site, "--cloud")
+    assert status == 0, report
+    for words in (
+        "Clusters use amphora",
+        "Its zones are not Nova's",
+        "Ceph NFS",
+        "flatcar-1.34",
+        "The defaults have room",
+    ):
+        assert words in report
+
+    for name, value in {"providers": None, "images": [], "quotas": {"cores": 4}}.items():
+        monkeypatch.setattr(site.cloud, name, value)
+    crds = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
+    api.http.delete(f"{crds}/images.openstack.k-orc.cloud").raise_for_status()
+    eventually(lambda: api.http.get("/apis/openstack.k-orc.cloud/v1alpha1").status_code == 404, "the CRD to go")
+    status, report = doctor(site, "--cloud")
+    api.create(crds, yaml.safe_load(ORC_CRD))
+    assert status == 1
+    for words in ("Resource Controller", "warning Octavia Missing", "problem images", "cores is 4 and should be 6"):
+        assert words in report
 
 
 def point(api, kubeconfig):

@@ -32,7 +32,9 @@ def test_add_ons_kubeconfig_labels_rotation_and_upgrade(tmp_path, cloud, caller,
     (tmp_path / "addons.yaml").write_text(manifests.text(*charts))
 
     with Site(tmp_path, cloud, caller, controllers, addons=tmp_path / "addons.yaml") as site:
-        cluster = site.create(labels={"flannel_network_cidr": "172.16.0.0/16"}, node_count=2)
+        cluster = site.create(
+            labels={"flannel_network_cidr": "172.16.0.0/16", "manila_csi_enabled": "true"}, node_count=2
+        )
         assert cluster.health_status == "HEALTHY"
         (tmp_path / "kubeconfig").write_text(site.clusters.kubeconfig(cluster.uuid))
 
@@ -46,6 +48,8 @@ def test_add_ons_kubeconfig_labels_rotation_and_upgrade(tmp_path, cloud, caller,
             return made["id"]
 
         assert get("configmap", "network")["data"] == {"range": "172.16.0.0/16"}
+        classes = {item["metadata"]["name"]: item["parameters"]["type"] for item in get("storageclasses")["items"]}
+        assert classes == {"block-default": "__DEFAULT__", "block-ssd": "ssd", "share-ceph-nfs": "Ceph NFS"}
         first = credential()
         site.clusters.rotate_credential(cluster.uuid)
         restarted = get("daemonset", "cloud")["spec"]["template"]["metadata"]["annotations"]

@@ -6,6 +6,7 @@ import json
 import pytest
 
 from moorage.client import ApiError, OperationFailedError
+from moorage.kube.objects import dig
 from tests.support.cloud import id_of
 from tests.support.server import eventually
 
@@ -50,18 +51,31 @@ def test_a_cluster_from_create_to_delete(site):
     site.groups.delete(cluster.uuid, "GPU pool")
     eventually(lambda: not any("gpu" in item["metadata"]["name"] for item in site.objects(cluster)), "the group to go")
 
-    site.clusters.update(cluster.uuid, name="renamed", set_labels={"auto_healing_enabled": "true"})
-    site.one(cluster, "MachineHealthCheck", "worker")
-    site.clusters.update(cluster.uuid, remove_labels=["auto_healing_enabled"])
+    site.clusters.update(cluster.uuid, name="renamed", set_labels={"auto_healing_enabled": "false"})
     eventually(lambda: not site.objects(cluster, "MachineHealthCheck"), "the checks to go")
+    site.clusters.update(cluster.uuid, remove_labels=["auto_healing_enabled"])
+    site.one(cluster, "MachineHealthCheck", "worker")
     assert site.nodes(cluster) == kept
 
-    ours = {"id": "ours", "description": f"Kubernetes external service a/b from cluster {cluster.uuid}"}
-    site.cloud.floatingips[:] = [ours, others := {"id": "others", "description": "from cluster kubernetes"}]
-    site.cloud.loadbalancers[:] = [item | {"provisioning_status": "ACTIVE"} for item in (ours, others)]
-    site.clusters.delete(cluster.uuid)
+    ours, others = (f"Kubernetes external service a/b from cluster {name}" for name in (cluster.uuid, "kubernetes"))
+    addresses = {"ours": ("first", ours), "given": ("second", ""), "kept": (None, ours), "reused": ("others", ours)}
+    site.cloud.floatingips[:] = [
+        {"id": name, "port_id": port, "description": text} for name, (port, text) in addresses.items()
+    ]
+    balancers = site.cloud.loadbalancers
+    balancers[:] = [
+        {"id": name, "vip_port_id": name, "description": text, "provisioning_status": "ACTIVE"}
+        for name, text in {"first": ours, "second": ours, "others": others}.items()
+    ]
+    assert len(site.server_groups(cluster)) == 1
+    delete = site.clusters.delete(cluster.uuid, wait=False)
+    site.says(cluster, "The load balancer first is PENDING_DELETE")
+    assert [item["provisioning_status"] for item in balancers] == ["PENDING_DELETE", "PENDING_DELETE", "ACTIVE"]
+    del balancers[:2]
+    site.client.operations.wait(delete.id)
     eventually(lambda: not site.objects(cluster), "its objects to go")
-    assert [item["id"] for item in site.cloud.floatingips + site.cloud.loadbalancers] == ["others", "others"]
+    assert [item["id"] for item in site.cloud.floatingips] == ["given", "kept", "reused"]
+    assert site.server_groups(cluster) == {}
     assert (site.credentials(cluster), credential_works()) == ([], False)
 
 
@@ -105,6 +119,8 @@ def test_an_upgrade_keeps_to_its_batch_size_and_can_be_of_one_group(site):
     site.groups.create(cluster.uuid, "extra")
     site.clusters.upgrade(cluster.uuid, newer.uuid, nodegroup="default-master")
     assert (versions(site, cluster, "default-master"), versions(site, cluster)) == (["v1.34.3"], ["v1.33.3"])
+
+    site.clusters.resize(cluster.uuid, 2, nodegroup="extra")  # By default, a MachineSet would hold that back.
 
     sizes = site.controllers.sizes[site.one(cluster, "MachineDeployment", "worker")["metadata"]["name"]]
     sizes.clear()
@@ -172,18 +188,24 @@ def test_a_failed_upgrade_shows_the_cloud_s_message_and_can_go_back_or_on(site):
     assert versions(site, cluster) == ["v1.34.3"]
 
 
-def test_a_create_waits_out_an_outage_and_fails_on_a_quota(site):
+def test_a_server_that_nova_refuses_is_final_until_the_user_asks_again(site):
     template, refusals = site.template(), site.controllers.refusals
-    refusals[template.image_id] = ("InstanceCreateFailed", "expected [202], but got 503 instead")
-    cluster = site.create(template, wait=False)
-    site.says(cluster, "but got 503")
-    assert site.shown(cluster)["status"] == "CREATE_IN_PROGRESS"
     refusals[template.image_id] = ("InstanceCreateFailed", QUOTA)
-    site.controllers.look_again()
+    cluster = site.create(template, wait=False)
     with pytest.raises(OperationFailedError, match=QUOTA):
         site.clusters.wait(cluster.uuid)
     assert QUOTA in str(site.shown(cluster)["faults"])
     site.clusters.delete(cluster.uuid)
+
+    refusals.clear()
+    cluster = site.create(template, node_count=0)
+    refusals[template.image_id] = ("InstanceCreateFailed", "expected [202], but got 503 instead")
+    with pytest.raises(OperationFailedError, match="but got 503"):
+        site.clusters.resize(cluster.uuid, 1)
+    failed = site.nodes(cluster)
+    site.controllers.relent()
+    site.clusters.resize(cluster.uuid, 1)
+    assert len(site.nodes(cluster).keys() - failed) == 1
 
     refusals[id_of("public")] = ("RouterCreateFailed", "Quota exceeded for resources: ['router']")
     with pytest.raises(OperationFailedError, match="router"):
@@ -191,14 +213,54 @@ def test_a_create_waits_out_an_outage_and_fails_on_a_quota(site):
 
 
 @one_provider
-def test_the_autoscaler_s_count_is_left_alone(site):
+def test_a_group_that_cannot_join_newer_masters_says_so(site):
+    cluster, newer = site.create(site.template("1.30")), site.template("1.31")
+    site.clusters.upgrade(cluster.uuid, newer.uuid, nodegroup="default-master")
+    with pytest.raises(ApiError, match="upgrade the group first"):
+        site.clusters.resize(cluster.uuid, 2)
+    replace = site.clusters.resize(cluster.uuid, 1, nodes_to_remove=site.nodes(cluster), wait=False)
+    site.says(cluster, '"KubeadmVersionSkew" preflight check failed')
+    site.client.operations.cancel(replace.id)
+    site.clusters.delete(cluster.uuid)
+
+
+@one_provider
+def test_a_deleted_credential_is_named_with_the_way_out(site):
     cluster = site.create()
+
+    def delete_credential():
+        (credential,) = site.credentials(cluster)
+        path = f"users/{site.caller.user_id}/application_credentials/{credential['id']}"
+        site.cloud.keystone.http.delete(path).raise_for_status()
+
+    delete_credential()
+    with pytest.raises(OperationFailedError, match=r"no longer takes.*rotate-credential"):
+        site.clusters.resize(cluster.uuid, 2)
+    site.clusters.rotate_credential(cluster.uuid)
+    site.clusters.resize(cluster.uuid, 2)
+    delete_credential()
+    with pytest.raises(OperationFailedError, match="delete it again"):
+        site.clusters.delete(cluster.uuid)
+    site.clusters.delete(cluster.uuid)
+
+
+@one_provider
+def test_an_autoscaler_is_deployed_and_its_count_is_left_alone(site):
+    cluster, api = site.create(), site.controllers.server.http
+    autoscaler = f"namespaces/moorage-{site.caller.project_id}/deployments/kube-{cluster.uuid[-12:]}-autoscaler"
+
+    def image():
+        pod = dig(api.get(f"/apis/apps/v1/{autoscaler}").json(), "spec", "template", "spec")
+        return pod and pod["containers"][0]["image"].rpartition("/")[2]
+
+    assert image() is None
     site.groups.create(
         cluster.uuid, "auto", node_count=2, min_node_count=1, max_node_count=5, labels={"auto_scaling_enabled": "true"}
     )
     deployment = site.one(cluster, "MachineDeployment", "auto")
     notes = {key.rpartition("/")[2]: text for key, text in deployment["metadata"]["annotations"].items()}
     assert (notes["cluster-api-autoscaler-node-group-max-size"], notes["cpu"], notes["memory"]) == ("5", "2", "2048Mi")
+    assert image() == "cluster-autoscaler:v1.33.6"
     site.groups.update(cluster.uuid, "auto", max_node_count=6)
     assert len(site.nodes(cluster, "auto")) == 2
 
@@ -210,7 +272,9 @@ def test_the_autoscaler_s_count_is_left_alone(site):
     with pytest.raises(ApiError, match="autoscaler"):
         site.clusters.resize(cluster.uuid, 2, nodegroup="auto")
     site.groups.update(cluster.uuid, "auto", max_node_count=3)
-    assert len(site.nodes(cluster, "auto")) == 3
+    assert (len(site.nodes(cluster, "auto")), image()) == (3, "cluster-autoscaler:v1.34.5")
+    site.groups.delete(cluster.uuid, "auto")
+    assert image() is None
 
 
 @one_provider

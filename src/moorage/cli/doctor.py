@@ -1,6 +1,6 @@
 import os
 from dataclasses import asdict
-from typing import Literal
+from typing import Annotated, Literal
 
 import typer
 
@@ -15,11 +15,16 @@ from moorage.server.home import Home
 from moorage.server.wiring import load_drivers
 
 
-def doctor(output: Output = Format.TABLE) -> None:
+def doctor(
+    cloud: Annotated[bool, typer.Option("--cloud", help="Also say what the drivers' clouds lack.")] = False,
+    output: Output = Format.TABLE,
+) -> None:
     settings = settings_file.load()
     findings = _server_findings(settings)
     for driver in load_drivers(settings).enabled.values():
         findings += driver.diagnose()
+        # Two drivers may share a cloud.
+        findings += [item for item in (driver.diagnose_cloud() if cloud else ()) if item not in findings]
     if output is Format.JSON:
         print_json([asdict(finding) for finding in findings])
     else:

@@ -182,6 +182,10 @@ class Driver(ABC):
     def diagnose(self) -> Sequence[Finding]:
         return ()
 
+    def diagnose_cloud(self) -> Sequence[Finding]:
+        """For `moorage doctor --cloud`: what its cloud lacks for a first cluster. It changes nothing."""
+        return ()
+
     def render(self, target: Target) -> Sequence[Mapping[str, Any]]:
         """The documents that a create would send, with secrets masked. The cluster has no credential yet."""
         raise InvalidError("This cluster's driver sends no documents, so there are none to render")

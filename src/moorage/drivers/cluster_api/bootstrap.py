@@ -4,6 +4,7 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
+from moorage.drivers.cluster_api.api_server import Extras
 from moorage.drivers.cluster_api.facts import ClusterFacts, ServerFacts
 from moorage.drivers.cluster_api.options import Node
 from moorage.model.cluster import NodeGroup
@@ -47,7 +48,9 @@ _FLATCAR_COMMANDS = (
 )
 
 
-def kubeadm_config(group: NodeGroup, node: Node, shared: ClusterFacts, server: ServerFacts) -> dict[str, Any]:
+def kubeadm_config(
+    group: NodeGroup, node: Node, shared: ClusterFacts, server: ServerFacts, extras: Extras
+) -> dict[str, Any]:
     flatcar = server.system == "flatcar"
     name, server_id = ("${NODE_NAME}", "${SERVER_ID}") if flatcar else ("{{ local_hostname }}", "{{ instance_id }}")
     labels = {ROLE_LABEL: label_value(group.role), NODEGROUP_LABEL: label_value(group.name), **group.node_labels}
@@ -55,12 +58,15 @@ def kubeadm_config(group: NodeGroup, node: Node, shared: ClusterFacts, server: S
         "cloud-provider": "external",
         "provider-id": f"openstack:///{server_id}",
         "node-labels": ",".join(f"{key}={value}" for key, value in sorted(labels.items())),
+        **node.kubelet_flags,
     }
     taints = [{"key": item.key, "effect": item.effect, "value": item.value or None} for item in group.node_taints]
     registration = {"name": name, "kubeletExtraArgs": _arguments(flags), "taints": taints}
     files, commands = _preparation(group, node, shared)
+    files |= extras.files
     spec: dict[str, Any] = {
         "files": [{"path": path, "content": text, "permissions": "0600"} for path, text in files.items()],
+        "postKubeadmCommands": extras.last_commands,
         "preKubeadmCommands": [*commands, *(_FLATCAR_COMMANDS if flatcar else ())],
         "joinConfiguration": {"nodeRegistration": registration},
     }
@@ -78,8 +84,13 @@ def kubeadm_config(group: NodeGroup, node: Node, shared: ClusterFacts, server: S
         spec["initConfiguration"] = {"nodeRegistration": registration, **endpoint}
         spec["clusterConfiguration"] = {
             "imageRepository": node.image_repository,
-            "apiServer": {"certSANs": node.certificate_names, "extraArgs": _arguments(node.api_server_flags)},
-            "controllerManager": {"extraArgs": _arguments({"cloud-provider": "external"})},
+            "apiServer": {
+                "certSANs": [*node.certificate_names, *extras.certificate_names],
+                "extraArgs": _arguments({**extras.flags, **node.api_server_flags}),
+                "extraVolumes": extras.volumes,
+            },
+            "controllerManager": {"extraArgs": _arguments({"cloud-provider": "external", **node.controller_flags})},
+            "scheduler": {"extraArgs": _arguments(node.scheduler_flags)},
         }
     return spec
 

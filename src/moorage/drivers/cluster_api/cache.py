@@ -16,7 +16,7 @@ from moorage.model.errors import MoorageError
 ClusterKey = tuple[str, str]
 """A cluster's namespace and name."""
 _NEEDED = {
-    names.CORE: ("Cluster", "MachineDeployment", "Machine", "MachineHealthCheck"),
+    names.CORE: ("Cluster", "MachineDeployment", "MachineSet", "Machine", "MachineHealthCheck"),
     names.BOOTSTRAP: ("KubeadmConfigTemplate",),
     names.CONTROL_PLANE: ("KubeadmControlPlane",),
     names.INFRASTRUCTURE: ("OpenStackCluster", "OpenStackMachineTemplate", "OpenStackMachine"),

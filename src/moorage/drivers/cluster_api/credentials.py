@@ -1,11 +1,11 @@
-"""A cluster's application credential, and what the cluster has made with it that Cluster API knows nothing of."""
+"""A cluster's application credential."""
 
 import secrets
 
 from moorage.drivers.contract import Caller, Cluster, Credential
 from moorage.drivers.openstack.connections import Cloud
 from moorage.drivers.openstack.errors import CloudError
-from moorage.model.errors import ForbiddenError, UnavailableError
+from moorage.model.errors import ForbiddenError, MoorageError
 
 # Whoever administers a cluster can read its credential.
 _WITHHELD_ROLES = {"admin", "manager", "service"}
@@ -46,17 +46,15 @@ def revoke(cloud: Cloud, credential: Credential) -> None:
             raise
 
 
-def remove_load_balancers(cloud: Cloud, cluster: Cluster, credential: Credential) -> None:
-    """Those of its Services, which would outlive it and keep its network from being deleted."""
-    ending = f" from cluster {cluster.uuid}"
-    with cloud.as_credential(credential) as connection:
-        if not connection.has_service("load-balancer"):
-            return
-        for address in connection.network.ips():
-            if (address.description or "").endswith(ending):
-                connection.network.delete_ip(address)
-        for balancer in connection.load_balancer.load_balancers():
-            if (balancer.description or "").endswith(ending) and balancer.provisioning_status != "PENDING_DELETE":
-                if balancer.provisioning_status.startswith("PENDING"):
-                    raise UnavailableError(f"The load balancer {balancer.id} is {balancer.provisioning_status}")
-                connection.load_balancer.delete_load_balancer(balancer, cascade=True)
+def require_working(cloud: Cloud, credential: Credential, way_out: str) -> None:
+    """The provider would try a dead one for ever."""
+    try:
+        with cloud.as_credential(credential) as connection:
+            connection.session.get_token()
+    except CloudError as error:
+        if error.status not in (401, 404):
+            raise
+        raise MoorageError(
+            f"Keystone no longer takes the cluster's application credential {credential.id}, "
+            f"which has been deleted or has lost its user or roles; {way_out}"
+        ) from None

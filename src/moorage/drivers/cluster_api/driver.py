@@ -4,12 +4,18 @@ import json
 import logging
 import re
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from moorage.drivers.cluster_api import (
     addons,
+    autoscaler,
+    checks,
     credentials,
+    diagnosis,
+    effective,
     facts,
     groups,
     infrastructure,
@@ -17,6 +23,7 @@ from moorage.drivers.cluster_api import (
     options,
     rollout,
     status,
+    storage,
 )
 from moorage.drivers.cluster_api.cache import Objects
 from moorage.drivers.cluster_api.facts import ClusterFacts, Finder
@@ -40,10 +47,12 @@ from moorage.drivers.contract import (
     TemplateSpec,
     UnavailableError,
 )
+from moorage.drivers.openstack import balancers, readiness, server_groups
 from moorage.drivers.openstack.connections import Cloud
 from moorage.drivers.openstack.errors import CloudError
 from moorage.drivers.openstack.lookups import Lookups
 from moorage.kube.objects import Object, dig
+from moorage.model.labels import is_on
 
 log = logging.getLogger(__name__)
 _MASK = "***"
@@ -60,30 +69,35 @@ class ClusterApiDriver(Driver):
         settings = context.settings_as(ClusterApiSettings)
         self.management = Management(settings.kubeconfig)
         self._cloud = Cloud(context.options)
-        self._finder = Finder(self._cloud)
+        self._settings, self._default_labels = settings, effective.BUILT_IN_DEFAULTS | settings.default_labels
+        self._finder = Finder(self._cloud, self._default_labels)
         self._manifest = settings.addons or addons.DEFAULT_MANIFEST
         self._calls_clusters = settings.reach_clusters
 
     def describe_image(self, image_id: str, coe: str, labels: Mapping[str, str], caller: Caller) -> Image:
         with self._cloud.as_caller(caller) as connection:
             image = Lookups(connection).image(image_id)
-        return Image(image.system(), image.version(labels))
+        return Image(image.system(), image.version({**self._default_labels, **labels}))
 
     def check_template(self, template: TemplateSpec, caller: Caller) -> None:
+        template = replace(template, labels={**self._default_labels, **template.labels})
         options.check_template(template)
         with self._cloud.as_caller(caller) as connection:
             facts.check_template(template, Lookups(connection))
 
     def check_cluster(self, target: Target, caller: Caller) -> None:
+        target, objects = self._effective(target)
         cluster, network = target.cluster, options.network(target.cluster, target.template)
-        objects = self.management.objects(cluster)
         if secret := objects.get("Secret", names.of_cloud_secret(cluster)):
-            facts.check_unchanged(ClusterFacts(**facts.recorded(secret)), network)
-        rollout.check_chosen_masters(objects, cluster.masters)
+            checks.check_network(shared := facts.of_cluster(secret), network)
+            model = self._model(target, cluster.masters)
+            checks.check_masters(objects, cluster, model, balanced=shared.is_balanced(cluster))
         unmade = []
         for group in cluster.nodegroups:
             if not group.status.deleting:
                 options.check_group(target.template_of(group), group)
+                checks.check_workers(objects, cluster, group)
+                self._keystones_cas(group)  # It raises if they would not fit.
                 if not objects.get("OpenStackMachineTemplate", model := self._model(target, group)):
                     unmade.append((group, model))
         # Only its creator can see its keypair.
@@ -100,23 +114,28 @@ class ClusterApiDriver(Driver):
         return self.management.listen(cluster, wake)
 
     def ensure_infrastructure(self, target: Target) -> None:
-        cluster, objects = target.cluster, self.management.objects(target.cluster)
-        wanted = self._shared(target, self._finder.cluster(target, objects), self._credential(target))
+        target, objects = self._effective(target)
+        cluster, credential = target.cluster, self._credential(target)
+        credentials.require_working(self._cloud, credential, f"run: moorage cluster rotate-credential {cluster.uuid}")
+        wanted = self._shared(target, self._finder.cluster(target, objects), credential)
         if not objects:
             self.management.ensure_namespace(names.namespace(cluster))
         for item in wanted:
             live = objects.get(item["kind"], item["metadata"]["name"])
-            if item["kind"] == "OpenStackCluster" and live:
-                # The provider lets little else change.
-                zones = {"controlPlaneAvailabilityZones": item["spec"].get("controlPlaneAvailabilityZones")}
-                if any(live["spec"].get(key) != value for key, value in zones.items()):
-                    self.management.patch(live, {"spec": zones})
-            else:
+            if item["kind"] != "OpenStackCluster" or not live:
                 self.management.apply(item, live)
+            elif changes := infrastructure.changes(live, item):
+                self.management.patch(live, changes)
+        self._ensure_autoscaler(cluster)
 
     def ensure_nodegroup(self, target: Target, group: NodeGroup) -> None:
-        objects = self.management.objects(target.cluster)
-        rollout.ensure(self.management, objects, self._blueprint(target, group, objects))
+        target, objects = self._effective(target)
+        plan = self._blueprint(target, replace(group, labels=target.cluster.group(group.uuid).labels), objects)
+        if plan.server_group:
+            with self._cloud.as_credential(self._credential(target)) as connection:
+                server_groups.ensure(connection, *plan.server_group)
+        rollout.ensure(self.management, objects, plan)
+        self._ensure_autoscaler(target.cluster)
 
     def delete_machine(self, target: Target, group: NodeGroup, name: str) -> None:
         for member in status.members(self.management.objects(target.cluster), group):
@@ -129,10 +148,16 @@ class ClusterApiDriver(Driver):
             self.delete_infrastructure(target)
         else:
             rollout.delete(self.management, self.management.objects(target.cluster), group)
+            with self._cloud.as_credential(self._credential(target)) as connection:
+                server_groups.remove(connection, f"{names.of_group(target.cluster, group)}-")
 
     def delete_infrastructure(self, target: Target) -> None:
         """Each call takes it as far as it can go now. The provider needs the cloud's Secret to the last."""
         cluster, objects = target.cluster, self.management.objects(target.cluster)
+        if objects.all("OpenStackCluster", "Machine"):
+            way_out = "have a member of the cluster's project delete it again, which gives it a new one"
+            credentials.require_working(self._cloud, self._credential(target), way_out)
+        autoscaler.remove(self.management, objects, cluster)
         rollout.pause(self.management, status.owner(objects, cluster, cluster.masters), paused=False)
         for item in objects.all("Cluster"):
             self.management.delete(item)
@@ -140,7 +165,7 @@ class ClusterApiDriver(Driver):
             return
         secret = objects.get("Secret", names.of_cloud_secret(cluster))
         if secret and not dig(secret, "metadata", "annotations", status.SWEPT):
-            self._remove_load_balancers(target)
+            self._sweep(target)
             self.management.patch(secret, {"metadata": {"annotations": {status.SWEPT: "true"}}})
         # Without a Cluster, which a crash can leave unwritten, no controller deletes the rest.
         for kinds in (("Cluster",), ("OpenStackCluster",), ()):
@@ -153,17 +178,27 @@ class ClusterApiDriver(Driver):
         rollout.hold(self.management, self.management.objects(target.cluster), target.cluster, held=held)
 
     def addons(self, target: Target) -> Sequence[Mapping[str, Any]]:
-        secret = self.management.objects(target.cluster).get("Secret", names.of_cloud_secret(target.cluster))
-        return [addons.cloud_config(secret)] if secret else []
+        target, objects = self._effective(target)
+        if not (secret := objects.get("Secret", names.of_cloud_secret(target.cluster))):
+            return []
+        shared, labels = facts.of_cluster(secret), target.cluster.labels
+        wanted = {"volumes": addons.has_volumes(labels, shared), "shares": is_on(labels, "manila_csi_enabled")}
+        return [addons.cloud_config(secret), *(storage.classes(shared.offer, **wanted) if shared.offer else ())]
 
     def addon_manifest(self, target: Target) -> tuple[Path, Sequence[str]] | None:
-        return (self._manifest, addons.overrides(self._manifest, target)) if self._calls_clusters else None
+        if not self._calls_clusters:
+            return None
+        target, objects = self._effective(target)
+        return self._manifest, addons.overrides(self._manifest, target, self._finder.cluster(target, objects))
 
     def render(self, target: Target) -> Sequence[Mapping[str, Any]]:
         nothing = Objects({})
+        target = effective.resolved(target, nothing, self._default_labels, partial(self._model, target))
         items = self._shared(target, self._finder.cluster(target, nothing), Credential(id=_MASK, user_id=_MASK))
         for group in target.cluster.nodegroups:
             items += self._blueprint(target, group, nothing).as_new()
+        if any(map(options.autoscaler_bounds, target.cluster.nodegroups)):
+            items += autoscaler.as_objects(target.cluster, self._settings.autoscaler_image)
         masked = [{**item, "data": dict.fromkeys(item["data"], _MASK)} if "data" in item else item for item in items]
         # A proxy's address may hold a password.
         return list(json.loads(re.sub(r"(://[^/:@\s\"]*:)[^/\s\"]*@", rf"\1{_MASK}@", json.dumps(masked))))
@@ -176,7 +211,7 @@ class ClusterApiDriver(Driver):
         objects = self.management.objects(cluster)
         if not (live := objects.get("Secret", names.of_cloud_secret(cluster))):
             return
-        secret = self._cloud_secret(cluster, ClusterFacts(**facts.recorded(live)), credential)
+        secret = self._cloud_secret(cluster, facts.of_cluster(live), credential)
         self.management.apply(secret, live)
         whole = objects.get("Cluster", names.of_cluster(cluster))
         started = dig(whole, "status", "initialization", "controlPlaneInitialized") and not cluster.status.deleting
@@ -187,11 +222,6 @@ class ClusterApiDriver(Driver):
         credentials.revoke(self._cloud, credential)
 
     def diagnose(self) -> Sequence[Finding]:
-        def management() -> str:
-            if denied := self.management.denied():
-                raise MoorageError(f"The user of cluster_api_kubeconfig may not {', '.join(denied)}")
-            return f"It has Cluster API v1beta2 and {self.management.provider_version()}"
-
         def account() -> str:
             with self._cloud.as_service() as connection:
                 roles = connection.access.role_names
@@ -208,10 +238,23 @@ class ClusterApiDriver(Driver):
             )
 
         return [
-            Finding.of("management cluster", management),
+            *diagnosis.of_management(self.management),
             Finding.of("cloud", account),
             Finding.of("add-ons", manifest),
         ]
+
+    def diagnose_cloud(self) -> Sequence[Finding]:
+        return readiness.diagnose(self._cloud, {kind.os for kind in self.provides})
+
+    def _effective(self, target: Target) -> tuple[Target, Objects]:
+        objects = self.management.objects(target.cluster)
+        return effective.resolved(target, objects, self._default_labels, partial(self._model, target)), objects
+
+    def _ensure_autoscaler(self, cluster: Cluster) -> None:
+        autoscaler.ensure(self.management, self.management.objects(cluster), cluster, self._settings.autoscaler_image)
+
+    def _keystones_cas(self, group: NodeGroup) -> str:
+        return self._cloud.private_cas() if group.is_master and is_on(group.labels, "keystone_auth_enabled") else ""
 
     def _model(self, target: Target, group: NodeGroup) -> str:
         return groups.model_name(target, group, labels_in_place=self._calls_clusters)
@@ -225,15 +268,18 @@ class ClusterApiDriver(Driver):
             shared=self._finder.cluster(target, objects),
             server=self._finder.server(target, group, model, objects),
             provider_version=self.management.provider_version(),
+            cloud_ca=self._keystones_cas(group),
         )
 
     def _shared(self, target: Target, shared: ClusterFacts, credential: Credential) -> list[Object]:
         """The Cluster comes last: no controller acts until it exists."""
         cluster = target.cluster
+        if allowed := options.network(cluster, target.template).api_master_lb_allowed_cidrs:
+            allowed = list(dict.fromkeys([*allowed, *map(str, self._settings.allowed_cidrs)]))
         return [
             self._cloud_secret(cluster, shared, credential),
             *infrastructure.key_secrets(cluster, target.keys),
-            infrastructure.openstack_cluster(cluster, shared, self.management.provider_version()),
+            infrastructure.openstack_cluster(cluster, shared, self.management.provider_version(), allowed),
             infrastructure.cluster_object(cluster, shared),
         ]
 
@@ -245,12 +291,15 @@ class ClusterApiDriver(Driver):
             raise MoorageError("The cluster has no credential for its cloud; rotate its credential to give it one")
         return target.credential
 
-    def _remove_load_balancers(self, target: Target) -> None:
+    def _sweep(self, target: Target) -> None:
+        """What the cluster has in the cloud that Cluster API knows nothing of."""
         try:
-            credentials.remove_load_balancers(self._cloud, target.cluster, self._credential(target))
+            with self._cloud.as_credential(self._credential(target)) as connection:
+                server_groups.remove(connection, f"{names.of_cluster(target.cluster)}-")
+                balancers.remove(connection, target.cluster.uuid)
         except CloudError as error:
-            # If any is left on the cluster's network, the provider says so.
-            log.warning("Cannot remove the load balancers of the cluster %s: %s", target.cluster.uuid, error)
+            # If a load balancer is left on the cluster's network, the provider says so.
+            log.warning("Cannot remove what the cluster %s has left in the cloud: %s", target.cluster.uuid, error)
 
     def _confirm_gone(self, cluster: Cluster) -> None:
         """A watch can lag, and a kubeconfig can name the wrong cluster. Neither may pass for a finished delete."""

@@ -7,22 +7,24 @@ or a group that is already made: its image may be retired by then, and its keypa
 import json
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from moorage.drivers import values
 from moorage.drivers.cluster_api import names, options
 from moorage.drivers.cluster_api.cache import Objects
-from moorage.drivers.contract import Caller, InvalidError, MoorageError, NodeGroup, Target, TemplateSpec
+from moorage.drivers.contract import Caller, Cluster, InvalidError, MoorageError, NodeGroup, Target, TemplateSpec
 from moorage.drivers.openstack.connections import Cloud, Connection, public_identity
 from moorage.drivers.openstack.lookups import Lookups, check_fit
+from moorage.drivers.openstack.offer import OVN, Offer
+from moorage.drivers.openstack.readiness import MASTER_CPUS, MASTER_RAM_MB
 from moorage.kube.objects import Object, dig
+from moorage.model.labels import Labels
 
 _ANNOTATION = "moorage/facts"
 # The annotation is a stored format, in which `network` has another name.
 _STORED_NETWORK = "wishes"
 _MOST_REMEMBERED = 2000
-_KUBEADM_CPUS, _KUBEADM_RAM_MB = 2, 1700
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,6 +39,28 @@ class ClusterFacts:
     public_key: str | None
     network: Mapping[str, Any]
     """The options.Network that it was made with."""
+    # A cluster of the first format has none of the rest.
+    offer: Offer | None = None
+    network_name: str | None = None
+    default_labels: Labels = field(default_factory=dict)
+
+    @property
+    def has_octavia(self) -> bool:
+        return self.offer is None or self.offer.balancer_providers is not None
+
+    @property
+    def provider(self) -> str | None:
+        wanted: str | None = self.network["octavia_provider"]
+        return self.offer.balancer_provider(wanted) if self.offer else wanted
+
+    @property
+    def algorithm(self) -> str:
+        """OVN has only the one."""
+        return "SOURCE_IP_PORT" if self.provider == OVN else str(self.network["octavia_lb_algorithm"])
+
+    def is_balanced(self, cluster: Cluster) -> bool:
+        """Wherever it can be, asked for or not: only then can a master be replaced."""
+        return cluster.master_lb_enabled or (self.offer is not None and self.has_octavia)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,11 +72,14 @@ class ServerFacts:
     flavor_id: str
     cpus: int
     ram_mb: int
+    format: int = 1
+    volumes_in_zone: bool = True
+    extra_network_ids: Sequence[str] = ()
 
 
 class Finder:
-    def __init__(self, cloud: Cloud) -> None:
-        self._cloud = cloud
+    def __init__(self, cloud: Cloud, default_labels: Labels) -> None:
+        self._cloud, self._default_labels = cloud, default_labels
         # What a request's check has found, for the operation that follows it. By the name of the object it is for.
         self._checked: dict[str, ClusterFacts | ServerFacts] = {}
 
@@ -65,26 +92,47 @@ class Finder:
             for group, model in groups:
                 self._checked[model] = _find_server(target, group, find)
             if shared:
-                self._checked[names.of_cloud_secret(target.cluster)] = _find_cluster(target, connection, find)
+                self._checked[names.of_cloud_secret(target.cluster)] = self._find_cluster(target, connection, find)
         for name in list(self._checked)[:-_MOST_REMEMBERED]:
             self._checked.pop(name, None)
 
     def cluster(self, target: Target, objects: Objects) -> ClusterFacts:
         name = names.of_cloud_secret(target.cluster)
         if secret := objects.get("Secret", name):
-            return ClusterFacts(**recorded(secret))
+            return of_cluster(secret)
         if isinstance(found := self._checked.get(name), ClusterFacts):
             return found
         with self._connection(target) as connection:
-            return _find_cluster(target, connection, Lookups(connection))
+            return self._find_cluster(target, connection, Lookups(connection))
 
     def server(self, target: Target, group: NodeGroup, model: str, objects: Objects) -> ServerFacts:
         if template := objects.get("OpenStackMachineTemplate", model):
-            return ServerFacts(**recorded(template))
+            return of_server(template)
         if isinstance(found := self._checked.get(model), ServerFacts):
             return found
         with self._connection(target) as connection:
             return _find_server(target, group, Lookups(connection))
+
+    def _find_cluster(self, target: Target, connection: Connection, find: Lookups) -> ClusterFacts:
+        cluster, spec = target.cluster, options.network(target.cluster, target.template)
+        network, subnet = find.fixed(cluster.fixed_network, cluster.fixed_subnet)
+        if subnet:
+            ranges = {"the pods' range": spec.pod_range, "service_cluster_ip_range": spec.service_cluster_ip_range}
+            values.check_apart({"The fixed_subnet": subnet.cidr, **ranges})
+            network = network or find.network(subnet.network_id)
+        _check_services(cluster, spec, find.offer)
+        return ClusterFacts(
+            auth_url=public_identity(connection),
+            external_network_id=find.external_network(spec.external_network_id).id,
+            network_id=network.id if network else None,
+            subnet_id=subnet.id if subnet else None,
+            node_range=subnet.cidr if subnet else "" if network else spec.fixed_subnet_cidr,
+            public_key=_ssh_key(cluster.keypair, find) if cluster.keypair else None,
+            network=asdict(spec),
+            offer=find.offer,
+            network_name=network.name if network else names.of_own_network(cluster),
+            default_labels=self._default_labels,
+        )
 
     def _connection(self, target: Target) -> AbstractContextManager[Connection]:
         credential = target.credential
@@ -104,38 +152,43 @@ def check_template(template: TemplateSpec, find: Lookups) -> None:
     find.fixed(template.fixed_network, template.fixed_subnet)
 
 
-def _find_cluster(target: Target, connection: Connection, find: Lookups) -> ClusterFacts:
-    cluster, spec = target.cluster, options.network(target.cluster, target.template)
-    network, subnet = find.fixed(cluster.fixed_network, cluster.fixed_subnet)
-    if subnet:
-        ranges = {"the pods' range": spec.pod_range, "service_cluster_ip_range": spec.service_cluster_ip_range}
-        values.check_apart({"The fixed_subnet": subnet.cidr, **ranges})
-    return ClusterFacts(
-        auth_url=public_identity(connection),
-        external_network_id=find.external_network(spec.external_network_id).id,
-        network_id=subnet.network_id if subnet else network.id if network else None,
-        subnet_id=subnet.id if subnet else None,
-        node_range=subnet.cidr if subnet else "" if network else spec.fixed_subnet_cidr,
-        public_key=_ssh_key(cluster.keypair, find) if cluster.keypair else None,
-        network=asdict(spec),
-    )
+def _check_services(cluster: Cluster, spec: options.Network, offer: Offer) -> None:
+    if cluster.master_lb_enabled and offer.balancer_providers is None:
+        raise InvalidError("The cloud has no Octavia that you may use; turn off master_lb_enabled, and have one master")
+    if offer.balancer_provider(spec.octavia_provider) == OVN and spec.api_master_lb_allowed_cidrs:
+        raise InvalidError(f"Octavia's provider ovn ignores allowed ranges; remove the label {options.ALLOWED_RANGES}")
+    if options.flag(cluster.labels, "manila_csi_enabled", default=False) and offer.share_types is None:
+        raise InvalidError("The cloud has no Manila; remove the label manila_csi_enabled")
 
 
 def _find_server(target: Target, group: NodeGroup, find: Lookups) -> ServerFacts:
     if not group.flavor_id:
-        field = "master_flavor_id" if group.is_master else "flavor_id"
-        raise InvalidError(f"The node group {group.name} has no flavor; give the cluster or its template a {field}")
+        name = "master_flavor_id" if group.is_master else "flavor_id"
+        raise InvalidError(f"The node group {group.name} has no flavor; give the cluster or its template a {name}")
     image, flavor = find.image(group.image_id), find.flavor(group.flavor_id)
     if image.system() not in ("ubuntu", "flatcar"):
         raise InvalidError(f"The image {group.image_id} holds {image.os}; this driver boots ubuntu and flatcar")
-    check_fit(image, flavor, options.node(target.template_of(group), group.labels).boot_volume_gb)
-    if group.is_master and (flavor.cpus < _KUBEADM_CPUS or flavor.ram_mb < _KUBEADM_RAM_MB):
+    node, offer = options.node(target.template_of(group), group.labels), find.offer
+    check_fit(image, flavor, node.boot_volume_gb)
+    offer.check_zone(node.zone)
+    offer.check_volume(node.boot_volume_gb, node.boot_volume_type, "the label boot_volume_size")
+    offer.check_volume(group.docker_volume_size, node.container_volume_type, "docker_volume_size")
+    offer.check_volume(group.is_master and node.etcd_volume_gb, node.etcd_volume_type, "the label etcd_volume_size")
+    if group.is_master and (flavor.cpus < MASTER_CPUS or flavor.ram_mb < MASTER_RAM_MB):
         raise InvalidError(
-            f"kubeadm needs {_KUBEADM_CPUS} CPUs and {_KUBEADM_RAM_MB} MB for a master, "
+            f"kubeadm needs {MASTER_CPUS} CPUs and {MASTER_RAM_MB} MB for a master, "
             f"and the flavor {flavor.name} has {flavor.cpus} and {flavor.ram_mb}; choose a larger one"
         )
     return ServerFacts(
-        image_id=image.id, system=image.system(), flavor_id=flavor.id, cpus=flavor.cpus, ram_mb=flavor.ram_mb
+        image_id=image.id,
+        system=image.system(),
+        flavor_id=flavor.id,
+        cpus=flavor.cpus,
+        ram_mb=flavor.ram_mb,
+        format=2,
+        # The provider spreads masters over the zones itself.
+        volumes_in_zone=node.zone in (offer.volume_zones or ()) if node.zone else group.is_master and offer.zones_match,
+        extra_network_ids=[find.network(name).id for name in node.extra_networks],
     )
 
 
@@ -147,21 +200,22 @@ def _ssh_key(keypair: str, find: Lookups) -> str:
     return " ".join(words)
 
 
-def check_unchanged(shared: ClusterFacts, network: options.Network) -> None:
-    for name, wanted in asdict(network).items():
-        if shared.network.get(name, wanted) != wanted:
-            label = options.POD_RANGE_LABELS[network.network_driver] if name == "pod_range" else name
-            raise InvalidError(
-                f"The {label} cannot change once the cluster is made; keep it at {json.dumps(shared.network[name])}"
-            )
-
-
 def as_annotation(facts: ClusterFacts | ServerFacts) -> dict[str, str]:
     stored = {_STORED_NETWORK if key == "network" else key: value for key, value in asdict(facts).items()}
     return {_ANNOTATION: json.dumps(stored, sort_keys=True)}
 
 
-def recorded(item: Object) -> dict[str, Any]:
+def of_cluster(secret: Object) -> ClusterFacts:
+    stored = _recorded(secret)
+    stored["offer"] = stored.get("offer") and Offer(**stored["offer"])
+    return ClusterFacts(**stored)
+
+
+def of_server(template: Object) -> ServerFacts:
+    return ServerFacts(**_recorded(template))
+
+
+def _recorded(item: Object) -> dict[str, Any]:
     try:
         stored = dict(json.loads(dig(item, "metadata", "annotations", _ANNOTATION)))
         return {"network" if key == _STORED_NETWORK else key: value for key, value in stored.items()}

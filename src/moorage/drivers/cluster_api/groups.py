@@ -9,10 +9,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from moorage.drivers.cluster_api import bootstrap, facts, names, options
+from moorage.drivers.cluster_api import api_server, bootstrap, facts, names, options
 from moorage.drivers.cluster_api.facts import ClusterFacts, ServerFacts
 from moorage.drivers.contract import NodeGroup, Target
+from moorage.drivers.openstack import releases, server_groups
 from moorage.kube.objects import Object, dig
+from moorage.model import versions
 from moorage.reconcile.health import HEALING_LABEL
 
 FEWEST = f"{names.CORE}/cluster-api-autoscaler-node-group-min-size"
@@ -21,6 +23,9 @@ _CAPACITY = "capacity.cluster-autoscaler.kubernetes.io"
 _CORE_VERSION = f"{names.CORE}/v1beta2"
 _UNHEALTHY_SECONDS, _STARTUP_SECONDS = 300, 1200
 _RENEW_DAYS = 30
+_SKIPPED_CHECKS = {f"machineset.{names.CORE}/skip-preflight-checks": "KubeadmVersionSkew,ControlPlaneIsStable"}
+# From here on, kubeadm reads the configuration that every later one leaves in the cluster (v1beta4).
+_JOINS_NEWER_FROM = (1, 31)
 
 
 def model_name(target: Target, group: NodeGroup, *, labels_in_place: bool) -> str:
@@ -38,6 +43,10 @@ def model_of(owner: Object) -> str | None:
     return str(template["spec"]["infrastructureRef"]["name"]) if template else None
 
 
+def joins_newer_masters(group: NodeGroup) -> bool:
+    return (versions.parse(group.wanted_version) or ()) >= _JOINS_NEWER_FROM
+
+
 @dataclass(frozen=True, kw_only=True)
 class Blueprint:
     target: Target
@@ -46,6 +55,7 @@ class Blueprint:
     shared: ClusterFacts
     server: ServerFacts
     provider_version: str
+    cloud_ca: str = ""
 
     @cached_property
     def node(self) -> options.Node:
@@ -53,7 +63,18 @@ class Blueprint:
 
     @property
     def heals(self) -> bool:
-        return options.flag({**self.target.cluster.labels, **self.group.labels}, HEALING_LABEL, default=False)
+        labels = {**self.target.cluster.labels, **self.group.labels}
+        return options.flag(labels, HEALING_LABEL, default=False) and self._is_replaceable
+
+    @property
+    def server_group(self) -> tuple[str, str] | None:
+        """Its name and its policy, which Nova lets nobody change."""
+        policy = self.server.format > 1 and server_groups.policy(self.group.labels, is_master=self.group.is_master)
+        return (f"{self._name()}-{policy}", policy) if policy else None
+
+    @property
+    def _is_replaceable(self) -> bool:
+        return not self.group.is_master or self.shared.is_balanced(self.target.cluster)
 
     def as_new(self) -> list[Object]:
         """All that a create writes for the group."""
@@ -66,11 +87,12 @@ class Blueprint:
     def machine_template(self) -> Object:
         node, group, server = self.node, self.group, self.server
         old = self.provider_version.endswith("v1beta1")
-        placement = {"availabilityZone": {"from": "Machine"}} if node.zone else {}
+        placement = {"availabilityZone": {"from": "Machine"}} if server.volumes_in_zone else {}
         volumes = {
             "containerd": (group.docker_volume_size, node.container_volume_type),
             "etcd": (group.is_master and node.etcd_volume_gb, node.etcd_volume_type),
         }
+        extra_ports = [{"network": {"id": item}} for item in server.extra_network_ids]
         root = {"sizeGiB": node.boot_volume_gb, "type": node.boot_volume_type, **placement}
         spec = {
             "image": {"id": server.image_id},
@@ -81,6 +103,9 @@ class Blueprint:
                 for name, (size, kind) in volumes.items()
                 if size
             ],
+            "serverGroup": {"filter": {"name": self.server_group and self.server_group[0]}},
+            # A port that names no network is on the cluster's own.
+            "ports": [{}, *extra_ports] if extra_ports else None,
             "serverMetadata": [
                 {"key": names.REVISION, "value": group.revision},
                 {"key": names.MODEL, "value": self.model},
@@ -96,7 +121,7 @@ class Blueprint:
 
     def config_template(self) -> Object:
         """For workers. Only new machines get a change to it."""
-        spec = {"template": {"spec": bootstrap.kubeadm_config(self.group, self.node, self.shared, self.server)}}
+        spec = {"template": {"spec": self._kubeadm_config()}}
         return self._object(f"{names.BOOTSTRAP}/v1beta2", "KubeadmConfigTemplate", self.model, spec=spec)
 
     def control_plane(self, live: Object) -> Object:
@@ -105,10 +130,10 @@ class Blueprint:
             "replicas": self.group.node_count,
             "version": self.group.wanted_version,
             "machineTemplate": {"metadata": {"labels": self._labels()}, "spec": {"infrastructureRef": self._machine()}},
-            "kubeadmConfigSpec": bootstrap.kubeadm_config(self.group, self.node, self.shared, self.server),
+            "kubeadmConfigSpec": self._kubeadm_config(),
             "rollout": {
                 "strategy": {"type": "RollingUpdate", "rollingUpdate": {"maxSurge": 1}},
-                "before": {"certificatesExpiryDays": _RENEW_DAYS},
+                "before": {"certificatesExpiryDays": _RENEW_DAYS if self._is_replaceable else None},
             },
         }
         item = self._object(f"{names.CONTROL_PLANE}/v1beta2", "KubeadmControlPlane", self._name(), spec=spec)
@@ -134,9 +159,9 @@ class Blueprint:
             "rollout": {"strategy": {"type": "RollingUpdate", "rollingUpdate": limits}},
             "deletion": {"order": "Newest"},
         }
-        return self._object(
-            _CORE_VERSION, "MachineDeployment", self._name(), annotations=self._autoscaling(), spec=spec
-        )
+        # Else a group on the version before could not grow, heal or go back, nor any while the masters are paused.
+        annotations = self._autoscaling() | (_SKIPPED_CHECKS if joins_newer_masters(self.group) else {})
+        return self._object(_CORE_VERSION, "MachineDeployment", self._name(), annotations=annotations, spec=spec)
 
     def health_check(self) -> Object:
         """It does nothing when most nodes look dead at once, which is seldom their own fault."""
@@ -154,6 +179,16 @@ class Blueprint:
             "remediation": {"triggerIf": {"unhealthyLessThanOrEqualTo": "50%" if size > 1 else 1}},
         }
         return self._object(_CORE_VERSION, "MachineHealthCheck", self._name(), spec=spec)
+
+    def _kubeadm_config(self) -> dict[str, Any]:
+        keystone = api_server.Keystone(
+            auth_url=self.shared.auth_url,
+            ca=self.cloud_ca,
+            project_id=self.target.cluster.project_id,
+            release=releases.of_provider(self.group.wanted_version),
+        )
+        extras = api_server.extras(self.node, keystone) if self.group.is_master else api_server.Extras()
+        return bootstrap.kubeadm_config(self.group, self.node, self.shared, self.server, extras)
 
     def _autoscaling(self) -> dict[str, str]:
         """With what a node would be like, without which the autoscaler cannot start from none."""

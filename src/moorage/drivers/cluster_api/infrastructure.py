@@ -2,7 +2,8 @@
 
 import base64
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from functools import reduce
 from typing import Any
 
 from cryptography.hazmat.primitives import serialization
@@ -10,10 +11,16 @@ from cryptography.hazmat.primitives import serialization
 from moorage.drivers.cluster_api import facts, names
 from moorage.drivers.cluster_api.facts import ClusterFacts
 from moorage.drivers.contract import Authority, Cluster, ClusterKeys, Credential
-from moorage.kube.objects import Object
+from moorage.drivers.openstack.offer import OVN
+from moorage.kube.objects import Object, dig
 
 _PURPOSES = {Authority.KUBERNETES: "ca", Authority.ETCD: "etcd", Authority.FRONT_PROXY: "proxy"}
 _CLOUD = "openstack"
+_CHANGEABLE = (
+    ("spec", "controlPlaneAvailabilityZones"),
+    ("spec", "apiServerLoadBalancer", "allowedCIDRs"),
+    ("spec", "apiServer", "managedLoadBalancer", "allowedCIDRs"),
+)
 _KEYS_TYPE = f"{names.CORE}/secret"
 
 
@@ -32,7 +39,7 @@ def key_secrets(cluster: Cluster, keys: ClusterKeys) -> list[Object]:
 def cloud_secret(
     cluster: Cluster, shared: ClusterFacts, credential: Credential, region: str | None, ca_bundle: str
 ) -> Object:
-    """clouds.yaml is for the provider; cloud.conf is for the cloud controller and the CSI driver."""
+    """clouds.yaml is for the provider; cloud.conf is for the cloud controller and Cinder; the rest is Manila's."""
     auth = {
         "auth_url": shared.auth_url,
         "application_credential_id": credential.id,
@@ -46,34 +53,46 @@ def cloud_secret(
             "ca-file": "/etc/config/cacert" if ca_bundle else None,
         },
         "LoadBalancer": {
+            # The cloud controller would exit.
+            "enabled": None if shared.has_octavia else False,
             "floating-network-id": shared.external_network_id,
-            "lb-provider": shared.network["octavia_provider"],
-            "lb-method": shared.network["octavia_lb_algorithm"],
+            "lb-provider": shared.provider,
+            "lb-method": shared.algorithm,
             "create-monitor": shared.network["octavia_lb_healthcheck"],
+            # OVN keeps the client's address, to which the node ports are closed.
+            "manage-security-groups": shared.provider == OVN or None,
         },
+        # Else a node's address could be that on a further network.
+        "Networking": {"internal-network-name": shared.network_name or None},
+        "BlockStorage": {"ignore-volume-az": bool(shared.offer and not shared.offer.zones_match) or None},
+    }
+    sections = {title: lines for title, lines in sections.items() if set(lines.values()) != {None}}
+    for_manila = {
+        "os-authURL": shared.auth_url,
+        **({"os-region": region} if region else {}),
+        "os-applicationCredentialID": credential.id,
+        "os-applicationCredentialSecret": credential.secret,
+        **({"os-certAuthority": ca_bundle} if ca_bundle else {}),
     }
     files = {
         "clouds.yaml": json.dumps({"clouds": {_CLOUD: entry | ({"region_name": region} if region else {})}}),
         "cloud.conf": "".join(
-            f"[{title}]\n" + "".join(f"{key} = {json.dumps(item)}\n" for key, item in lines.items() if item is not None)
+            f"[{title}]\n" + "".join(_line(key, item) for key, item in lines.items() if item is not None)
             for title, lines in sections.items()
         ),
         **({"cacert": ca_bundle} if ca_bundle else {}),
+        **(for_manila if shared.offer and shared.offer.share_types is not None else {}),
     }
     secret = _secret(cluster, names.of_cloud_secret(cluster), files, annotations=facts.as_annotation(shared))
     secret["metadata"]["labels"][f"clusterctl.{names.CORE}/move"] = "true"  # So that `clusterctl move` takes it.
     return secret
 
 
-def openstack_cluster(cluster: Cluster, shared: ClusterFacts, api_version: str) -> Object:
+def openstack_cluster(cluster: Cluster, shared: ClusterFacts, api_version: str, allowed: Sequence[str]) -> Object:
     network = shared.network
     port, floating = network["apiserver_port"], network["master_lb_floating_ip_enabled"]
-    balancer = {
-        "enabled": True,
-        "provider": network["octavia_provider"],
-        "allowedCIDRs": network["api_master_lb_allowed_cidrs"],
-    }
-    balancer = balancer if cluster.master_lb_enabled else {}
+    balancer = {"enabled": True, "provider": shared.provider, "allowedCIDRs": list(allowed)}
+    balancer = balancer if shared.is_balanced(cluster) else {}
     api: dict[str, Any] = (
         {"apiServerLoadBalancer": balancer, "apiServerPort": port, "disableAPIServerFloatingIP": not floating}
         if api_version.endswith("v1beta1")
@@ -98,6 +117,15 @@ def openstack_cluster(cluster: Cluster, shared: ClusterFacts, api_version: str) 
     return names.new_object(api_version, "OpenStackCluster", names.of_cluster(cluster), cluster, spec=spec)
 
 
+def changes(live: Object, wanted: Object) -> dict[str, Any]:
+    """A merge patch for an OpenStackCluster, of the little that the provider lets change."""
+    patch: dict[str, Any] = {}
+    for *parents, key in _CHANGEABLE:
+        if (value := dig(wanted, *parents, key)) != dig(live, *parents, key):
+            reduce(lambda level, name: level.setdefault(name, {}), parents, patch)[key] = value
+    return patch
+
+
 def cluster_object(cluster: Cluster, shared: ClusterFacts) -> Object:
     network, name = shared.network, names.of_cluster(cluster)
     spec = {
@@ -114,6 +142,11 @@ def cluster_object(cluster: Cluster, shared: ClusterFacts) -> Object:
     }
     annotations = {"moorage/name": cluster.name}
     return names.new_object(f"{names.CORE}/v1beta2", "Cluster", name, cluster, annotations=annotations, spec=spec)
+
+
+def _line(key: str, value: object) -> str:
+    """The format has JSON's escapes for a quote and a backslash, and none for other alphabets."""
+    return f"{key} = {json.dumps(value, ensure_ascii=False)}\n"
 
 
 def _secret(cluster: Cluster, name: str, files: Mapping[str, str], **body: Any) -> Object:

@@ -3,7 +3,7 @@
 import asyncio
 import threading
 import time
-from collections.abc import Callable, Coroutine, Mapping
+from collections.abc import Callable, Coroutine, Iterable, Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
@@ -101,8 +101,35 @@ class Management:
 
         self._write(cache, live, delete())
 
-    def denied(self) -> list[str]:
-        """What we need to do, and may not."""
+    def apply_unwatched(self, resource: Resource, item: Object) -> None:
+        cache = self._connected()
+        self._run(cache, cache.api.apply(item, resource), f" the {item['kind']} {item['metadata']['name']}")
+
+    def delete_unwatched(self, resource: Resource, namespace: str, name: str) -> None:
+        cache = self._connected()
+        self._run(cache, _unless(cache.api.send("DELETE", resource.path(namespace, name)), 404))
+
+    def listing(self, resource: Resource, selector: str) -> list[Object]:
+        """From the API server itself, in every namespace."""
+        cache = self._connected()
+        return self._run(cache, cache.api.listing(resource, labelSelector=selector))[0]
+
+    def kinds(self, api_version: str) -> set[str]:
+        cache = self._connected()
+        return {item.kind for item in self._run(cache, cache.api.resources(api_version))}
+
+    def needs(self) -> list[tuple[str, Resource]]:
+        """Each verb that making clusters takes, besides those of the watches."""
+        resources = self._connected().resources
+        verbs = dict.fromkeys(resources, ("create", "patch", "delete")) | {
+            "Namespace": ("get", "create", "patch"),
+            "Machine": ("patch", "delete"),
+            **dict.fromkeys(("MachineSet", "OpenStackMachine", "OpenStackServer"), ()),
+        }
+        return [(verb, resource) for kind, resource in resources.items() for verb in verbs[kind]]
+
+    def denied(self, needs: Iterable[tuple[str, Resource]]) -> list[str]:
+        """Those of these that we may not do."""
         cache = self._connected()
 
         async def check(verb: str, resource: Resource) -> str | None:
@@ -112,14 +139,7 @@ class Management:
             return None if reply["status"]["allowed"] else f"{verb} {resource.plural}"
 
         async def check_all() -> list[str | None]:
-            verbs = dict.fromkeys(cache.resources, ("create", "patch", "delete")) | {
-                "Namespace": ("get", "create", "patch"),
-                "Machine": ("patch", "delete"),
-                "OpenStackMachine": (),
-                "OpenStackServer": (),
-            }
-            pairs = [(verb, resource) for kind, resource in cache.resources.items() for verb in verbs[kind]]
-            return await asyncio.gather(*(check(*pair) for pair in pairs))
+            return await asyncio.gather(*(check(*pair) for pair in needs))
 
         return list(filter(None, self._run(cache, check_all())))
 

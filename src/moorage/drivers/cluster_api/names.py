@@ -39,6 +39,11 @@ def of_cloud_secret(cluster: Cluster) -> str:
     return f"{of_cluster(cluster)}-cloud"
 
 
+def of_own_network(cluster: Cluster) -> str:
+    """As the provider names the network that it makes."""
+    return f"k8s-clusterapi-cluster-{namespace(cluster)}-{of_cluster(cluster)}"
+
+
 def owner_kind(group: NodeGroup) -> str:
     return "KubeadmControlPlane" if group.is_master else "MachineDeployment"
 

@@ -7,10 +7,11 @@ is let through only if it has no character that means something to either.
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
-from ipaddress import ip_address
+from ipaddress import ip_address, ip_network
 
 from moorage.drivers import values
 from moorage.drivers.contract import Cluster, InvalidError, NodeGroup, TemplateSpec
+from moorage.drivers.openstack import server_groups
 from moorage.model.labels import Labels, is_on, whole_number
 from moorage.nodes.description import DOMAIN, POD_RANGE, SERVICE_RANGE
 
@@ -25,7 +26,24 @@ _MASTER_LABELS = (
     "container_infra_prefix",
     *(f"oidc_{name}" for name in _OIDC),
 )
-_UNSUPPORTED = ("monitoring_enabled", "kube_dashboard_enabled", "audit_log_enabled")
+_AUDIT = {"age": 30, "backup": 10, "size": 100}
+_LATER_NODE_LABELS = ("kubelet_options", "server_group_policies", "extra_network_name")
+_LATER_MASTER_LABELS = (
+    "kubeapi_options",
+    "kubecontroller_options",
+    "kubescheduler_options",
+    "admission_control_list",
+    "keystone_auth_enabled",
+    "audit_log_enabled",
+    *(f"audit_log_max_{name}" for name in _AUDIT),
+)
+LATER_LABELS = frozenset((*_LATER_NODE_LABELS, *_LATER_MASTER_LABELS))
+"""Those that shape a machine, and that machine templates of the first format do not read."""
+ALLOWED_RANGES = "api_master_lb_allowed_cidrs"
+_SWITCHES = ("auto_healing", "auto_scaling", "cinder_csi", "manila_csi", "metrics_server", "monitoring")
+_OUR_FLAGS = {"cloud-provider", "provider-id", "node-labels", "register-with-taints", "secure-port"}
+_FLAG_VALUE = re.compile(r"[A-Za-z0-9_.,:/@%+=*~<\[\]-]{0,1000}")
+_DOMAIN = re.compile(r"(?=.{1,253}$)([a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?(\.(?=.)|$))+")
 _ALGORITHMS = ("ROUND_ROBIN", "LEAST_CONNECTIONS", "SOURCE_IP", "SOURCE_IP_PORT")
 _PLAIN = re.compile(r"[A-Za-z0-9_.,:/@%+=*~\[\]-]{1,1000}")
 _HOST = re.compile(r"[A-Za-z0-9][A-Za-z0-9.-]{0,252}(:[0-9]{1,5})?")
@@ -34,7 +52,7 @@ _MOST_GB = 1_000_000
 
 @dataclass(frozen=True, kw_only=True)
 class Network:
-    """Cluster API cannot change any of it once the cluster is made."""
+    """Cluster API cannot change it once the cluster is made, but for the allowed ranges."""
 
     network_driver: str
     pod_range: str
@@ -62,6 +80,13 @@ class Node:
     image_repository: str | None
     certificate_names: list[str]
     api_server_flags: Mapping[str, str]
+    controller_flags: Mapping[str, str]
+    scheduler_flags: Mapping[str, str]
+    kubelet_flags: Mapping[str, str]
+    audit_flags: Mapping[str, str]
+    """Empty if there is no audit log."""
+    keystone_auth: bool
+    extra_networks: list[str]
     proxies: Mapping[str, str]
     insecure_registry: str | None
 
@@ -87,11 +112,11 @@ def network(cluster: Cluster, template: TemplateSpec) -> Network:
 
 
 def node(template: TemplateSpec, labels: Labels) -> Node:
-    for key in _UNSUPPORTED:
-        if flag(labels, key, default=False):
-            raise InvalidError(f"This driver does not offer the label {key}; remove it, or set it to false")
-    for key in ("auto_healing_enabled", "auto_scaling_enabled", "cinder_csi_enabled"):
-        flag(labels, key, default=False)
+    if flag(labels, "kube_dashboard_enabled", default=False):
+        raise InvalidError("This driver does not offer the label kube_dashboard_enabled; remove it, or set it to false")
+    for name in _SWITCHES:
+        flag(labels, f"{name}_enabled", default=False)
+    server_groups.policy(labels, is_master=False)
     oidc = {f"oidc-{name.replace('_', '-')}": text for name in _OIDC if (text := _text(labels, f"oidc_{name}"))}
     if oidc and not (oidc.get("oidc-issuer-url", "").startswith("https://") and "oidc-client-id" in oidc):
         raise InvalidError("The oidc_ labels need both an oidc_issuer_url that starts with https:// and oidc_client_id")
@@ -111,7 +136,13 @@ def node(template: TemplateSpec, labels: Labels) -> Node:
         certificate_names=[
             _plain(name, "label api_server_cert_sans") for name in _split(labels.get("api_server_cert_sans"))
         ],
-        api_server_flags=oidc,
+        api_server_flags=oidc | _admission(labels) | _flags(labels, "kubeapi_options"),
+        controller_flags=_flags(labels, "kubecontroller_options"),
+        scheduler_flags=_flags(labels, "kubescheduler_options"),
+        kubelet_flags=_flags(labels, "kubelet_options"),
+        audit_flags=_audit(labels),
+        keystone_auth=flag(labels, "keystone_auth_enabled", default=False),
+        extra_networks=[name.strip() for name in labels.get("extra_network_name", "").split(",") if name.strip()],
         proxies={name: _plain(text, name) for name, text in fields.items() if text},
         insecure_registry=registry or None,
     )
@@ -126,7 +157,7 @@ def check_group(template: TemplateSpec, group: NodeGroup) -> None:
 
 def shaping_labels(group: NodeGroup) -> dict[str, str]:
     """Those that a machine cannot take on without being replaced."""
-    keys = (*_NODE_LABELS, *(_MASTER_LABELS if group.is_master else ()))
+    keys = (*_NODE_LABELS, *_LATER_NODE_LABELS, *((*_MASTER_LABELS, *_LATER_MASTER_LABELS) if group.is_master else ()))
     return {key: group.labels[key] for key in keys if group.labels.get(key)}
 
 
@@ -161,6 +192,10 @@ def _network(template: TemplateSpec, labels: Labels, *, floating: bool, own_subn
     defaults = {pods: POD_RANGE, "service_cluster_ip_range": SERVICE_RANGE, "fixed_subnet_cidr": "10.0.0.0/24"}
     ranges = {key: _range(key, labels.get(key) or default) for key, default in defaults.items()}
     values.check_apart({key: text for key, text in ranges.items() if own_subnet or key != "fixed_subnet_cidr"})
+    _check_size(pods, ranges[pods], 8, 24, "each node takes a /24 of it, and there may be 65,536 of those")
+    _check_size("service_cluster_ip_range", ranges["service_cluster_ip_range"], 12, 28, "kubeadm takes no other")
+    if not _DOMAIN.fullmatch(domain := _text(labels, "dns_cluster_domain") or DOMAIN):
+        raise InvalidError(f"The label dns_cluster_domain must be a lower-case name such as {DOMAIN}, not {domain!r}")
     provider = _text(labels, "octavia_provider")
     algorithm = labels.get("octavia_lb_algorithm") or ("SOURCE_IP_PORT" if provider == "ovn" else "ROUND_ROBIN")
     if algorithm not in _ALGORITHMS:
@@ -169,22 +204,49 @@ def _network(template: TemplateSpec, labels: Labels, *, floating: bool, own_subn
         resolvers = [str(ip_address(text)) for text in _split(template.dns_nameserver)]
     except ValueError:
         raise InvalidError(f"The dns_nameserver must be IP addresses, not {template.dns_nameserver!r}") from None
-    allowed = "api_master_lb_allowed_cidrs"
     return Network(
         network_driver=template.network_driver,
         pod_range=ranges[pods],
         service_cluster_ip_range=ranges["service_cluster_ip_range"],
-        dns_cluster_domain=_text(labels, "dns_cluster_domain") or DOMAIN,
+        dns_cluster_domain=domain,
         fixed_subnet_cidr=ranges["fixed_subnet_cidr"],
         dns_nameserver=resolvers,
         apiserver_port=template.apiserver_port or 6443,
         external_network_id=template.external_network_id,
         master_lb_floating_ip_enabled=flag(labels, "master_lb_floating_ip_enabled", default=floating),
-        api_master_lb_allowed_cidrs=[_range(allowed, text) for text in _split(labels.get(allowed))],
+        api_master_lb_allowed_cidrs=[_range(ALLOWED_RANGES, text) for text in _split(labels.get(ALLOWED_RANGES))],
         octavia_provider=provider,
         octavia_lb_algorithm=algorithm,
         octavia_lb_healthcheck=flag(labels, "octavia_lb_healthcheck", default=True),
     )
+
+
+def _check_size(key: str, text: str, largest: int, smallest: int, reason: str) -> None:
+    if not largest <= ip_network(text).prefixlen <= smallest:
+        raise InvalidError(f"The label {key} must be from a /{largest} to a /{smallest}, not {text}: {reason}")
+
+
+def _flags(labels: Labels, key: str) -> dict[str, str]:
+    found = values.converted(f"The label {key}", labels.get(key, ""), values.flags)
+    for name, text in found.items():
+        if name in _OUR_FLAGS:
+            raise InvalidError(f"The label {key} may not set --{name}, which Moorage sets")
+        if not _FLAG_VALUE.fullmatch(text):
+            raise InvalidError(f"In the label {key}, --{name} may hold only letters, digits and _.,:/@%+=*~<[]-")
+    return found
+
+
+def _admission(labels: Labels) -> dict[str, str]:
+    """The flag replaces kubeadm's, without which a node could change any other."""
+    plug_ins = [_plain(name, "label admission_control_list") for name in _split(labels.get("admission_control_list"))]
+    return {"enable-admission-plugins": ",".join(dict.fromkeys(["NodeRestriction", *plug_ins]))} if plug_ins else {}
+
+
+def _audit(labels: Labels) -> dict[str, str]:
+    if not flag(labels, "audit_log_enabled", default=False):
+        return {}
+    given = {**{f"audit_log_max_{name}": str(default) for name, default in _AUDIT.items()}, **labels}
+    return {f"audit-log-max{name}": str(whole_number(given, f"audit_log_max_{name}")) for name in _AUDIT}
 
 
 def _range(key: str, text: str) -> str:

@@ -5,7 +5,7 @@ from moorage.drivers.cluster_api.cache import Objects
 from moorage.drivers.cluster_api.groups import Blueprint
 from moorage.drivers.cluster_api.management import Management
 from moorage.drivers.cluster_api.status import Member
-from moorage.drivers.contract import Cluster, InvalidError, NodeGroup
+from moorage.drivers.contract import Cluster, NodeGroup
 from moorage.kube.objects import Object, dig
 
 _DELETE_FIRST = f"{names.CORE}/delete-machine"
@@ -44,17 +44,6 @@ def ensure(management: Management, objects: Objects, plan: Blueprint) -> None:
     for template in objects.all(*TEMPLATE_KINDS, group=group.uuid):
         if template["metadata"]["name"] not in in_use:
             management.delete(template)
-
-
-def check_chosen_masters(objects: Objects, masters: NodeGroup) -> None:
-    current = [member for member in status.members(objects, masters) if not member.leaving]
-    chosen = sum(member.name in masters.nodes_to_remove for member in current)
-    surplus = len(current) - masters.node_count
-    if chosen > max(surplus, 0) and not (chosen == 1 and surplus == 0 and len(current) > 1):
-        raise InvalidError(
-            "Removing those masters would put etcd's data at risk. Name no more than the group shrinks by; "
-            "or, to replace one of three or more, name it alone and keep the count"
-        )
 
 
 def delete(management: Management, objects: Objects, group: NodeGroup) -> None:

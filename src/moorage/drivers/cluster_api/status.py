@@ -14,9 +14,19 @@ from moorage.model import versions
 PAUSED = f"{names.CORE}/paused"
 HELD = "moorage/held"
 SWEPT = "moorage/load-balancers-removed"
-_HOPELESS = {"InvalidMachineSpec", "InstanceStateError", "InstanceDeleted", "InstanceNotFound", "DependencyFailed"}
-# The provider reports every failed call alike, and tries again. That helps after an outage, but not after these.
-_REFUSED = re.compile(r"quota|but got (40[0-3]|413)\b|authentication failed", re.IGNORECASE)
+# After any failure to create a server, even a passing one, the provider leaves that machine alone for good.
+_HOPELESS = {
+    "InvalidMachineSpec",
+    "InstanceCreateFailed",
+    "InstanceStateError",
+    "InstanceDeleted",
+    "InstanceNotFound",
+    "DependencyFailed",
+}
+# It reports every other failed call alike, and tries again. That helps after an outage, but not after these.
+_REFUSED = re.compile(r"quota|but got (40[0-3]|413)\b", re.IGNORECASE)
+# Keystone answers 404 for an application credential that has been deleted.
+_NO_LOGIN = re.compile(r"authentication failed|/auth/tokens\W+but got 40[14]\b", re.IGNORECASE)
 _LONGEST_MESSAGE = 1000
 
 
@@ -109,7 +119,7 @@ def observe(objects: Objects, cluster: Cluster, *, has_kubernetes: bool) -> Obse
         busy_groups={
             group.name: text
             for group in cluster.nodegroups
-            if (text := _busy(group, owners[group.name], by_group[group.name]))
+            if (text := _busy(objects, group, owners[group.name], by_group[group.name]))
         },
         node_counts={
             group: item["spec"]["replicas"]
@@ -150,7 +160,7 @@ def _waiting_for(objects: Objects, whole: Object, network: Object, *, ready: boo
     return None if ready else "the cluster's network and load balancer" + _aside(_complaint(network))
 
 
-def _busy(group: NodeGroup, owner: Object, current: list[Member]) -> str | None:
+def _busy(objects: Objects, group: NodeGroup, owner: Object, current: list[Member]) -> str | None:
     subject = f"the node group {group.name}"
     for member in current:
         if member.leaving:
@@ -167,9 +177,11 @@ def _busy(group: NodeGroup, owner: Object, current: list[Member]) -> str | None:
     counts = {status.get(key, 0) for key in ("replicas", "upToDateReplicas", "availableReplicas")}
     if {done, len(current), *counts} == {wanted}:
         return None
-    # What holds a controller back, such as a check of etcd's health, is in these conditions.
-    active = (condition(owner, kind) for kind in ("ScalingUp", "ScalingDown", "RollingOut"))
-    reason = next((item.get("message") for item in active if item.get("status") == "True"), None)
+    # What holds a controller back is in these conditions. Only a MachineSet names the preflight checks that fail.
+    holders = (*objects.all("MachineSet", group=group.uuid), owner)
+    active = (condition(item, kind) for item in holders for kind in ("ScalingUp", "ScalingDown", "RollingOut"))
+    messages = [item.get("message", "") for item in active if item.get("status") == "True"]
+    reason = min(messages, key=lambda message: "blocked" not in message, default=None)
     return f"{subject}, with {min(done, wanted)} of {wanted} nodes as wanted and {len(current)} in all" + _aside(reason)
 
 
@@ -188,6 +200,8 @@ def _faults(*items: Object) -> Iterator[str]:
         for entry in _failing(items)
         if entry.get("reason") in _HOPELESS or _REFUSED.search(entry.get("message", ""))
     ]
+    if any(_NO_LOGIN.search(entry.get("message", "")) for entry in _failing(items)):
+        yield "Keystone no longer takes the cluster's credential; run: moorage cluster rotate-credential"
     yield from (_one_line(entry["message"]) for entry in hopeless if entry.get("message"))
     yield from (_one_line(text) for item in items if (text := dig(item, "status", "failureMessage")))
     yield from (entry["reason"] for entry in hopeless)

@@ -1,5 +1,6 @@
 """Connections to the cloud, as the caller or as Moorage itself."""
 
+import re
 import time
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
@@ -16,6 +17,9 @@ Connection = Any
 """An sdk.Connection."""
 _TIMEOUT_SECONDS = 30
 _CATALOG_SECONDS = 60
+# Nova takes 65,535 bytes of encoded user data, and a master's own keys and units need most of that.
+_MOST_CA_BYTES = 10_000
+_CERTIFICATE = re.compile(r"-----BEGIN CERTIFICATE-----[A-Za-z0-9+/=\s]+-----END CERTIFICATE-----")
 
 
 class Cloud:
@@ -38,6 +42,18 @@ class Cloud:
             return self._ca_file.read_text() if self._ca_file else ""
         except (OSError, UnicodeDecodeError) as error:
             raise MoorageError(f"Cannot read the cloud's CAs in {self._ca_file}: {error}") from None
+
+    def private_cas(self) -> str:
+        """Those that no image trusts already. A whole system's bundle would not fit in a server's user data."""
+        found = _CERTIFICATE.findall(self.ca_bundle())
+        public = {"".join(item.split()) for item in _CERTIFICATE.findall(self._sdk.public_roots())} if found else ()
+        text = "".join(f"{item}\n" for item in found if "".join(item.split()) not in public)
+        if len(text) > _MOST_CA_BYTES:
+            raise InvalidError(
+                f"The private CAs in {self._ca_file} take {len(text):,} bytes, and a server's user data has room for "
+                f"{_MOST_CA_BYTES:,}; have the operator name a file of the cloud's own in openstack_ca_file"
+            )
+        return text
 
     def as_caller(self, caller: Caller) -> AbstractContextManager[Connection]:
         """With the caller's very token: Keystone will not swap that of a trust or an application credential."""

@@ -6,6 +6,7 @@ from functools import cache, cached_property
 from typing import Any, NamedTuple
 
 from moorage.drivers.openstack.connections import Connection
+from moorage.drivers.openstack.offer import Offer
 from moorage.model.errors import InvalidError
 from moorage.model.lookup import as_uuid
 
@@ -99,6 +100,10 @@ class Lookups:
         return found, self.subnet(subnet, found) if subnet else None
 
     @cached_property
+    def offer(self) -> Offer:
+        return Offer.of(self._cloud)
+
+    @cached_property
     def _flavors(self) -> list[Any]:
         return list(self._cloud.compute.flavors())
 
@@ -110,7 +115,9 @@ def check_fit(image: CloudImage, flavor: Flavor, boot_volume_gb: int = 0) -> Non
             f"The flavor {flavor.name} has {flavor.ram_mb} MB of memory, "
             f"and the image {image.name} needs {image.min_ram_mb}; choose a larger one"
         )
-    if 0 < (disk := boot_volume_gb or flavor.disk_gb) < image.min_disk_gb:
+    if not (disk := boot_volume_gb or flavor.disk_gb):
+        raise InvalidError(f"The flavor {flavor.name} has no disk; set the label boot_volume_size, or choose another")
+    if disk < image.min_disk_gb:
         owner = "The boot volume" if boot_volume_gb else f"The flavor {flavor.name}"
         raise InvalidError(
             f"{owner} has {disk} GB of disk, and the image {image.name} needs {image.min_disk_gb}; choose a larger one"

@@ -6,6 +6,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import certifi
 import yaml
 from keystoneauth1 import access, loading
 from keystoneauth1 import exceptions as auth
@@ -34,6 +35,10 @@ class Connection(connection.Connection):
         """Not `orchestration`, which looks for a version document at an address where Heat has none."""
         interface, region = self.config.get_interface("orchestration"), self.config.get_region_name() or None
         return proxy.Proxy(self.session, service_type="orchestration", interface=interface, region_name=region)
+
+
+def public_roots() -> str:
+    return certifi.contents()
 
 
 def token_login(token: str, facts: Any, auth_url: str) -> Any:

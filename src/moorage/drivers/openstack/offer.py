@@ -1,0 +1,78 @@
+"""Which of OpenStack's optional parts a cloud has."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from moorage.drivers.openstack.connections import Connection
+from moorage.model.errors import InvalidError
+from moorage.model.lookup import as_uuid
+
+OVN = "ovn"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Offer:
+    """None stands for a service that the catalog lacks, or that is closed to the caller."""
+
+    balancer_providers: Sequence[str] | None
+    compute_zones: Sequence[str]
+    volume_zones: Sequence[str] | None
+    volume_types: Sequence[str] | None
+    share_types: Sequence[str] | None
+
+    @classmethod
+    def of(cls, connection: Connection) -> "Offer":
+        has = connection.has_service
+        volumes = connection.block_storage if has("block-storage") else None
+        shares = connection.shared_file_system if has("shared-file-system") else None
+        return cls(
+            balancer_providers=_providers(connection) if has("load-balancer") else None,
+            compute_zones=_zones(connection.compute),
+            volume_zones=volumes and _zones(volumes),
+            volume_types=volumes and sorted(item.name for item in volumes.types()),
+            share_types=shares and sorted(item["name"] for item in _get(shares, "/types")["share_types"]),
+        )
+
+    @property
+    def zones_match(self) -> bool:
+        """Whether a volume can be in its server's zone, wherever that is."""
+        return set(self.compute_zones) <= set(self.volume_zones or ())
+
+    def balancer_provider(self, wanted: str | None) -> str | None:
+        """Octavia does not say which is its default, and the cloud controller's own is amphora. So one is named."""
+        offered = self.balancer_providers or ()
+        if wanted and offered and wanted not in offered:
+            raise InvalidError(f"The label octavia_provider must be one of {', '.join(offered)}, not {wanted!r}")
+        return wanted or next((name for name in ("amphora", OVN, *offered) if name in offered), None)
+
+    def check_zone(self, zone: str | None) -> None:
+        # An admin may write ZONE:HOST.
+        if zone and zone.partition(":")[0] not in self.compute_zones:
+            raise InvalidError(
+                f"The label availability_zone must be one of {', '.join(self.compute_zones)}, not {zone!r}"
+            )
+
+    def check_volume(self, size_gb: int | None, kind: str | None, asked_by: str) -> None:
+        if size_gb and self.volume_types is None:
+            raise InvalidError(f"The cloud has no Cinder, so {asked_by} cannot be honoured; leave it out")
+        if size_gb and kind and not as_uuid(kind) and kind not in (self.volume_types or ()):
+            raise InvalidError(f"The cloud has no volume type {kind!r}; see: openstack volume type list")
+
+
+def _providers(connection: Connection) -> list[str] | None:
+    """Octavia lists them to everyone who may use it, and its default policy asks for a role of its own."""
+    reply = connection.load_balancer.get("/lbaas/providers")
+    if reply.status_code == 403:
+        return None
+    connection.raise_for_status(reply)
+    return sorted(item["name"] for item in reply.json()["providers"])
+
+
+def _zones(service: Any) -> list[str]:
+    listed = _get(service, "/os-availability-zone")["availabilityZoneInfo"]
+    return sorted(item["zoneName"] for item in listed if item["zoneState"]["available"])
+
+
+def _get(service: Any, path: str) -> Any:
+    return service.get(path, raise_exc=True).json()
