@@ -123,22 +123,33 @@ class Iaas:
         address = str(ipaddress.ip_network(subnet["cidr"])[next(subnet["numbers"])])
         for group in item["security_groups"]:
             assert self.resources[group]["kind"] == "SecurityGroup"
-        return {"network_id": subnet["network"], "fixed_ips": [{"subnet_id": subnet["id"], "ip_address": address}]}
+        # A dual-stack network adds its own address unasked, in no set order.
+        ipv6 = [{"subnet_id": id_of("private-ipv6"), "ip_address": "2001:db8::7"}] * (
+            subnet["id"] not in self.resources
+        )
+        addresses = [*ipv6, {"subnet_id": subnet["id"], "ip_address": address}]
+        return {"network_id": subnet["network"], "fixed_ips": addresses}
 
     def _new_loadbalancer(self, item):
         address = ipaddress.ip_network(self._subnets[item["vip_subnet"]]["cidr"])[1]
         return {"vip_address": str(address), "vip_port_id": item["id"]}
 
+    def _new_pool(self, item):
+        balancer = self.resources[self.resources[item["listener"]]["loadbalancer"]]
+        if (balancer["provider"] == "ovn") != (item["lb_algorithm"] == "SOURCE_IP_PORT"):
+            raise RefusalError(f"The provider {balancer['provider']} does not support {item['lb_algorithm']}")
+        return {}
+
     def _new_floatingip(self, item):
         port = self.resources[item["port_id"]]
-        fixed = port.get("vip_address") or port["fixed_ips"][0]["ip_address"]
+        fixed = port.get("vip_address") or port["fixed_ips"][-1]["ip_address"]
         return {"floating_ip_address": next(self._floating), "fixed_ip_address": fixed}
 
     def _new_server(self, item):
         if len(base64.b64encode(item["user_data"].encode())) > NOVA_USER_DATA_LIMIT:
             raise RefusalError("User data too large")
         (network,) = item["networks"]
-        return {"address": self.resources[network["port"]]["fixed_ips"][0]["ip_address"]}
+        return {"address": self.resources[network["port"]]["fixed_ips"][-1]["ip_address"]}
 
 
 @contextmanager

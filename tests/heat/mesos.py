@@ -49,14 +49,17 @@ class Mesos:
 
     def _answer(self, path, body):
         if path == "/master/slaves":
-            return {"slaves": list(self.agents.values())}
+            listed = json.loads(json.dumps(list(self.agents.values())))
+            for agent in self.agents.values():  # The tasks of a drained one end after it has been looked at once.
+                agent.get("drain_info", {}).update(state="DRAINED")
+            return {"slaves": listed}
         agent = body[body["type"].lower()]["agent_id"]["value"]
         self.calls.append((body["type"], self.agents[agent]["hostname"]))
         if body["type"] == "DRAIN_AGENT":
-            self.agents[agent]["drain_info"] = {"state": "DRAINED"}
+            self.agents[agent] |= {"active": False, "drain_info": {"state": "DRAINING"}}
             self.fewest_agents = min(self.fewest_agents, sum("drain_info" not in item for item in self.agents.values()))
-        else:
-            del self.agents[agent]
+        elif self.agents.pop(agent).get("drain_info", {}).get("state") == "DRAINING":
+            self.calls.append(("tasks were killed", agent))
         return {}
 
     def _serve(self, unit, files):

@@ -14,10 +14,13 @@ PUBLIC_API = {"master_lb_floating_ip_enabled": "true"}
 def test_a_group_rolls_in_batches_and_stops_at_a_node_that_fails(world):
     world.use_mesos()
     client, name = world.client, world.name
+    (private,) = [item for item in world.openstack.cloud.networks if item["name"] == "private"]
+    private["project_id"] = world.caller.project_id
     client.clusters.create(
         name, template="first", node_count=2, fixed_network="private", floating_ip_enabled=False, labels=PUBLIC_API
     )
     old = world.servers()
+    assert all(address.startswith("192.168.7.") for address in world.cluster().node_addresses)
     assert (world.iaas.of(name, "Net"), len(world.iaas.of(name, "FloatingIP"))) == ([], 1)
     world.openstack.cloud.add_image(f"{name}-next", os_distro="ubuntu")
     client.templates.create("next", **BASICS | {"image_id": f"{name}-next"})

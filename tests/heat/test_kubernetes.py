@@ -79,6 +79,7 @@ def test_a_cluster_behind_a_load_balancer_takes_a_users_text_as_data(world):
     assert validators.complaints(worker["user_data"]) == ""
     commands = validators.systemd_commands(worker["user_data"])
     assert "/usr/bin/env containerd --config=/etc/containerd/moorage.toml" in commands
+    assert "/usr/bin/env /opt/moorage/bin/kubelet" in commands  # SELinux lets systemd start nothing from there.
     assert AWKWARD in units.read(files_of(worker["user_data"]))["containerd"]["env"]["NO_PROXY"]
     assert not list(nodes.folder.path.glob("nodes/*/disk/owned"))
     assert "host-gw" in kubectl("get", "configmap", "flannel", "--namespace=kube-system", "-o", "json")

@@ -1,6 +1,10 @@
 """The scripts that a server's programs come through, where they can run outside a node."""
 
 import hashlib
+import json
+import re
+import shutil
+import socket
 import subprocess
 import threading
 from functools import partial
@@ -21,6 +25,47 @@ SCRIPTS, HEAT_SCRIPTS = (Path(package.__file__).with_name("scripts") for package
 )
 def test_it_parses(script):
     subprocess.run(["bash", "-n", script], check=True)
+    assert not re.search("/dev/(tcp|udp)", script.read_text()), "Flatcar's bash is built without these"
+
+
+def run_with(folder, programs, script, *arguments):
+    """With no programs but those that are given, as shell code."""
+    (path := folder / "programs").mkdir(exist_ok=True)
+    for name, code in programs.items():
+        (path / name).write_text(f"#!/bin/sh\n{code}\n")
+        (path / name).chmod(0o755)
+    return subprocess.run(["/bin/bash", SCRIPTS / script, *arguments], cwd=folder, env={"PATH": str(path)}).returncode
+
+
+def test_a_port_counts_as_up_once_it_takes_a_connection(tmp_path):
+    programs = {"mkdir": "", "curl": f'exec {shutil.which("curl")} "$@" --max-time 0.5'}
+    with socket.socket() as listener:
+        listener.bind(("127.0.0.1", 0))
+        probe = ("boot.sh", "probe", "tcp", f"127.0.0.1:{listener.getsockname()[1]}")
+        assert run_with(tmp_path, programs, *probe) == 1
+        listener.listen()
+        assert run_with(tmp_path, programs, *probe) == 0
+
+
+@pytest.mark.parametrize(
+    ("nft", "mode"),
+    [("echo nftables v1.0.6", "nftables"), ("echo nftables v0.9.9", "iptables"), ("exit 127", "iptables")],
+)
+def test_kube_proxy_s_mode_suits_the_node(tmp_path, nft, mode):
+    (path := tmp_path / "proxy.json").write_text(json.dumps({"mode": "nftables", "nftables": {}}, indent=2))
+    assert run_with(tmp_path, {"nft": nft}, "proxy-mode.sh", path) == 0
+    assert json.loads(path.read_text()) == {"mode": mode, "nftables": {}}
+
+
+def test_a_mesos_agent_boots_again_for_cgroup_v1_and_only_once(tmp_path):
+    programs = {name: f'echo {name} "$@" >>calls' for name in ("update-grub", "systemctl")}
+    arguments = (tmp_path, programs, "cgroup-v1.sh", tmp_path, tmp_path / "grub.cfg")
+    (tmp_path / "cgroup.controllers").touch()
+    assert [run_with(*arguments), run_with(*arguments)] == [1, 1]
+    assert (tmp_path / "calls").read_text() == "update-grub\nsystemctl reboot\n"
+    assert "unified_cgroup_hierarchy=0" in (tmp_path / "grub.cfg").read_text()
+    (tmp_path / "cgroup.controllers").unlink()
+    assert run_with(*arguments) == 0
 
 
 @pytest.fixture

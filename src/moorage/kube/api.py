@@ -136,11 +136,11 @@ class Api:
     async def watch(
         self, resource: Resource, namespace: str, version: str, **query: str
     ) -> AsyncIterator[tuple[str, Object]]:
-        """It ends after a minute at most, so that a connection that has silently died is not waited on."""
-        query |= {"watch": "1", "resourceVersion": version, "allowWatchBookmarks": "true", "timeoutSeconds": "60"}
+        """It ends before an Octavia amphora drops it as idle, at 50 s; so a dead connection is not waited on either."""
+        query |= {"watch": "1", "resourceVersion": version, "allowWatchBookmarks": "true", "timeoutSeconds": "45"}
         client = self._clients[-1]
         async with client.stream(
-            "GET", resource.path(namespace), params=query, timeout=70, extensions=self._extensions
+            "GET", resource.path(namespace), params=query, timeout=55, extensions=self._extensions
         ) as reply:
             if not reply.is_success:
                 await reply.aread()

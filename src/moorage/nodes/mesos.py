@@ -17,9 +17,13 @@ from moorage.model.observation import Machine, Observation
 from moorage.nodes.description import Description, NodeFacts, Process
 from moorage.nodes.engine import Engine
 from moorage.nodes.infrastructure import Infrastructure, Node
+from moorage.nodes.render.systemd import script
 
 _ZOOKEEPER_PORT, _AGENT_PORT = 2181, 5051
 _ZOOKEEPER_DATA = "/var/lib/moorage/zookeeper"
+_CGROUP_V1 = Process(
+    name="cgroup-v1", argv=script("cgroup-v1", "/sys/fs/cgroup", "/etc/default/grub.d/90-moorage.cfg"), once=True
+)
 
 
 class Mesos(Engine):
@@ -35,6 +39,8 @@ class Mesos(Engine):
         node.masked += ["zookeeper.service", "mesos-master.service", "mesos-slave.service", "mesos-agent.service"]
         zookeeper = f"zk://{','.join(f'{address}:{_ZOOKEEPER_PORT}' for address in facts.masters.values())}/mesos"
         node.processes += [_zookeeper(node), _master(node, zookeeper)] if facts.is_master else [_agent(node, zookeeper)]
+        if not facts.is_master:
+            node.run_before(_CGROUP_V1, "mesos-agent")
         return node
 
     def inspect(self, infrastructure: Infrastructure, seen: Observation, /) -> Observation:
@@ -64,7 +70,8 @@ class Mesos(Engine):
         if agent["active"] and "drain_info" not in agent:
             _call(infrastructure, "/api/v1", {"type": "DRAIN_AGENT", "drain_agent": identity})
             agent = _agents(infrastructure).get(node.name)
-        if agent and agent["active"] and agent.get("drain_info", {}).get("state") != "DRAINED":
+        # The master deactivates an agent as its drain begins.
+        if agent and agent.get("drain_info", {}).get("state", "" if agent["active"] else "DRAINED") != "DRAINED":
             raise UnavailableError(f"{node.name} still runs tasks")
         _call(infrastructure, "/api/v1", {"type": "MARK_AGENT_GONE", "mark_agent_gone": identity})
 

@@ -4,12 +4,14 @@ from collections.abc import Mapping
 from typing import Any
 
 from moorage.drivers import values
-from moorage.drivers.contract import Cluster, InvalidError, NodeGroup, TemplateSpec
+from moorage.drivers.contract import Caller, Cluster, InvalidError, NodeGroup, TemplateSpec
 from moorage.drivers.heat import hot
 from moorage.drivers.heat.definitions import Definition
 from moorage.drivers.heat.inventory import Inventory
+from moorage.drivers.heat.placement import Placement
 from moorage.drivers.heat.stacks import Stack
 from moorage.drivers.openstack.lookups import Lookups, check_fit
+from moorage.model.labels import whole_number
 
 # 22 is SSH's; the others are those of etcd, the kubelet and its neighbours, Swarm, ZooKeeper and a Mesos agent.
 _TAKEN_PORTS = {22, 2181, 2377, 2379, 2380, 2381, 2888, 3888, 5051, 7946, 10248, 10249, 10250, 10256, 10257, 10259}
@@ -30,8 +32,10 @@ def check_template(template: TemplateSpec, definition: Definition, cloud: Lookup
     if template.insecure_registry and "insecure_registry" not in parameters:
         raise InvalidError(f"The Heat driver has no insecure_registry for {template.coe}; leave it out")
     image = cloud.image(template.image_id)
-    for flavor in filter(None, (template.flavor_id, template.master_flavor_id)):
-        check_fit(image, cloud.flavor(flavor))
+    for flavor in map(cloud.flavor, filter(None, (template.flavor_id, template.master_flavor_id))):
+        # A cluster may yet bring the boot volume that a flavor of no disk needs.
+        if (size := whole_number(template.labels, "boot_volume_size")) or flavor.disk_gb:
+            check_fit(image, flavor, size)
     if template.keypair_id:
         cloud.keypair(template.keypair_id)
     _check_networks(parameters, cloud)
@@ -47,12 +51,33 @@ def check_new_cluster(parameters: Mapping[str, Any], cloud: Lookups) -> str | No
     return subnet_range if parameters.get("fixed_network") else parameters.get("fixed_network_cidr")
 
 
-def check_group(group: NodeGroup, definition: Definition, parameters: Mapping[str, Any], cloud: Lookups) -> None:
+def check_network(
+    cluster: Cluster, definition: Definition, parameters: Mapping[str, Any], cloud: Lookups, caller: Caller
+) -> None:
+    if cluster.master_lb_enabled:
+        if cloud.offer.balancer_providers is None:
+            raise InvalidError("The cloud has no Octavia that you may use; turn off master_lb_enabled")
+        cloud.offer.balancer_provider(cluster.labels.get("octavia_provider"))
+    network, _ = cloud.fixed(parameters.get("fixed_network"), None)
+    if not network or network.project_id == cluster.project_id or "admin" in caller.roles:
+        return
+    # Neutron lets only a network's owner give a port further addresses.
+    foreign = f"The fixed_network {network.name} is another project's, so"
+    if definition.engine.has_kubernetes:
+        raise InvalidError(f"{foreign} pods could not send from their own addresses; use a network of your own")
+    if not cluster.master_lb_enabled:
+        raise InvalidError(f"{foreign} no master could take the API's address; turn on master_lb_enabled")
+
+
+def check_group(
+    group: NodeGroup, placement: Placement, definition: Definition, parameters: Mapping[str, Any], cloud: Lookups
+) -> None:
     image, systems = cloud.image(group.image_id), [kind.os for kind in definition.provides]
     if image.system() not in systems:
         raise InvalidError(f"The image {group.image_id} holds {image.os}, and this cluster's nodes run {systems[0]}")
     if flavor := parameters.get(definition.role(group).flavor):
-        check_fit(image, cloud.flavor(flavor))
+        check_fit(image, cloud.flavor(flavor), placement.boot_volume_gb)
+    placement.check(group, cloud.offer)
     definition.engine.check(parameters, group.wanted_version)
 
 

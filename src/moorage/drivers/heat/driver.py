@@ -12,9 +12,11 @@ from moorage.drivers.heat.catalog import Catalog, type_of
 from moorage.drivers.heat.cluster_stack import ClusterStack
 from moorage.drivers.heat.definitions import output
 from moorage.drivers.heat.inventory import Inventory
+from moorage.drivers.heat.placement import Placement, server_group_prefix
 from moorage.drivers.heat.servers import Group
 from moorage.drivers.heat.settings import HeatSettings
 from moorage.drivers.heat.stacks import Stack, Stacks
+from moorage.drivers.openstack import readiness, server_groups
 from moorage.drivers.openstack.connections import Cloud
 from moorage.drivers.openstack.lookups import Lookups
 from moorage.model.cluster import Cluster, NodeGroup
@@ -50,6 +52,9 @@ class HeatDriver(Driver):
 
         return [Finding.of("Heat", endpoint)]
 
+    def diagnose_cloud(self) -> Sequence[Finding]:
+        return readiness.diagnose(self._cloud, {kind.os for kind in self.provides})
+
     def describe_image(self, image_id: str, coe: str, labels: Mapping[str, str], caller: Caller) -> Image:
         with self._cloud.as_caller(caller) as connection:
             image = Lookups(connection).image(image_id)
@@ -75,6 +80,7 @@ class HeatDriver(Driver):
             else:
                 self._catalog.for_new(type_of(target.template))
                 nodes_range = checks.check_new_cluster(defaults | mapped, cloud)
+                checks.check_network(cluster, definition, mapped, cloud, caller)
             for group in cluster.nodegroups:
                 # The image of a group that needs no new server may have been retired.
                 servers = found.servers(group)
@@ -82,7 +88,8 @@ class HeatDriver(Driver):
                 if not root or (current < group.node_count and not group.status.deleting):
                     own = self._catalog.of(template := target.template_of(group))
                     values = defaults | own.of_cluster(template, cluster, group) | {"fixed_network_cidr": nodes_range}
-                    checks.check_group(group, own, values, cloud)
+                    checks.check_group(group, Placement.of(cluster, group), own, values, cloud)
+                    self._cloud.private_cas()  # It raises if they would not fit.
             if not root:
                 # It finds a faulty template, or a service that the cloud lacks. One place of each kind is enough.
                 stacks.preview(self._request(target, {definition.masters.count: "1", definition.workers.count: "1"}))
@@ -148,8 +155,11 @@ class HeatDriver(Driver):
             mapped = definition.of_cluster(target.template, cluster, cluster.default_workers)
             own_url = str(mapped.get("discovery_url", "")) or None
             extra = definition.engine.discover(target, own_url, self._settings)
+            cloud = Lookups(stacks.connection)
             if "ssh_key_name" in mapped:
-                extra["ssh_authorized_key"] = Lookups(stacks.connection).keypair(str(mapped["ssh_key_name"]))
+                extra["ssh_authorized_key"] = cloud.keypair(str(mapped["ssh_key_name"]))
+            if cluster.master_lb_enabled:
+                extra["balancer_provider"] = cloud.offer.balancer_provider(cluster.labels.get("octavia_provider")) or ""
             stacks.create(
                 self._request(target, extra), {"kind": "cluster", "creator": cluster.user_id}, cluster.create_timeout
             )
@@ -169,6 +179,7 @@ class HeatDriver(Driver):
         with self._stacks(target) as stacks:
             for stack in Inventory(stacks.all()).of_group(group):
                 stacks.delete(stack)
+            server_groups.remove(stacks.connection, server_group_prefix(target.cluster, group))
 
     def delete_infrastructure(self, target: Target) -> None:
         shutil.rmtree(self.context.folder / target.cluster.uuid, ignore_errors=True)
@@ -182,6 +193,7 @@ class HeatDriver(Driver):
                 stacks.delete(stack)
             for stack in others:
                 stacks.watch(stack)
+            server_groups.remove(stacks.connection, server_group_prefix(target.cluster))
             if found.root:
                 stacks.delete(found.root)
 
@@ -215,7 +227,7 @@ class HeatDriver(Driver):
             found = Inventory(stacks.all())
             if (root := self._root(target, stacks, found)) is None:
                 raise UnavailableError("The cluster's stack does not give its output `shared` yet")
-            yield replace(self._cluster_stack(target, stacks, found, root), cloud_ca=self._cloud.ca_bundle())
+            yield replace(self._cluster_stack(target, stacks, found, root), cloud_ca=self._cloud.private_cas())
 
     def _cluster_stack(self, target: Target, stacks: Stacks, found: Inventory, root: Stack) -> ClusterStack:
         cluster, definition = target.cluster, self._catalog.of(target.template)

@@ -13,10 +13,12 @@ from moorage.drivers.heat import discovery
 from moorage.drivers.heat.settings import HeatSettings
 from moorage.model import versions
 from moorage.nodes.description import POD_RANGE, SERVICE_RANGE
+from moorage.nodes.kubernetes.node_agents import PROXY_CONFIGURATION
 from moorage.nodes.render.systemd import script
 from moorage.nodes.swarm.engine import DAEMON, SOCKET
 
 _METADATA_GUARD = nodes.Process(name="metadata-guard", argv=script("metadata-guard"), once=True)
+_PROXY_MODE = nodes.Process(name="proxy-mode", argv=script("proxy-mode", PROXY_CONFIGURATION), once=True)
 # Where kube-proxy's nftables mode is on by default.
 _OLDEST = (1, 31)
 
@@ -45,6 +47,7 @@ class Kubernetes(Engine, nodes.Kubernetes):
 
     def adapt(self, node: nodes.Description, group: NodeGroup, settings: HeatSettings, /) -> None:
         node.run_before(_METADATA_GUARD, "kubelet")
+        node.run_before(_PROXY_MODE, "kube-proxy")
         nodes.add_downloads(node, str(group.wanted_version), settings.downloads_url)
         node.masked += self.masked
 

@@ -9,6 +9,7 @@ from moorage.drivers.heat import boot, hot, inventory
 from moorage.drivers.heat.cluster_stack import ClusterStack, node_options
 from moorage.drivers.heat.definitions import Definition, Role, output
 from moorage.drivers.heat.inventory import Server
+from moorage.drivers.heat.placement import Placement
 from moorage.drivers.heat.places import Places
 from moorage.drivers.heat.stacks import Stack
 from moorage.nodes import Node, NodeFacts, proxy_environment
@@ -29,6 +30,9 @@ class Group:
         self.definition.engine.enrol(self.stack, self.group)
         if len(servers) >= self.group.node_count:
             return
+        is_full = len(servers) >= self.stack.target.cluster.master_count
+        if self.group.is_master and is_full and not self.definition.engine.replaces_masters:
+            raise MoorageError("The masters cannot be replaced: every node is set up with their addresses")
         if holder is None:
             self._create_holder()
             return
@@ -100,6 +104,7 @@ class Group:
             founders = old_masters[0].founders if old_masters else max(found) + 1
             for index in sorted(found.keys() - taken):
                 masters[inventory.machine_name(cluster, group, index)] = found[index]["address"]
+        placement = Placement.of(cluster, group).parameters(self.stack.stacks.connection, cluster, group)
         for index in sorted(found.keys() - taken):
             name = inventory.machine_name(cluster, group, index)
             node = Node(name=name, address=found[index]["address"], external_address=outer[index])
@@ -110,7 +115,7 @@ class Group:
                 runtime_after=("volume",) if group.docker_volume_size else (),
             )
             self.stack.target.progress(f"Creating {name}", 0, 0)
-            values = {**made["server"], **found[index], "user_data": self._user_data(facts, places)}
+            values = {**made["server"], **found[index], **placement, "user_data": self._user_data(facts, places)}
             self._create_server(facts, values, {"place": index, "founders": founders})
 
     def _user_data(self, facts: NodeFacts, places: Places) -> str:
@@ -136,7 +141,6 @@ class Group:
             "name": node.name,
             # The node gives up first, since it knows why.
             "boot_timeout": minutes * 60 + 300,
-            "availability_zone": {**target.cluster.labels, **self.group.labels}.get("availability_zone", ""),
         }
         if target.credential and target.credential.user_id != self.stack.root.facts["creator"]:
             own["ssh_key_name"] = ""  # A keypair is one user's. Its public key is in the user data too.

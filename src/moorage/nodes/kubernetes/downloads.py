@@ -5,7 +5,7 @@ from moorage.nodes.kubernetes import control_plane, node_agents
 from moorage.nodes.kubernetes.containerd import CNI_FOLDER
 from moorage.nodes.render.systemd import script
 
-ETCD_VERSION, CNI_VERSION = "v3.5.21", "v1.7.1"
+ETCD_VERSION, CNI_VERSION = "v3.5.24", "v1.7.1"
 
 
 def add_downloads(node: Description, version: str, mirror: str | None = None) -> None:

@@ -6,6 +6,7 @@ from moorage.nodes.kubernetes import containerd
 
 PROGRAMS = ("kubelet", "kube-proxy")
 DNS_CHECK = "dns-check"
+PROXY_CONFIGURATION = "/etc/kubernetes/kube-proxy.yaml"
 
 
 def add_kubelet(node: Description) -> None:
@@ -54,7 +55,7 @@ def add_proxy(node: Description) -> None:
         "mode": "nftables",
         "nftables": {"minSyncPeriod": "100ms"},
     }
-    flags = {"config": node.file("/etc/kubernetes/kube-proxy.yaml", node.config("kube-proxy", configuration))}
+    flags = {"config": node.file(PROXY_CONFIGURATION, node.config("kube-proxy", configuration))}
     node.processes += [
         # Until it has caught up, requests go on to pods that are stopping.
         Process(name="kube-proxy", argv=node.command("kube-proxy", flags), after=("kubelet",), urgent=True),

@@ -41,7 +41,9 @@ def _unit(process: Process) -> str:
     needs = " ".join(["network-online.target", *map(unit_name, process.after)])
     # systemd lets a unit go on once one that it follows has failed, so the script waits for them too.
     prepare = script("boot", "prepare", process.name, " ".join(process.after), *process.stale_files)
-    commands = filter(None, (prepare, process.argv, script("boot", "await", process.name, *(process.probe or ()))))
+    # SELinux lets systemd start only the system's own programs, which may then start any.
+    own = ("/usr/bin/env", *process.argv) if "".join(process.argv[:1]).startswith(PROGRAMS_FOLDER) else process.argv
+    commands = filter(None, (prepare, own, script("boot", "await", process.name, *(process.probe or ()))))
     ends = process.once or not process.argv
     lines = [
         "[Unit]",

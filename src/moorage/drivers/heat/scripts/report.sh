@@ -3,12 +3,16 @@ set -u
 state=/run/moorage
 
 signal() {
-    local url token authorities=()
+    local url token
     read -r url token _ </etc/moorage/from-heat
-    if test -s /etc/moorage/cloud-ca.crt; then authorities=(--cacert /etc/moorage/cloud-ca.crt); fi
-    curl --silent --show-error --fail --max-time 60 "${authorities[@]}" --header @- \
-        --header 'Content-Type: application/json' --data-binary "{\"status\": \"$1\", \"reason\": \"$2\"}" \
-        "$url" <<<"X-Auth-Token: $token" && touch reported
+    local send=(curl --silent --show-error --fail --max-time 60 --header @- --header 'Content-Type: application/json'
+        --data-binary "{\"status\": \"$1\", \"reason\": \"$2\"}" "$url")
+    # That file has the cloud's private CAs alone, and takes the place of the system's.
+    if test -s /etc/moorage/cloud-ca.crt && "${send[@]}" --cacert /etc/moorage/cloud-ca.crt <<<"X-Auth-Token: $token"; then
+        touch reported
+    else
+        "${send[@]}" <<<"X-Auth-Token: $token" && touch reported
+    fi
     exit
 }
 

@@ -13,6 +13,7 @@ parameters:
   floating_ip_enabled: {type: boolean}
   master_lb_enabled: {type: boolean}
   master_lb_floating_ip_enabled: {type: boolean}
+  balancer_provider: {type: string, default: ''}
   api_port: {type: number}
   api_health_path:
     type: string
@@ -39,7 +40,10 @@ conditions:
   named_subnet: {not: {equals: [{get_param: fixed_subnet}, '']}}
   balanced: {get_param: master_lb_enabled}
   public_api: {get_param: master_lb_floating_ip_enabled}
-  asks_health: {not: {equals: [{get_param: api_health_path}, '']}}
+  named_provider: {not: {equals: [{get_param: balancer_provider}, '']}}
+  # It has one algorithm, and its monitors only connect.
+  ovn: {equals: [{get_param: balancer_provider}, ovn]}
+  asks_health: {and: [{not: ovn}, {not: {equals: [{get_param: api_health_path}, '']}}]}
 
 resources:
   network:
@@ -107,12 +111,22 @@ resources:
       fixed_ips: {if: [named_subnet, [{subnet: {get_param: fixed_subnet}}]]}
       security_groups: [{get_resource: node_rules}, {get_resource: master_rules}]
 
+  # On a dual-stack network, an IPv6 address may come first.
+  ipv4:
+    type: OS::Heat::Value
+    properties:
+      value:
+        yaql:
+          data: {get_attr: [anchor, fixed_ips]}
+          expression: coalesce($.data, []).where(not (':' in $.ip_address)).first(null)
+
   balancer:
     type: OS::Octavia::LoadBalancer
     condition: balanced
     properties:
       name: {get_param: cluster_name}
-      vip_subnet: {get_attr: [anchor, fixed_ips, 0, subnet_id]}
+      provider: {if: [named_provider, {get_param: balancer_provider}]}
+      vip_subnet: {get_attr: [ipv4, value, subnet_id]}
 
   listener:
     type: OS::Octavia::Listener
@@ -128,7 +142,7 @@ resources:
     properties:
       listener: {get_resource: listener}
       protocol: TCP
-      lb_algorithm: ROUND_ROBIN
+      lb_algorithm: {if: [ovn, SOURCE_IP_PORT, ROUND_ROBIN]}
 
   monitor:
     type: OS::Octavia::HealthMonitor
@@ -158,14 +172,14 @@ resources:
         type: place.yaml
         properties:
           network: &network {get_attr: [anchor, network_id]}
-          subnet: &subnet {get_attr: [anchor, fixed_ips, 0, subnet_id]}
+          subnet: &subnet {get_attr: [ipv4, value, subnet_id]}
           external_network: {get_param: external_network}
           floating_ip_enabled: {get_param: floating_ip_enabled}
           security_groups: [{get_resource: node_rules}, {get_resource: master_rules}]
           other_addresses:
             list_concat:
               - {get_param: routed_ranges}
-              - {if: [balanced, [], [{get_attr: [anchor, fixed_ips, 0, ip_address]}]]}
+              - {if: [balanced, [], [{get_attr: [ipv4, value, ip_address]}]]}
 
   workers:
     type: OS::Heat::ResourceGroup
@@ -189,7 +203,7 @@ outputs:
       if:
         - public_api
         - {get_attr: [api_floating_ip, floating_ip_address]}
-        - &inner {if: [balanced, {get_attr: [balancer, vip_address]}, {get_attr: [anchor, fixed_ips, 0, ip_address]}]}
+        - &inner {if: [balanced, {get_attr: [balancer, vip_address]}, {get_attr: [ipv4, value, ip_address]}]}
   shared:
     value:
       inner_api_address: *inner

@@ -34,7 +34,11 @@ resources:
 
 outputs:
   address:
-    value: &address {get_attr: [port, fixed_ips, 0, ip_address]}
+    # On a dual-stack network, an IPv6 address may come first.
+    value: &address
+      yaql:
+        data: {get_attr: [port, fixed_ips]}
+        expression: coalesce($.data, []).where(not (':' in $.ip_address)).select($.ip_address).first(null)
   external_address:
     value: {if: [public, {get_attr: [floating_ip, floating_ip_address]}, *address]}
   place:

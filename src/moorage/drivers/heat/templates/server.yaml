@@ -11,6 +11,10 @@ parameters:
   server_flavor: {type: string}
   ssh_key_name: {type: string, default: ''}
   availability_zone: {type: string, default: ''}
+  volume_zone: {type: string, default: '', description: 'The same, where Cinder has it too.'}
+  server_group: {type: string, default: ''}
+  boot_volume_size: {type: number, default: 0}
+  boot_volume_type: {type: string, default: ''}
   docker_volume_size: {type: number, default: 0}
   boot_timeout: {type: number, description: In seconds.}
   user_data: {type: string, hidden: true}
@@ -22,6 +26,12 @@ conditions:
   has_key: {not: {equals: [{get_param: ssh_key_name}, '']}}
   has_zone: {not: {equals: [{get_param: availability_zone}, '']}}
   has_volume: {not: {equals: [{get_param: docker_volume_size}, 0]}}
+  has_volume_zone: {not: {equals: [{get_param: volume_zone}, '']}}
+  has_group: {not: {equals: [{get_param: server_group}, '']}}
+  has_boot_volume: {not: {equals: [{get_param: boot_volume_size}, 0]}}
+  has_boot_type: {not: {equals: [{get_param: boot_volume_type}, '']}}
+  has_any_volume: {or: [has_volume, has_boot_volume]}
+  boots_image: {not: has_boot_volume}
   balanced: {not: {equals: [{get_param: pool}, '']}}
 
 resources:
@@ -35,17 +45,33 @@ resources:
     properties:
       name: {get_param: name}
       size: {get_param: docker_volume_size}
+      availability_zone: {if: [has_volume_zone, {get_param: volume_zone}]}
+
+  boot_volume:
+    type: OS::Cinder::Volume
+    condition: has_boot_volume
+    properties:
+      name: {get_param: name}
+      image: {get_param: server_image}
+      size: {get_param: boot_volume_size}
+      volume_type: {if: [has_boot_type, {get_param: boot_volume_type}]}
+      availability_zone: {if: [has_volume_zone, {get_param: volume_zone}]}
 
   server:
     type: OS::Nova::Server
     properties:
       name: {get_param: name}
-      image: {get_param: server_image}
+      image: {if: [boots_image, {get_param: server_image}]}
       flavor: {get_param: server_flavor}
       key_name: {if: [has_key, {get_param: ssh_key_name}]}
       availability_zone: {if: [has_zone, {get_param: availability_zone}]}
       networks: [{port: {get_param: port}}]
-      block_device_mapping_v2: {if: [has_volume, [{volume_id: {get_resource: volume}, boot_index: -1}]]}
+      scheduler_hints: {if: [has_group, {group: {get_param: server_group}}]}
+      block_device_mapping_v2:
+        if:
+          - has_any_volume
+          - - {if: [has_boot_volume, {volume_id: {get_resource: boot_volume}, boot_index: 0}]}
+            - {if: [has_volume, {volume_id: {get_resource: volume}, boot_index: -1}]}
       user_data_format: RAW
       user_data:
         str_replace:

@@ -21,6 +21,7 @@ parameters:
   floating_ip_enabled: {type: boolean}
   master_lb_enabled: {type: boolean}
   master_lb_floating_ip_enabled: {type: boolean}
+  balancer_provider: {type: string, default: ''}
   api_port: {type: number, default: 2376}
   discovery_url: {type: string, default: ''}
 
@@ -37,6 +38,7 @@ resources:
       floating_ip_enabled: {get_param: floating_ip_enabled}
       master_lb_enabled: {get_param: master_lb_enabled}
       master_lb_floating_ip_enabled: {get_param: master_lb_floating_ip_enabled}
+      balancer_provider: {get_param: balancer_provider}
       api_port: {get_param: api_port}
       number_of_masters: {get_param: number_of_masters}
       masters_to_remove: {get_param: masters_to_remove}

@@ -6,7 +6,8 @@ mkdir -p $state
 probe() {
     case ${1-} in
     path) test -e "$2" ;;
-    tcp) (: <"/dev/tcp/${2%:*}/${2##*:}") 2>/dev/null ;;
+    # Flatcar's bash cannot open a connection. The time is zero unless one was made, whatever came of it.
+    tcp) [[ $(curl --silent --noproxy '*' --max-time 2 --output /dev/null --write-out '%{time_connect}' "http://$2") =~ [1-9] ]] ;;
     http) curl --silent --fail --noproxy '*' --max-time 5 --output /dev/null "http://$2" ;;
     # Only the answer's status is used, and nothing is sent.
     https) curl --silent --fail --noproxy '*' --max-time 5 --output /dev/null --insecure "https://$2" ;;
