@@ -178,6 +178,10 @@ def test_addons_are_checked_kept_secret_and_fixed_once_in_use(server, client, ht
     client.clusters.create("c", template="plain")
     with pytest.raises(ApiError, match="its add-ons cannot be changed"):
         client.templates.remove_addons("plain")
+    client.templates.create("less", image_id="ubuntu")
+    client.templates.set_addons("less", SHOP.replace("[stock, front]", "[stock]"))
+    (stays,) = [step for step in client.clusters.plan_upgrade("c", "less").steps if step.startswith("Leave")]
+    assert "shop/shop-front installed, though less does not have it" in stays
 
 
 def test_credentials_go_when_they_are_replaced_or_their_cluster_goes(server, client):

@@ -4,10 +4,13 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from typing import NamedTuple
 
-from moorage.charts.manifest import Manifest
+from moorage.charts.documents import load
+from moorage.charts.documents.document import Text
+from moorage.charts.manifest import Manifest, ReleaseId
 from moorage.charts.package import Charts, Package
 from moorage.model.errors import InvalidError, NotFoundError
 from moorage.model.identity import Caller
+from moorage.model.target import Target
 from moorage.services import templates
 from moorage.services.context import Context
 
@@ -42,6 +45,25 @@ def get_addons(context: Context, caller: Caller, reference: str) -> Addons:
 
 def remove_addons(context: Context, caller: Caller, reference: str) -> None:
     _store(context, caller, reference, None)
+
+
+def left_behind(context: Context, before: Target, after: Target) -> list[str]:
+    """For an upgrade's plan. An add-on may hold data, so none is uninstalled unasked."""
+    return [
+        f"Leave the add-on {release} installed, though {after.template.name} does not have it; "
+        f"to remove it, run: helm uninstall --namespace {release.namespace} {release.name}"
+        for release in sorted(_releases(context, before) - _releases(context, after))
+    ]
+
+
+def _releases(context: Context, target: Target) -> set[ReleaseId]:
+    with context.database.read() as tx:
+        packed = tx.templates.addons(target.template.uuid, context.sealer)
+    manifests = [Package.unpack(packed).manifest()] if packed else []
+    if own := context.drivers.get(target.cluster.driver).addon_manifest(target):
+        path, settings = own
+        manifests.append(load.load(load.Input(documents=[Text(str(path), path.read_bytes())], settings=settings))[0])
+    return {chart.release for manifest in manifests for chart in manifest.charts}
 
 
 def _store(context: Context, caller: Caller, reference: str, packed: str | None) -> None:

@@ -17,7 +17,7 @@ from moorage.operations.kinds.template_rollout_kind import TemplateRollout
 from moorage.operations.kinds.upgrade import Upgrade
 from moorage.reconcile import rollout, upgrade
 from moorage.reconcile.upgrade import Report, UpgradeRequest
-from moorage.services import admission
+from moorage.services import addons, admission
 from moorage.services.context import Context
 from moorage.store.database import Transaction
 
@@ -85,9 +85,11 @@ def prepare(context: Context, caller: Caller, cluster: Cluster, request: Upgrade
     )
     upgraded = reduce(rollout.retargeted, moves, cluster)
     templates = {**target.templates, template.uuid: template}
-    context.check_cluster(caller, replace(target, cluster=upgraded, templates=templates))
+    context.check_cluster(caller, afterwards := replace(target, cluster=upgraded, templates=templates))
 
     is_whole, has_own = request.nodegroup is None, driver.addon_manifest(target) is not None
+    if is_whole:
+        report = replace(report, steps=[*report.steps, *addons.left_behind(context, target, afterwards)])
     if is_whole and template.uuid in with_addons:
         report = replace(report, steps=[*report.steps, f"Apply the add-ons of {template.name}"])
     way_back = Rollback(
