@@ -5,7 +5,7 @@ from typing import Annotated, Any
 import typer
 import yaml
 
-from moorage.cli import options, rollouts, shell
+from moorage.cli import check, options, rollouts, shell
 from moorage.cli.connect import connect
 from moorage.cli.options import ClusterName, Flavor, Format, Labels, MasterFlavor, Output, Wait, Yes
 from moorage.cli.output import confirm, print_operation, print_record, print_records, say
@@ -162,5 +162,6 @@ def load_image(
     print_operation(operation, wait)
 
 
+app.command()(check.check)
 app.command()(rollouts.upgrade)
 app.command()(rollouts.rotate_ca)
