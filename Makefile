@@ -11,7 +11,7 @@ SUITES += test-web test-manual test-postgres test-install test-swarm
 # Every suite starts the same programs many times.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: up down check format docs bench lock test-all test-cgroup2 $(SUITES)
+.PHONY: up down check format docs bench lock test-all test-capi-real test-cgroup2 $(SUITES)
 
 up: $(READY) ## Set up, start the server, and make a cluster
 	@$(BIN)/moorage up $(ARGS)
@@ -55,6 +55,11 @@ test-upgrades: $(DEV_READY) ## Upgrades, CA rotation and healing of real cluster
 
 test-capi: $(DEV_READY) ## The Cluster API driver: a real API server with the real CRDs, and a stand-in controller
 	$(SUITE) tests/capi $(ARGS)
+
+# The webhooks listen on every address, so they get a network of their own. Nothing can be fetched from inside it.
+test-capi-real: $(DEV_READY) ## Cluster API's real controllers and the add-ons' real charts, from folders that you name
+	$(BIN)/python -m tests.capi_real.fetch
+	unshare --net sh -c 'ip link set lo up && exec "$$@"' - $(BIN)/pytest tests/capi_real $(ARGS)
 
 test-heat: $(DEV_READY) ## The Heat driver: real Keystone and Heat, with stand-ins for the rest of the cloud
 	$(SUITE) tests/heat $(ARGS)

@@ -1,0 +1,47 @@
+"""Real programs and charts, from folders that the environment names. docs/development.md says what those hold."""
+
+import os
+import socket
+from pathlib import Path
+
+import pytest
+
+from tests.capi.api_server import ApiServer, running_etcd
+from tests.capi.site import Site
+from tests.capi_real import controllers as real
+from tests.capi_real.iaas import Iaas
+from tests.support import cloud as cloud_stand_in
+from tests.support import keystone
+
+
+def given_folder(variable):
+    if not Path(os.environ.get(variable) or "/nowhere").is_dir():
+        pytest.fail(f"{variable} must name a folder; see docs/development.md", pytrace=False)
+    return Path(os.environ[variable]).resolve()
+
+
+@pytest.fixture(scope="session")
+def charts():
+    return given_folder("ADDON_CHARTS")
+
+
+@pytest.fixture(scope="session")
+def etcd(tmp_path_factory):
+    with running_etcd(tmp_path_factory.mktemp("kubernetes")) as etcd:
+        yield etcd
+
+
+@pytest.fixture(scope="session")
+def site(tmp_path_factory, etcd):
+    programs = given_folder("CLUSTER_API_PROGRAMS")
+    assert [name for _, name in socket.if_nameindex() if name.startswith(("e", "w"))] == [], (
+        "The webhooks listen on every address, so this needs the network namespace that make test-capi-real gives it"
+    )
+    server, folder = ApiServer(etcd, "management"), tmp_path_factory.mktemp("cloud")
+    with (
+        keystone.running(folder) as identity,
+        cloud_stand_in.running(identity, folder, Iaas) as cloud,
+        real.running(programs, server.ready(), tmp_path_factory.mktemp("controllers")) as controllers,
+        Site(tmp_path_factory.mktemp("site"), cloud, cloud.member("alice"), controllers, reach_clusters=False) as site,
+    ):
+        yield site

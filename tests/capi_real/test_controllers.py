@@ -1,0 +1,81 @@
+"""The driver against the real controllers, as far as a cluster gets when none of its servers boots."""
+
+import base64
+import json
+
+import pytest
+import yaml
+
+from moorage.client import OperationFailedError
+from tests.capi.test_objects import FIELDS, LABELS
+from tests.support.server import PATIENCE
+
+# The stand-in has no volumes.
+WITHOUT_VOLUMES = {key: text for key, text in LABELS.items() if "volume" not in key}
+
+
+def first_server(site, cluster):
+    site.says(cluster, "the kubelet to join")
+    (server,) = [item for item in site.cloud.servers if cluster.uuid[-12:] in item["name"]]
+    return server
+
+
+def delete(site, cluster, before):
+    site.client.operations.wait(site.clusters.delete(cluster.uuid, wait=False).id, timeout=PATIENCE)
+    assert site.cloud.made() == before
+    assert site.objects(cluster, "Cluster", "Machine", "OpenStackMachine", "OpenStackServer") == []
+    # No garbage collector runs here, to take those that the controllers have made.
+    assert all(item["metadata"].get("ownerReferences") for item in site.objects(cluster, "Secret"))
+    assert site.credentials(cluster) == []
+
+
+def test_every_label_passes_the_webhooks_and_reaches_the_cloud(site):
+    cloud, before = site.cloud, site.cloud.made()
+    labels = WITHOUT_VOLUMES | {"auto_scaling_enabled": "true", "max_node_count": "3"}
+    template = site.template(labels=labels, **FIELDS | {"docker_volume_size": None})
+    cluster = site.create(template, wait=False)
+    server = first_server(site, cluster)
+
+    (apart,) = [item["id"] for item in cloud.server_groups if "master" in item["name"]]
+    assert (server["hints"]["group"], server["availability_zone"]) == (apart, "east")
+    own, extra = server["addresses"]
+    conf = base64.b64decode(site.one(cluster, "Secret", "-cloud")["data"]["cloud.conf"]).decode()
+    assert (f'internal-network-name = "{own}"' in conf, extra) == (True, "storage")
+    (listener,) = cloud.listeners
+    assert (listener["protocol_port"], "192.0.2.0/24" in listener["allowed_cidrs"]) == (7443, True)
+    assert [member["address"] for member in cloud.members] == [server["addresses"][own][0]["addr"]]
+
+    user_data = base64.b64decode(server["user_data"]).decode()
+    assert len(server["user_data"]) < 65536
+    files = {item["path"]: item["content"] for item in yaml.safe_load(user_data)["write_files"]}
+    assert files["/etc/kubernetes/pki/ca.crt"] == site.clusters.ca(cluster.uuid)
+    for words in ("authorization-config", "audit-log-path", "memory.available<200Mi"):
+        assert words in files["/run/kubeadm/kubeadm.yaml"]
+    skipped = site.one(cluster, "MachineSet")["metadata"]["annotations"]
+    assert "KubeadmVersionSkew" in skipped["machineset.cluster.x-k8s.io/skip-preflight-checks"]
+    delete(site, cluster, before)
+
+
+def test_flatcar_gets_ignition_on_a_network_that_exists(site):
+    before = site.cloud.made()
+    labels = {"keystone_auth_enabled": "true"}
+    cluster = site.create(
+        site.template(system="flatcar", fixed_subnet="private-subnet", labels=labels, master_lb_enabled=False),
+        wait=False,
+    )
+    server = first_server(site, cluster)
+    assert list(server["addresses"]) == ["private"]
+    assert "/etc/kubeadm.yml" in [
+        item["path"] for item in json.loads(base64.b64decode(server["user_data"]))["storage"]["files"]
+    ]
+    delete(site, cluster, before)
+
+
+@pytest.mark.parametrize(("kind", "words"), [("servers", "instances"), ("routers", "resources: routers")])
+def test_a_quota_fails_the_create_in_the_cloud_s_words(site, monkeypatch, kind, words):
+    before = site.cloud.made()
+    monkeypatch.setitem(site.cloud.limits, kind, 0)
+    cluster = site.create(wait=False)
+    with pytest.raises(OperationFailedError, match=f"Quota exceeded for {words}"):
+        site.clusters.wait(cluster.uuid, timeout=PATIENCE)
+    delete(site, cluster, before)
