@@ -8,6 +8,7 @@ import pytest
 from moorage.drivers.openstack.connections import Cloud, public_identity
 from moorage.drivers.openstack.errors import CloudError
 from moorage.drivers.openstack.lookups import Lookups, check_fit
+from moorage.drivers.openstack.offer import Offer
 from moorage.model.credentials import Authority
 from moorage.model.errors import ForbiddenError, InvalidError, MoorageError, UnavailableError
 from moorage.pki import certificates
@@ -71,6 +72,24 @@ def test_what_is_wrong_with_the_set_up_is_named(cloud, caller):
         pass
     with pytest.raises(MoorageError, match="other"), Cloud(cloud.settings | {"openstack_cloud": "other"}).as_service():
         pass
+
+
+def test_a_service_that_the_catalog_lacks_is_no_error(cloud):
+    http, optional = cloud.keystone.http, ("load-balancer", "block-storage", "shared-file-system")
+    paths = [f"services/{item['id']}" for item in http.get("services").json()["services"] if item["type"] in optional]
+
+    def offer(*, enabled):
+        for path in paths:
+            http.patch(path, json={"service": {"enabled": enabled}}).raise_for_status()
+        with Cloud(cloud.settings).as_service() as connection:
+            return Offer.of(connection).with_shares(connection)
+
+    try:
+        bare = offer(enabled=False)
+    finally:
+        whole = offer(enabled=True)
+    assert (bare.balancer_providers, bare.volume_types, bare.share_types) == (None, None, None)
+    assert (whole.balancer_providers, whole.share_types) == (["amphora", "ovn"], ["Ceph NFS"])
 
 
 def test_only_private_cas_go_into_user_data_and_only_as_many_as_fit(cloud, tmp_path):

@@ -207,6 +207,8 @@ def test_what_the_cloud_or_the_driver_cannot_do_is_refused_at_once(site):
 
     template, before = site.template(), site.clusters.list()
     writes = site.controllers.server.writes()
+    with pytest.raises(ApiError, match=r"needs Kubernetes 1\.30"):
+        site.create(site.template("1.29"), labels={"keystone_auth_enabled": "true"})
     for message, fields in {
         "no network 'lost'": {"fixed_network": "lost"},
         "m1.tiny has 1 GB": {"flavor_id": "m1.tiny"},

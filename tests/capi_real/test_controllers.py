@@ -58,16 +58,13 @@ def test_every_label_passes_the_webhooks_and_reaches_the_cloud(site):
 
 def test_flatcar_gets_ignition_on_a_network_that_exists(site):
     before = site.cloud.made()
-    labels = {"keystone_auth_enabled": "true"}
-    cluster = site.create(
-        site.template(system="flatcar", fixed_subnet="private-subnet", labels=labels, master_lb_enabled=False),
-        wait=False,
-    )
+    fields = {"fixed_subnet": "private-subnet", "master_lb_enabled": False}
+    template = site.template(system="flatcar", labels={"keystone_auth_enabled": "true"}, **fields)
+    cluster = site.create(template, wait=False)
     server = first_server(site, cluster)
     assert list(server["addresses"]) == ["private"]
-    assert "/etc/kubeadm.yml" in [
-        item["path"] for item in json.loads(base64.b64decode(server["user_data"]))["storage"]["files"]
-    ]
+    files = json.loads(base64.b64decode(server["user_data"]))["storage"]["files"]
+    assert "/etc/kubeadm.yml" in [item["path"] for item in files]
     delete(site, cluster, before)
 
 

@@ -120,7 +120,11 @@ class Finder:
             ranges = {"the pods' range": spec.pod_range, "service_cluster_ip_range": spec.service_cluster_ip_range}
             values.check_apart({"The fixed_subnet": subnet.cidr, **ranges})
             network = network or find.network(subnet.network_id)
-        _check_services(cluster, spec, find.offer)
+        has_shares = options.flag(cluster.labels, "manila_csi_enabled", default=False)
+        offer = find.offer.with_shares(connection) if has_shares else find.offer
+        if has_shares and offer.share_types is None:
+            raise InvalidError("The cloud has no Manila; remove the label manila_csi_enabled")
+        _check_octavia(cluster, spec, offer)
         return ClusterFacts(
             auth_url=public_identity(connection),
             external_network_id=find.external_network(spec.external_network_id).id,
@@ -129,7 +133,7 @@ class Finder:
             node_range=subnet.cidr if subnet else "" if network else spec.fixed_subnet_cidr,
             public_key=_ssh_key(cluster.keypair, find) if cluster.keypair else None,
             network=asdict(spec),
-            offer=find.offer,
+            offer=offer,
             network_name=network.name if network else names.of_own_network(cluster),
             default_labels=self._default_labels,
         )
@@ -152,13 +156,11 @@ def check_template(template: TemplateSpec, find: Lookups) -> None:
     find.fixed(template.fixed_network, template.fixed_subnet)
 
 
-def _check_services(cluster: Cluster, spec: options.Network, offer: Offer) -> None:
+def _check_octavia(cluster: Cluster, spec: options.Network, offer: Offer) -> None:
     if cluster.master_lb_enabled and offer.balancer_providers is None:
         raise InvalidError("The cloud has no Octavia that you may use; turn off master_lb_enabled, and have one master")
     if offer.balancer_provider(spec.octavia_provider) == OVN and spec.api_master_lb_allowed_cidrs:
         raise InvalidError(f"Octavia's provider ovn ignores allowed ranges; remove the label {options.ALLOWED_RANGES}")
-    if options.flag(cluster.labels, "manila_csi_enabled", default=False) and offer.share_types is None:
-        raise InvalidError("The cloud has no Manila; remove the label manila_csi_enabled")
 
 
 def _find_server(target: Target, group: NodeGroup, find: Lookups) -> ServerFacts:

@@ -81,7 +81,7 @@ def cloud_secret(
             for title, lines in sections.items()
         ),
         **({"cacert": ca_bundle} if ca_bundle else {}),
-        **(for_manila if shared.offer and shared.offer.share_types is not None else {}),
+        **(for_manila if shared.offer else {}),
     }
     secret = _secret(cluster, names.of_cloud_secret(cluster), files, annotations=facts.as_annotation(shared))
     secret["metadata"]["labels"][f"clusterctl.{names.CORE}/move"] = "true"  # So that `clusterctl move` takes it.

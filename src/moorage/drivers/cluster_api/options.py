@@ -12,6 +12,7 @@ from ipaddress import ip_address, ip_network
 from moorage.drivers import values
 from moorage.drivers.contract import Cluster, InvalidError, NodeGroup, TemplateSpec
 from moorage.drivers.openstack import server_groups
+from moorage.model import versions
 from moorage.model.labels import Labels, is_on, whole_number
 from moorage.nodes.description import DOMAIN, POD_RANGE, SERVICE_RANGE
 
@@ -149,10 +150,12 @@ def node(template: TemplateSpec, labels: Labels) -> Node:
 
 
 def check_group(template: TemplateSpec, group: NodeGroup) -> None:
-    node(template, group.labels)
+    has_keystone = node(template, group.labels).keystone_auth and group.is_master
     autoscaler_bounds(group)
     if not group.wanted_version:
         raise InvalidError(NO_VERSION.format(group.image_id))
+    if has_keystone and (versions.parse(group.wanted_version) or ()) < (1, 30):
+        raise InvalidError(f"The label keystone_auth_enabled needs Kubernetes 1.30, not {group.wanted_version}")
 
 
 def shaping_labels(group: NodeGroup) -> dict[str, str]:

@@ -1,7 +1,7 @@
 """Which of OpenStack's optional parts a cloud has."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from moorage.drivers.openstack.connections import Connection
@@ -19,20 +19,25 @@ class Offer:
     compute_zones: Sequence[str]
     volume_zones: Sequence[str] | None
     volume_types: Sequence[str] | None
-    share_types: Sequence[str] | None
+    share_types: Sequence[str] | None = None
+    """Only where they were asked for: Manila's troubles must not stop a cluster that does not use it."""
 
     @classmethod
     def of(cls, connection: Connection) -> "Offer":
         has = connection.has_service
         volumes = connection.block_storage if has("block-storage") else None
-        shares = connection.shared_file_system if has("shared-file-system") else None
         return cls(
             balancer_providers=_providers(connection) if has("load-balancer") else None,
             compute_zones=_zones(connection.compute),
             volume_zones=volumes and _zones(volumes),
             volume_types=volumes and sorted(item.name for item in volumes.types()),
-            share_types=shares and sorted(item["name"] for item in _get(shares, "/types")["share_types"]),
         )
+
+    def with_shares(self, connection: Connection) -> "Offer":
+        if not connection.has_service("shared-file-system"):
+            return self
+        listed = _get(connection.shared_file_system, "/types")["share_types"]
+        return replace(self, share_types=sorted(item["name"] for item in listed))
 
     @property
     def zones_match(self) -> bool:

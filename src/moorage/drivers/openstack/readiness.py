@@ -43,7 +43,7 @@ def diagnose(cloud: Cloud, systems: Collection[str]) -> list[Finding]:
 
 
 def _services(connection: Connection) -> Iterator[Finding]:
-    offer = Offer.of(connection)
+    offer = Offer.of(connection).with_shares(connection)
     yield Finding("Nova", "ok" if offer.compute_zones else "problem", f"Zones: {_listed(offer.compute_zones)}")
     if offer.balancer_providers is None:
         yield Finding("Octavia", "warning", "Missing, so Services get no load balancers, and clusters have one master")
