@@ -89,11 +89,11 @@ def test_another_member_carries_on_when_the_creator_has_left(world):
     world.become(world.openstack.cloud.caller(f"{creator.user_name}-heir", creator.project_name))
 
     world.client.clusters.rotate_credential(name)
-    world.client.nodegroups.create(name, "big", flavor_id="m1.large", labels={"availability_zone": "b"})
+    world.client.nodegroups.create(name, "big", flavor_id="m1.large", labels={"availability_zone": "west"})
     first, added = world.servers().values()
     assert (first["key_name"], added["key_name"]) == ("default", None)
     assert PUBLIC_KEY.rpartition(" ")[0] in added["user_data"]
-    assert (added["flavor"], added["availability_zone"]) == ("m1.large", "b")
+    assert (added["flavor"], added["availability_zone"]) == ("m1.large", "west")
     world.client.nodegroups.delete(name, "big")
     assert len(world.openstack.stacks(world.caller)) == 2
     world.delete()

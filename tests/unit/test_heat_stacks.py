@@ -1,11 +1,14 @@
 """Moments in a stack's life that are too short to meet at will in a real Heat."""
 
+from dataclasses import replace
 from itertools import chain, repeat
 from types import SimpleNamespace
 
 import pytest
 
 from moorage.drivers.heat import stacks
+from moorage.drivers.heat.builtin import MESOS_UBUNTU
+from moorage.drivers.heat.servers import Group
 from moorage.model.errors import MoorageError
 from tests.support.records import a_cluster, a_template
 
@@ -32,3 +35,12 @@ def test_a_failed_update_ends_with_its_rollback(monkeypatch, statuses, disable_r
     monkeypatch.setattr(stacks.Stacks, "_call", call)
     with pytest.raises(MoorageError, match=message):
         stacks.Stacks(None, a_cluster(a_template()), lambda *_: None).watch(SimpleNamespace(path="/stacks/s/1"))
+
+
+def test_no_master_is_added_to_replace_one_that_cannot_be_replaced():
+    """A renewal of certificates asks for one more master, and no request's check stands before it."""
+    cluster = a_cluster(a_template())
+    inventory = SimpleNamespace(servers=lambda _: ["the master"], holder=lambda _: None)
+    stack = SimpleNamespace(inventory=inventory, target=SimpleNamespace(cluster=cluster))
+    with pytest.raises(MoorageError, match="masters cannot be replaced"):
+        Group(stack, replace(cluster.masters, node_count=2), MESOS_UBUNTU).ensure()
