@@ -48,6 +48,7 @@ def openstack(tmp_path_factory):
 @pytest.fixture(scope="session")
 def server(openstack, tmp_path_factory):
     server = Server(tmp_path_factory.mktemp("server"), enabled_drivers="heat", **openstack.cloud.settings)
+    server.configure(heal_after_seconds=5)
     try:
         yield server.start()
     finally:

@@ -33,10 +33,14 @@ def files_of(user_data):
     if user_data.startswith("#cloud-config"):
         entries = yaml.safe_load(user_data)["write_files"]
         return {item["path"]: _unpacked(item["content"]) if "encoding" in item else item["content"] for item in entries}
-    sources = {
-        item["path"]: item["contents"]["source"].split(",", 1) for item in json.loads(user_data)["storage"]["files"]
-    }
-    return {path: _unpacked(data) if "base64" in form else unquote(data) for path, (form, data) in sources.items()}
+    entries = (item for config in ignition_configs(user_data) for item in json.loads(config)["storage"]["files"])
+    return {item["path"]: unquote(item["contents"]["source"].removeprefix("data:,")) for item in entries}
+
+
+def ignition_configs(user_data):
+    """The outer one, and those that it merges."""
+    merged = json.loads(user_data)["ignition"]["config"]["merge"]
+    return [user_data, *(_unpacked(item["source"].removeprefix("data:;base64,")) for item in merged)]
 
 
 def _unpacked(text):

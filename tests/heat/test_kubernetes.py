@@ -11,6 +11,7 @@ from tests.heat import images, units, validators
 from tests.heat.iaas import files_of
 from tests.heat.world import NEEDED, side_by_side
 from tests.support.kubectl import fetch_script, start_web
+from tests.support.server import eventually
 
 # Every kind of quoting, and one of Heat's placeholders.
 AWKWARD = "a\"; touch /owned; '$(touch /owned) `touch /owned` ${HOME} %n \\ @SIGNAL_TOKEN@"
@@ -79,11 +80,38 @@ def test_a_cluster_behind_a_load_balancer_takes_a_users_text_as_data(world):
     assert validators.complaints(worker["user_data"]) == ""
     commands = validators.systemd_commands(worker["user_data"])
     assert "/usr/bin/env containerd --config=/etc/containerd/moorage.toml" in commands
-    assert "/usr/bin/env /opt/moorage/bin/kubelet" in commands  # SELinux lets systemd start nothing from there.
+    assert all(line.startswith(("/bin/", "/usr/bin/")) for line in commands)  # SELinux lets systemd start no others.
     assert AWKWARD in units.read(files_of(worker["user_data"]))["containerd"]["env"]["NO_PROXY"]
     assert not list(nodes.folder.path.glob("nodes/*/disk/owned"))
     assert "host-gw" in kubectl("get", "configmap", "flannel", "--namespace=kube-system", "-o", "json")
     assert "inet 10.77." in kubectl.output_of(
         "inside", "nslookup -type=a kubernetes.default.svc.cluster.local && ip address"
     )
+    world.delete()
+
+
+@side_by_side("mends", boots=True)
+def test_a_cluster_gets_new_cas_and_has_a_dead_server_replaced(world):
+    client, name = world.client, world.name
+    nodes = world.boot_servers(images.kubernetes, 6443)
+    client.templates.create("k8s", image_id="flatcar-1.34", labels=images.LABELS, master_lb_enabled=True, **NEEDED)
+    client.clusters.create(name, template="k8s", node_count=0)
+    before, old_ca = world.kubectl(), client.clusters.ca(name)
+    before("create", "configmap", "kept")
+
+    client.clusters.rotate_ca(name)
+    assert client.clusters.ca(name) != old_ca
+    # A master is largest while it trusts two sets of CAs, and must still have room for the cloud's private ones.
+    made = [item for _, item in world.iaas.history if (item["cluster"], item["kind"]) == (name, "Server")]
+    assert max(len(b64encode(item["user_data"].encode())) for item in made) < 65536 - 15_000
+    assert before.run("get", "configmap", "kept").returncode == 1
+    kubectl = world.kubectl()
+    assert kubectl.get("configmap", "kept")
+
+    client.clusters.update(name, node_count=2, set_labels={"auto_healing_enabled": "true"})
+    nodes.power_off(f"{name}-worker-0")
+    eventually(lambda: client.operations.list(name)[0].action == "heal", "the healing")
+    client.clusters.wait(name)
+    workers = [f"{name}-worker-{number}" for number in (1, 2)]
+    assert (kubectl.ready_nodes()[1:], list(world.servers())[1:]) == (workers, ["worker-1", "worker-2"])
     world.delete()

@@ -7,7 +7,7 @@ import tempfile
 from pathlib import Path
 
 from moorage.binaries.catalog import DebianBundle
-from tests.heat.iaas import files_of
+from tests.heat.iaas import files_of, ignition_configs
 from tests.support import host, tools
 
 
@@ -20,7 +20,11 @@ def complaints(user_data):
     with tempfile.TemporaryDirectory() as folder:
         (path := Path(folder, "user-data")).write_text(user_data)
         if not user_data.startswith("#cloud-config"):
-            return _said([_unpacked("ignition", "ignition-validate") / "usr/bin/ignition-validate", path], {})
+            program, said = _unpacked("ignition", "ignition-validate") / "usr/bin/ignition-validate", ""
+            for config in ignition_configs(user_data):
+                path.write_text(config)
+                said += _said([program, path], {})
+            return said
         # Keystone's environment has the libraries that cloud-init needs for this.
         root, python = _unpacked("cloud-init", "cloud-init"), tools.environment("keystone") / "python"
         env = tools.variables(folder, PYTHONPATH=root / "usr/lib/python3/dist-packages", PYTHONWARNINGS="ignore")

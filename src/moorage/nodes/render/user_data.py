@@ -12,22 +12,21 @@ from urllib.parse import quote
 from moorage.nodes.description import Description
 from moorage.nodes.render.systemd import systemd_files, unit_name
 
+_IGNITION = {"version": "3.3.0"}
+
 
 def ignition(node: Description) -> str:
-    files: list[dict[str, object]] = []
-    for path, mode, text in systemd_files(node):
-        contents = {"compression": "gzip", "source": f"data:;base64,{_packed(text)}"}
-        files.append({"path": path, "mode": mode, "overwrite": True, "contents": contents})
-    for path, text in node.unpacked_files.items():
-        files.append({"path": path, "mode": 0o600, "contents": {"source": f"data:,{quote(text, safe='@')}"}})
+    """The files are packed as one, since they share much. One by one, a master's would not fit Nova's limit."""
+    packed = [_file(*entry) for entry in systemd_files(node)]
     units = [{"name": unit_name(process.name), "enabled": True} for process in node.processes]
     units += [{"name": name, "mask": True} for name in node.masked]
+    inner = {"ignition": _IGNITION, "storage": {"files": packed}, "systemd": {"units": units}}
+    merged = {"compression": "gzip", "source": f"data:;base64,{_packed(json.dumps(inner))}"}
     return json.dumps(
         {
-            "ignition": {"version": "3.3.0"},
+            "ignition": {**_IGNITION, "config": {"merge": [merged]}},
             "passwd": {"users": [{"name": "core", "sshAuthorizedKeys": _bare_keys(node)}]},
-            "storage": {"files": files},
-            "systemd": {"units": units},
+            "storage": {"files": [_file(path, 0o600, text) for path, text in node.unpacked_files.items()]},
         }
     )
 
@@ -43,6 +42,10 @@ def cloud_init(node: Description) -> str:
     commands += [["systemctl", "daemon-reload"], ["systemctl", "enable", "--now", "--no-block", *units]]
     keys = {"ssh_authorized_keys": found} if (found := _bare_keys(node)) else {}
     return "#cloud-config\n" + json.dumps({"write_files": files, "runcmd": commands, **keys})
+
+
+def _file(path: str, mode: int, text: str) -> dict[str, object]:
+    return {"path": path, "mode": mode, "overwrite": True, "contents": {"source": f"data:,{quote(text, safe='@/')}"}}
 
 
 def _packed(text: str) -> str:
