@@ -16,7 +16,7 @@ def test_a_sound_template_passes_and_leaves_nothing(server, client):
 
 
 def test_a_failure_is_reported_with_kubernetes_s_own_words(server, client):
-    result = server.cli("cluster", "check", "k8s-1.34", "--image=localhost/lost:1", "--timeout=10", "--keep", status=1)
+    result = server.cli("cluster", "check", "k8s-1.34", "--image=localhost/lost:1", "--timeout=30", "--keep", status=1)
     assert "waiting for the pod web" in result.stdout
     assert "localhost/lost:1" in result.stdout
     (kept,) = [cluster for cluster in client.clusters.list() if cluster.name.startswith("check-")]

@@ -38,12 +38,13 @@ def run_with(folder, programs, script, *arguments):
 
 
 def test_a_port_counts_as_up_once_it_takes_a_connection(tmp_path):
-    programs = {"mkdir": "", "curl": f'exec {shutil.which("curl")} "$@" --max-time 0.5'}
+    programs = {"mkdir": "", "curl": f'exec {shutil.which("curl")} "$@"'}
     with socket.socket() as listener:
         listener.bind(("127.0.0.1", 0))
         probe = ("boot.sh", "probe", "tcp", f"127.0.0.1:{listener.getsockname()[1]}")
         assert run_with(tmp_path, programs, *probe) == 1
         listener.listen()
+        threading.Thread(target=lambda: listener.accept()[0].close(), daemon=True).start()
         assert run_with(tmp_path, programs, *probe) == 0
 
 
@@ -55,6 +56,19 @@ def test_kube_proxy_s_mode_suits_the_node(tmp_path, nft, mode):
     (path := tmp_path / "proxy.json").write_text(json.dumps({"mode": "nftables", "nftables": {}}, indent=2))
     assert run_with(tmp_path, {"nft": nft}, "proxy-mode.sh", path) == 0
     assert json.loads(path.read_text()) == {"mode": mode, "nftables": {}}
+
+
+@pytest.mark.parametrize(
+    ("mtu", "options", "keys"),
+    [(1500, "", []), (1442, "--mtu", ["mtu"]), (1442, "--default-network-opt", ["mtu", "default-network-opts"])],
+)
+def test_docker_gets_the_network_s_mtu_once(tmp_path, mtu, options, keys):
+    (path := tmp_path / "daemon.json").write_text(json.dumps({"tlsverify": True}, indent=2))
+    programs = {"ip": f"echo 2: ens3 mtu {mtu} qdisc fq", "dockerd": f"echo {options}"}
+    for _ in range(2):
+        assert run_with(tmp_path, programs, "docker-mtu.sh", "10.0.0.5", path) == 0
+    assert [key for key, _ in json.loads(path.read_text(), object_pairs_hook=list)] == [*keys, "tlsverify"]
+    assert path.read_text().count(str(mtu)) == {0: 0, 1: 1, 2: 3}[len(keys)]
 
 
 def test_a_mesos_agent_boots_again_for_cgroup_v1_and_only_once(tmp_path):

@@ -15,7 +15,7 @@ from moorage.model import versions
 from moorage.nodes.description import POD_RANGE, SERVICE_RANGE
 from moorage.nodes.kubernetes.node_agents import PROXY_CONFIGURATION
 from moorage.nodes.render.systemd import script
-from moorage.nodes.swarm.engine import DAEMON, SOCKET
+from moorage.nodes.swarm.engine import CONFIGURATION, DAEMON, SOCKET
 
 _METADATA_GUARD = nodes.Process(name="metadata-guard", argv=script("metadata-guard"), once=True)
 _PROXY_MODE = nodes.Process(name="proxy-mode", argv=script("proxy-mode", PROXY_CONFIGURATION), once=True)
@@ -82,6 +82,8 @@ class Kubernetes(Engine, nodes.Kubernetes):
 class Swarm(Engine, nodes.Swarm):
     def adapt(self, node: nodes.Description, group: NodeGroup, settings: HeatSettings, /) -> None:
         node.run_before(_METADATA_GUARD, DAEMON)
+        mtu = script("docker-mtu", node.facts.address, CONFIGURATION)
+        node.run_before(nodes.Process(name="docker-mtu", argv=mtu, once=True), DAEMON)
         node.masked.append("zincati.service")
 
     def api_probe(self, node: nodes.NodeFacts, /) -> tuple[str, str]:

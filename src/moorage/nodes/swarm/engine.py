@@ -17,6 +17,7 @@ COES = ("swarm", "swarm-mode")
 API_PORT = 2376
 SOCKET = "/run/docker.sock"
 DAEMON = "dockerd"
+CONFIGURATION = "/etc/docker/daemon.json"
 _PID_FILE = "/run/docker.pid"
 
 
@@ -47,7 +48,7 @@ class Swarm(Engine):
             "labels": [f"moorage.nodegroup={facts.nodegroup}", f"moorage.role={facts.role}"],
             "insecure-registries": [registry] if registry else [],
         }
-        path = node.file("/etc/docker/daemon.json", node.config(DAEMON, settings))
+        path = node.file(CONFIGURATION, node.config(DAEMON, settings))
         # A swarm knows a node by its host name.
         node.public_files.add(node.file("/etc/hostname", f"{facts.name}\n"))
         node.masked += ["docker.service", "docker.socket"]
