@@ -32,8 +32,12 @@ def etcd(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def site(tmp_path_factory, etcd):
-    programs = given_folder("CLUSTER_API_PROGRAMS")
+def programs():
+    return given_folder("CLUSTER_API_PROGRAMS")
+
+
+@pytest.fixture(scope="session")
+def site(tmp_path_factory, programs, etcd):
     assert [name for _, name in socket.if_nameindex() if name.startswith(("e", "w"))] == [], (
         "The webhooks listen on every address, so this needs the network namespace that make test-capi-real gives it"
     )

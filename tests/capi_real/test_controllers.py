@@ -2,6 +2,8 @@
 
 import base64
 import json
+import re
+import subprocess
 
 import pytest
 import yaml
@@ -29,7 +31,7 @@ def delete(site, cluster, before):
     assert site.credentials(cluster) == []
 
 
-def test_every_label_passes_the_webhooks_and_reaches_the_cloud(site):
+def test_every_label_passes_the_webhooks_and_reaches_the_cloud(site, programs, tmp_path):
     cloud, before = site.cloud, site.cloud.made()
     labels = WITHOUT_VOLUMES | {"auto_scaling_enabled": "true", "max_node_count": "3"}
     template = site.template(labels=labels, **FIELDS | {"docker_volume_size": None})
@@ -51,6 +53,10 @@ def test_every_label_passes_the_webhooks_and_reaches_the_cloud(site):
     assert files["/etc/kubernetes/pki/ca.crt"] == site.clusters.ca(cluster.uuid)
     for words in ("authorization-config", "audit-log-path", "memory.available<200Mi"):
         assert words in files["/run/kubeadm/kubeadm.yaml"]
+    config = re.sub(r"\{\{ \w+ \}\}", "from-cloud-init", files["/run/kubeadm/kubeadm.yaml"])
+    (path := tmp_path / "kubeadm.yaml").write_text(config)
+    verdict = subprocess.run([programs / "kubeadm", "config", "validate", f"--config={path}"], capture_output=True)
+    assert verdict.returncode == 0, verdict.stderr
     skipped = site.one(cluster, "MachineSet")["metadata"]["annotations"]
     assert "KubeadmVersionSkew" in skipped["machineset.cluster.x-k8s.io/skip-preflight-checks"]
     delete(site, cluster, before)
