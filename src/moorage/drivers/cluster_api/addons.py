@@ -49,10 +49,12 @@ def overrides(manifest: Path, target: Target, shared: ClusterFacts) -> list[str]
     unwanted |= {name for name, chart in charts.items() if not _is_asked_for(chart, labels)}
     if not has_volumes(labels, shared):
         unwanted.add("cinder-csi")
+    # The mirror of a cluster of the first format may hold kubeadm's images alone.
+    prefix = options.node(target.template, labels).image_repository if shared.offer else None
     found = [
         f"chart:{name}:values.{path}={value}"
         for name, chart in charts.items()
-        for path, value in _values(name, dig(chart, "data", "values", default={}), target, shared).items()
+        for path, value in _values(name, dig(chart, "data", "values", default={}), target, shared, prefix).items()
     ]
     for group in (item for item in documents if _is(item, "ChartGroup")):
         listed = list(map(str, dig(group, "data", "chart_group", default=())))
@@ -72,7 +74,7 @@ def _is_asked_for(chart: Object, labels: Labels) -> bool:
     return not key or (labels.get(key) == value if is_pair else is_on(labels, key))
 
 
-def _values(name: str, own: Object, target: Target, shared: ClusterFacts) -> dict[str, str]:
+def _values(name: str, own: Object, target: Target, shared: ClusterFacts, prefix: str | None) -> dict[str, str]:
     cluster, offer = target.cluster, shared.offer
     found = {
         "flannel": {"podCidr": shared.network["pod_range"]},
@@ -82,14 +84,12 @@ def _values(name: str, own: Object, target: Target, shared: ClusterFacts) -> dic
     }.get(name, {})
     if name in _TAGS and dig(own, *_TAGS[name].split(".")) in _NO_TAG:
         found[_TAGS[name]] = releases.of_provider(cluster.masters.wanted_version)
-    if offer is None:  # The mirror of a cluster of the first format may hold kubeadm's images alone.
-        return found
-    if name == "cinder-csi" and not offer.zones_match:
+    if name == "cinder-csi" and offer and not offer.zones_match:
         found["csi.provisioner.topology"] = "false"
     if not shared.has_octavia:
         paths = {"ingress-nginx": "controller.service.type", "traefik": "service.type"}
         found |= {paths[name]: "NodePort"} if name in paths else {}
-    if prefix := options.node(target.template, cluster.labels).image_repository:
+    if prefix:
         found |= dict(_mirrored(own, prefix))
         if name == "calico":  # Its operator chooses the other images.
             host, _, path = prefix.partition("/")

@@ -21,7 +21,7 @@ def check_network(shared: ClusterFacts, network: options.Network) -> None:
             )
     is_new = network.api_master_lb_allowed_cidrs not in ([], shared.network[options.ALLOWED_RANGES])
     if shared.provider == OVN and is_new:
-        raise InvalidError(f"Octavia's provider ovn ignores allowed ranges; remove the label {options.ALLOWED_RANGES}")
+        raise InvalidError(options.NO_RANGES_ON_OVN)
 
 
 def check_masters(objects: Objects, cluster: Cluster, model: str, *, balanced: bool) -> None:

@@ -160,7 +160,7 @@ def _check_octavia(cluster: Cluster, spec: options.Network, offer: Offer) -> Non
     if cluster.master_lb_enabled and offer.balancer_providers is None:
         raise InvalidError("The cloud has no Octavia that you may use; turn off master_lb_enabled, and have one master")
     if offer.balancer_provider(spec.octavia_provider) == OVN and spec.api_master_lb_allowed_cidrs:
-        raise InvalidError(f"Octavia's provider ovn ignores allowed ranges; remove the label {options.ALLOWED_RANGES}")
+        raise InvalidError(options.NO_RANGES_ON_OVN)
 
 
 def _find_server(target: Target, group: NodeGroup, find: Lookups) -> ServerFacts:

@@ -41,6 +41,7 @@ _LATER_MASTER_LABELS = (
 LATER_LABELS = frozenset((*_LATER_NODE_LABELS, *_LATER_MASTER_LABELS))
 """Those that shape a machine, and that machine templates of the first format do not read."""
 ALLOWED_RANGES = "api_master_lb_allowed_cidrs"
+NO_RANGES_ON_OVN = f"Octavia's provider ovn ignores allowed ranges; remove the label {ALLOWED_RANGES}"
 _SWITCHES = ("auto_healing", "auto_scaling", "cinder_csi", "manila_csi", "metrics_server", "monitoring")
 _OUR_FLAGS = {"cloud-provider", "provider-id", "node-labels", "register-with-taints", "secure-port"}
 _FLAG_VALUE = re.compile(r"[A-Za-z0-9_.,:/@%+=*~<\[\]-]{0,1000}")

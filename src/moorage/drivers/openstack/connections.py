@@ -46,8 +46,7 @@ class Cloud:
     def private_cas(self) -> str:
         """Those that no image trusts already. A whole system's bundle would not fit in a server's user data."""
         found = _CERTIFICATE.findall(self.ca_bundle())
-        public = {"".join(item.split()) for item in _CERTIFICATE.findall(self._sdk.public_roots())} if found else ()
-        text = "".join(f"{item}\n" for item in found if "".join(item.split()) not in public)
+        text = "".join(f"{item}\n" for item in found if "".join(item.split()) not in self._public_roots)
         if len(text) > _MOST_CA_BYTES:
             raise InvalidError(
                 f"The private CAs in {self._ca_file} take {len(text):,} bytes, and a server's user data has room for "
@@ -72,6 +71,10 @@ class Cloud:
 
     def forget_trust(self, trust_id: str) -> None:
         self._own_logins.pop(trust_id, None)
+
+    @cached_property
+    def _public_roots(self) -> set[str]:
+        return {"".join(item.split()) for item in _CERTIFICATE.findall(self._sdk.public_roots())}
 
     @cached_property
     def _sdk(self) -> Any:

@@ -55,7 +55,7 @@ class Lookups:
 
     def __init__(self, connection: Connection) -> None:
         self._cloud = connection
-        self.image = cache(self._image)
+        self.image, self.network = cache(self._image), cache(self._network)
 
     def _image(self, reference: str) -> CloudImage:
         by_id = self._cloud.image.find_image(reference) if as_uuid(reference) else None
@@ -73,7 +73,7 @@ class Lookups:
         """Its public key. A keypair is one user's, so another member's servers cannot name it."""
         return str(_only("keypair", name, self._cloud.compute.keypairs()).public_key)
 
-    def network(self, reference: str) -> Resource:
+    def _network(self, reference: str) -> Resource:
         return _only("network", reference, self._cloud.network.networks(**_filter(reference)))
 
     def external_network(self, reference: str | None) -> Resource:
