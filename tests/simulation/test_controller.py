@@ -76,6 +76,25 @@ def test_resizes_during_a_create_are_not_taken_for_a_step_that_repeats(simulatio
     assert len(simulation.world.members(WORKERS)) == 9
 
 
+@pytest.mark.parametrize("moment", ["before", "after"])
+def test_a_shrink_with_a_growth_queued_behind_it_makes_no_machine_only_to_remove_it(running, moment):
+    """Without Kubernetes, as for Swarm, no step comes between the removal and the next count of the nodes."""
+    observe, made, requests = running.driver.observe, set(), [4]
+    running.driver.observe = lambda target: replace(observe(target), has_kubernetes=False)
+
+    def grow_as_a_machine_goes(now, step):
+        made.update(running.world.members(WORKERS))
+        if isinstance(step, steps.DeleteMachine):
+            running.world.drains.add(step.name)
+            if now == moment and requests:
+                running.resize(requests.pop())
+
+    running.at_moment = grow_as_a_machine_goes
+    running.resize(1)
+    assert running.run().status == "UPDATE_COMPLETE"
+    assert (len(running.world.members(WORKERS)), len(made)) == (4, 5)
+
+
 REQUESTS = {
     "grow": lambda simulation: simulation.resize(6),
     "shrink": lambda simulation: simulation.resize(0),

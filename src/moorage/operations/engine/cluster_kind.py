@@ -70,8 +70,10 @@ class ClusterKind(Kind):
     def prepare(self, run: Run) -> ClusterState:
         """Sets the run's target. The state has nothing observed yet."""
         assert run.stored
-        queued = [edit for item in run.queued for edit in kind_of(item).edits or ()]
-        cluster = self.desired(edits.held_back(run.stored.cluster, queued, is_rollout=self.is_rollout))
+        cluster = run.stored.cluster
+        if queued := [edit for item in run.queued for edit in kind_of(item).edits or ()]:
+            cluster = edits.held_back(run.with_observation(cluster), queued, is_rollout=self.is_rollout)
+        cluster = self.desired(cluster)
         run.target = replace(run.stored, cluster=cluster, progress=run.progress, batch_size=self.nodes_at_once())
         return ClusterState(
             cluster=cluster,
@@ -93,6 +95,8 @@ class ClusterKind(Kind):
         if self.observes_kubernetes:
             kube = self._kube_view(run, observed)
             run.observation = observed, kube
+            if run.queued:  # What is held back depends on the nodes, and the stored ones are a step behind.
+                state = self.prepare(run)
         return replace(state, observed=observed, kube=kube)
 
     def desired(self, cluster: Cluster) -> Cluster:
