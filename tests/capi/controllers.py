@@ -13,6 +13,7 @@ from itertools import count
 
 from moorage.kube.objects import dig
 from tests.capi.reconciler import CLUSTER_NAME, CORE, Reconciler, leaving, name_of
+from tests.support.cloud import id_of
 
 _OWNERS = {"KubeadmControlPlane": f"{CORE}/control-plane-name", "MachineDeployment": f"{CORE}/deployment-name"}
 _OF_A_SET = ("clusterName", "selector", "template")
@@ -205,7 +206,11 @@ class Controllers(Reconciler):
         if dig(reporter, "status", "conditions", default=[{}])[0].get("reason") in _FINAL:
             return
         if refusal := self.refusals.get(image):
-            await self._patch(reporter, {"status": {"conditions": [condition("InstanceReady", False, *refusal)]}})
+            reason, message = refusal
+            # For a server in ERROR, the message is Nova's alone, under an ID that a test can work out.
+            state = {"instanceState": "ERROR", "instanceID": id_of(message)} if reason == "InstanceStateError" else {}
+            failure = condition("InstanceReady", False, reason, "" if state else message)
+            await self._patch(reporter, {"status": {"conditions": [failure], **state}})
             return
         if "status" in reporter:
             await self._patch(reporter, {"status": {"conditions": [condition("InstanceReady", True, "Ready")]}})

@@ -28,7 +28,7 @@ class Site:
         """Its image is its own, so that a test can make that fail."""
         image = self.cloud.add_image("node", os_distro=fields.pop("system", "ubuntu"), kube_version=f"v{version}.3")
         defaults = {"flavor_id": "m1.small", "master_flavor_id": "m1.medium", "master_lb_enabled": True}
-        return self.client.templates.create(uuid.uuid4().hex[:8], image_id=image, **defaults | fields)
+        return self.client.templates.create(uuid.uuid4().hex[:8], **{"image_id": image} | defaults | fields)
 
     def create(self, template=None, **fields):
         return self.clusters.create("demo", template=(template or self.template()).uuid, **fields)

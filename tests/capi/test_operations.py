@@ -176,7 +176,8 @@ def test_a_failed_upgrade_shows_the_cloud_s_message_and_can_go_back_or_on(site):
     site.clusters.wait(cluster.uuid)
     assert (site.shown(cluster)["status"], site.nodes(cluster, "default-master")) == ("ROLLBACK_COMPLETE", nodes)
 
-    site.controllers.refusals[newer.image_id] = ("InstanceStateError", "No valid host was found")
+    site.controllers.refusals[newer.image_id] = ("InstanceStateError", cause := "No valid host was found")
+    site.cloud.servers.append({"id": id_of(cause), "fault": {"message": cause}})
     with pytest.raises(OperationFailedError, match="No valid host"):
         site.clusters.upgrade(cluster.uuid, newer.uuid)
     shown = site.shown(cluster)

@@ -12,12 +12,20 @@ from tests.capi_real import controllers as real
 from tests.capi_real.iaas import Iaas
 from tests.support import cloud as cloud_stand_in
 from tests.support import keystone
+from tests.support.server import PATIENCE, eventually
 
 
 def given_folder(variable):
     if not Path(os.environ.get(variable) or "/nowhere").is_dir():
         pytest.fail(f"{variable} must name a folder; see docs/development.md", pytrace=False)
     return Path(os.environ[variable]).resolve()
+
+
+def delete(site, cluster, before):
+    """`before` is what the cloud held before the cluster was made."""
+    site.client.operations.wait(site.clusters.delete(cluster.uuid, wait=False).id, timeout=PATIENCE)
+    assert (site.cloud.made(), site.credentials(cluster)) == (before, [])
+    eventually(lambda: not site.objects(cluster, *site.controllers.kinds), "its objects to go")
 
 
 @pytest.fixture(scope="session")
@@ -37,7 +45,8 @@ def programs():
 
 
 @pytest.fixture(scope="session")
-def site(tmp_path_factory, programs, etcd):
+def world(tmp_path_factory, programs, etcd):
+    """The cloud, a member of one of its projects, and the controllers."""
     assert [name for _, name in socket.if_nameindex() if name.startswith(("e", "w"))] == [], (
         "The webhooks listen on every address, so this needs the network namespace that make test-capi-real gives it"
     )
@@ -46,6 +55,11 @@ def site(tmp_path_factory, programs, etcd):
         keystone.running(folder) as identity,
         cloud_stand_in.running(identity, folder, Iaas) as cloud,
         real.running(programs, server.ready(), tmp_path_factory.mktemp("controllers")) as controllers,
-        Site(tmp_path_factory.mktemp("site"), cloud, cloud.member("alice"), controllers, reach_clusters=False) as site,
     ):
+        yield cloud, cloud.member("alice"), controllers
+
+
+@pytest.fixture(scope="module")
+def site(tmp_path_factory, world):
+    with Site(tmp_path_factory.mktemp("site"), *world, reach_clusters=False) as site:
         yield site

@@ -10,6 +10,7 @@ import yaml
 from moorage.model.credentials import Authority
 from moorage.pki import certificates
 from tests.capi.api_server import ORC_CRD
+from tests.support import host
 from tests.support.server import eventually, fetch, free_port
 
 # By a program's name, the version of Cluster API's contract that its CRDs keep.
@@ -25,7 +26,7 @@ class Controllers:
         return found.raise_for_status().json()["items"]
 
     def all(self, cluster, *kinds):
-        return [item for kind in kinds for item in self.listing(self._paths[kind], cluster)]
+        return [item for kind in kinds for item in self.listing(self.kinds[kind], cluster)]
 
     def install(self, programs):
         crds = [yaml.safe_load(ORC_CRD)]
@@ -37,7 +38,7 @@ class Controllers:
                 if contract:
                     crd["metadata"]["labels"] = {f"cluster.x-k8s.io/{contract}": contract}
         self.server.install_crds(crds)
-        self._paths = {"Secret": "/api/v1/secrets"} | {
+        self.kinds = {"Secret": "/api/v1/secrets"} | {
             spec["names"]["kind"]: f"/apis/{spec['group']}/{spec['versions'][0]['name']}/{spec['names']['plural']}"
             for spec in (crd["spec"] for crd in crds)
         }
@@ -64,6 +65,10 @@ def running(programs, server, folder):
             stack.callback(process.kill)
             started[name] = process, health
             _register_webhooks(server, name, programs / f"{name}-config/webhook/manifests.yaml", port, authority)
+        flags = [f"--kubeconfig={server.kubeconfig('admin')}", "--controllers=garbagecollector", "--secure-port=0"]
+        log = stack.enter_context((folder / "garbage-collector.log").open("w"))
+        command = [host.program("kube-controller-manager"), *flags, "--leader-elect=false"]
+        stack.callback(stack.enter_context(subprocess.Popen(command, stdout=log, stderr=log, env={})).kill)
         for name, (process, health) in started.items():
 
             def is_ready(name=name, process=process, health=health):

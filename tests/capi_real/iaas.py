@@ -1,18 +1,20 @@
-"""Nova, Neutron and Octavia as far as the real provider calls them, after their API references. No server boots."""
+"""Nova, Neutron, Octavia and Cinder as far as the real provider calls them, after their API references."""
 
 import ipaddress
 import re
 import threading
 import uuid
+from collections import defaultdict
 from itertools import count
 
 from tests.support.cloud import Cloud
 
-_KINDS = ("routers", "ports", "security_groups", "security_group_rules", "servers")
+FLOATING = ipaddress.ip_network("203.0.113.0/24")
+_KINDS = ("routers", "ports", "security_groups", "security_group_rules", "servers", "volumes")
 _OCTAVIA = ("loadbalancers", "listeners", "pools", "members", "healthmonitors")
 # Each is found in its next state when it is next looked at.
-_NEXT = {"BUILD": "ACTIVE", "PENDING_CREATE": "ACTIVE", "PENDING_UPDATE": "ACTIVE"}
-_UNSEEN = ("tags", "fields", "limit", "project_id", "tenant_id", "all_projects")
+_NEXT = {"BUILD": "ACTIVE", "PENDING_CREATE": "ACTIVE", "PENDING_UPDATE": "ACTIVE", "creating": "available"}
+_UNSEEN = ("tags", "fields", "limit", "project_id", "tenant_id", "all_projects", "all_tenants")
 
 
 class Iaas(Cloud):
@@ -22,7 +24,13 @@ class Iaas(Cloud):
             setattr(self, kind, [])
         self.limits = {}
         """By kind, how many there may be."""
-        self._lock, self._numbers = threading.Lock(), count(10)
+        self.host = None
+        """What boots the servers. Without one they are only listed."""
+        self.broken_images = set()
+        """Their servers end in ERROR."""
+        self.tokens = set()
+        """Those with which anything has been made."""
+        self._lock, self._numbers = threading.RLock(), defaultdict(lambda: count(10))
 
     def made(self):
         """The ID of everything that can be left behind."""
@@ -30,6 +38,8 @@ class Iaas(Cloud):
         return {(kind, item["id"]) for kind in kinds for item in getattr(self, kind)}
 
     def answer(self, method, base, path, query, token, body):
+        if method == "POST":
+            self.tokens.add(token)
         status, reply = super().answer(method, base, path, query, token, body)
         if path.strip("/") == "load-balancer":  # The provider goes by the last for what Octavia can do.
             reply["versions"].append(reply["versions"][0] | {"id": "v2.27"})
@@ -87,7 +97,7 @@ class Iaas(Cloud):
         if kind in body:  # Neutron takes several at once.
             return 201, {kind: [self._add(kind, item) for item in body[kind]]}
         hints = {"hints": body.get("os:scheduler_hints")} if kind == "servers" else {}
-        return 202 if kind == "servers" else 201, {kind[:-1]: self._add(kind, body[kind[:-1]] | hints)}
+        return 202 if kind in ("servers", "volumes") else 201, {kind[:-1]: self._add(kind, body[kind[:-1]] | hints)}
 
     def _add(self, kind, fields):
         item = {"id": str(uuid.uuid4()), "name": "", "description": "", "status": "ACTIVE", **fields}
@@ -109,11 +119,11 @@ class Iaas(Cloud):
         item["fixed_ips"] = [dict(entry) for entry in item.get("fixed_ips") or own]
         for entry in item["fixed_ips"]:
             addresses = ipaddress.ip_network(self._find("subnets", entry["subnet_id"])["cidr"])
-            entry["ip_address"] = str(addresses[next(self._numbers)])
+            entry["ip_address"] = str(addresses[next(self._numbers[entry["subnet_id"]])])
 
     def _new_floatingip(self, item):
         item.setdefault("port_id", "")
-        item["floating_ip_address"] = f"127.77.0.{next(self._numbers)}"
+        item["floating_ip_address"] = str(FLOATING[next(self._numbers["floating"])])
 
     def _new_loadbalancer(self, item):
         network = self._find("subnets", item["vip_subnet_id"])["network_id"]
@@ -127,11 +137,25 @@ class Iaas(Cloud):
             item["addresses"][self._find("networks", port["network_id"])["name"]] = [
                 {"addr": entry["ip_address"], "version": 4, "OS-EXT-IPS:type": "fixed"} for entry in port["fixed_ips"]
             ]
+        for device in item.get("block_device_mapping_v2", ()):
+            if device["source_type"] == "volume":
+                self._find("volumes", device["uuid"]).update(status="in-use", server_id=item["id"])
+        if item.get("imageRef") in self.broken_images:
+            item |= {"status": "ERROR", "fault": {"code": 500, "message": "No valid host was found."}}
+        elif self.host:
+            self.host.made(item | {"address": next(iter(item["addresses"].values()))[0]["addr"]})
+
+    def _new_volume(self, item):
+        item["status"] = "creating"
 
     def _delete(self, kind, identity):
         if kind == "networks" and any(port["network_id"] == identity for port in self.ports):
             return 409, {"NeutronError": {"type": "NetworkInUse", "message": "There are ports still in use"}}
-        self._drop(kind, id=identity)
+        (item,) = self._drop(kind, id=identity)
+        if kind == "servers":
+            self._drop("volumes", server_id=identity)  # The provider asks for that with each.
+            if self.host and item["status"] != "ERROR":
+                self.host.power_off(item["name"])
         self._drop("subnets", network_id=identity)
         self._drop("security_group_rules", security_group_id=identity)
         if kind == "loadbalancers":
@@ -140,7 +164,7 @@ class Iaas(Cloud):
                 for pool in self._drop("pools", listener_id=listener["id"]):
                     self._drop("members", pool_id=pool["id"])
                     self._drop("healthmonitors", pool_id=pool["id"])
-        return 202 if kind == "servers" else 204, {}
+        return 202 if kind in ("servers", "volumes") else 204, {}
 
     def _drop(self, kind, **fields):
         items = getattr(self, kind)

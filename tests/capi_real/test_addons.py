@@ -6,7 +6,8 @@ import subprocess
 import pytest
 import yaml
 
-from moorage.drivers.cluster_api import addons
+from moorage.drivers.heat import provider
+from moorage.drivers.openstack import addons
 from tests.capi.api_server import ApiServer
 from tests.support import host
 from tests.support.blueprints import default_addons
@@ -58,3 +59,13 @@ def test_it_is_accepted_and_takes_every_image_from_the_mirror(server, charts, tm
     assert "STATUS: deployed" in helm("install", "--no-hooks")
     for kind in ("validating", "mutating"):
         server.http.delete(f"/apis/admissionregistration.k8s.io/v1/{kind}webhookconfigurations").raise_for_status()
+
+
+def test_on_heat_the_cloud_controller_runs_on_masters_that_moorage_has_yet_to_label(charts, tmp_path):
+    manifest = default_addons(a_target(a_template(coe_version="v1.34.3")), more=provider.VALUES)
+    (chart,) = [item for item in manifest.charts if item.recipe.name == "cloud-controller"]
+    (tmp_path / "values.json").write_text(json.dumps(chart.values))
+    command = [host.program("helm"), "template", charts / SOURCES["cloud-controller"], "--values=values.json"]
+    rendered = yaml.safe_load_all(subprocess.check_output(command, cwd=tmp_path, env={"HOME": str(tmp_path)}))
+    (daemons,) = [item for item in rendered if item and item["kind"] == "DaemonSet"]
+    assert daemons["spec"]["template"]["spec"]["nodeSelector"] == {"magnum.openstack.org/role": "master"}

@@ -9,11 +9,11 @@ import pytest
 import yaml
 
 from moorage.client import OperationFailedError
+from moorage.nodes.kubernetes.downloads import ETCD_VERSION
 from tests.capi.test_objects import FIELDS, LABELS
+from tests.capi_real import image
+from tests.capi_real.conftest import delete
 from tests.support.server import PATIENCE
-
-# The stand-in has no volumes.
-WITHOUT_VOLUMES = {key: text for key, text in LABELS.items() if "volume" not in key}
 
 
 def first_server(site, cluster):
@@ -22,24 +22,17 @@ def first_server(site, cluster):
     return server
 
 
-def delete(site, cluster, before):
-    site.client.operations.wait(site.clusters.delete(cluster.uuid, wait=False).id, timeout=PATIENCE)
-    assert site.cloud.made() == before
-    assert site.objects(cluster, "Cluster", "Machine", "OpenStackMachine", "OpenStackServer") == []
-    # No garbage collector runs here, to take those that the controllers have made.
-    assert all(item["metadata"].get("ownerReferences") for item in site.objects(cluster, "Secret"))
-    assert site.credentials(cluster) == []
-
-
-def test_every_label_passes_the_webhooks_and_reaches_the_cloud(site, programs, tmp_path):
+def test_every_label_passes_the_webhooks_and_reaches_the_cloud(site, tmp_path):
     cloud, before = site.cloud, site.cloud.made()
-    labels = WITHOUT_VOLUMES | {"auto_scaling_enabled": "true", "max_node_count": "3"}
-    template = site.template(labels=labels, **FIELDS | {"docker_volume_size": None})
+    labels = LABELS | {"auto_scaling_enabled": "true", "max_node_count": "3"}
+    template = site.template(labels=labels, **FIELDS)
     cluster = site.create(template, wait=False)
     server = first_server(site, cluster)
 
     (apart,) = [item["id"] for item in cloud.server_groups if "master" in item["name"]]
     assert (server["hints"]["group"], server["availability_zone"]) == (apart, "east")
+    volumes = {item["name"].rpartition("-")[2]: (item["size"], item["status"]) for item in cloud.volumes}
+    assert volumes == {"root": (30, "in-use"), "containerd": (50, "in-use"), "etcd": (5, "in-use")}
     own, extra = server["addresses"]
     conf = base64.b64decode(site.one(cluster, "Secret", "-cloud")["data"]["cloud.conf"]).decode()
     assert (f'internal-network-name = "{own}"' in conf, extra) == (True, "storage")
@@ -55,7 +48,9 @@ def test_every_label_passes_the_webhooks_and_reaches_the_cloud(site, programs, t
         assert words in files["/run/kubeadm/kubeadm.yaml"]
     config = re.sub(r"\{\{ \w+ \}\}", "from-cloud-init", files["/run/kubeadm/kubeadm.yaml"])
     (path := tmp_path / "kubeadm.yaml").write_text(config)
-    verdict = subprocess.run([programs / "kubeadm", "config", "validate", f"--config={path}"], capture_output=True)
+    verdict = subprocess.run(
+        [image.programs("1.34")["kubeadm"].path, "config", "validate", f"--config={path}"], capture_output=True
+    )
     assert verdict.returncode == 0, verdict.stderr
     skipped = site.one(cluster, "MachineSet")["metadata"]["annotations"]
     assert "KubeadmVersionSkew" in skipped["machineset.cluster.x-k8s.io/skip-preflight-checks"]
@@ -82,3 +77,8 @@ def test_a_quota_fails_the_create_in_the_cloud_s_words(site, monkeypatch, kind, 
     with pytest.raises(OperationFailedError, match=f"Quota exceeded for {words}"):
         site.clusters.wait(cluster.uuid, timeout=PATIENCE)
     delete(site, cluster, before)
+
+
+def test_heat_s_nodes_fetch_the_etcd_that_kubeadm_names():
+    command = [image.programs("1.34")["kubeadm"].path, "config", "images", "list", "--kubernetes-version=v1.33.4"]
+    assert f"/etcd:{ETCD_VERSION[1:]}-" in subprocess.check_output(command, text=True)

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import pytest
 
+from tests.heat import addons, real_heat
 from tests.heat import iaas as stand_in
-from tests.heat import real_heat
 from tests.heat.world import World
 from tests.support import cloud as lookups
 from tests.support import keystone as real_keystone
@@ -30,8 +30,28 @@ class OpenStack:
     def trusts(self, caller):
         return self.keystone.http.get("OS-TRUST/trusts", params={"trustor_user_id": caller.user_id}).json()["trusts"]
 
+    def credentials(self, caller):
+        return self.keystone.http.get(f"users/{caller.user_id}/application_credentials").json()[
+            "application_credentials"
+        ]
+
+    def all_that_heat_shows(self, caller):
+        """Of every stack: itself, its events with their resources' properties, and its resources' metadata."""
+        with self.heat(caller) as heat:
+            paths = ["software_deployments/metadata/node"]
+            for stack in self.stacks(caller):
+                paths.append(path := f"stacks/{stack['stack_name']}/{stack['id']}")
+                events = heat.get(f"{path}/events").raise_for_status().json()["events"]
+                paths += [
+                    f"{path}/resources/{item['resource_name']}/events/{item['id']}"
+                    for item in events
+                    if item["resource_name"] == "server"
+                ]
+                paths += [f"{path}/resources/handle/metadata"] * ("kind=server" in stack["tags"])
+            return [heat.get(path).raise_for_status().json() for path in paths]
+
     def assert_nothing_left(self, cluster, caller):
-        assert (self.iaas.of(cluster), self.stacks(caller), self.trusts(caller)) == ([], [], [])
+        assert self.iaas.of(cluster) == self.stacks(caller) == self.trusts(caller) == self.credentials(caller) == []
 
 
 @pytest.fixture(scope="session")
@@ -47,8 +67,9 @@ def openstack(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def server(openstack, tmp_path_factory):
-    server = Server(tmp_path_factory.mktemp("server"), enabled_drivers="heat", **openstack.cloud.settings)
-    server.configure(heal_after_seconds=5)
+    folder = tmp_path_factory.mktemp("server")
+    server = Server(folder, enabled_drivers="heat", **openstack.cloud.settings)
+    server.configure(heal_after_seconds=5, heat_addons=addons.write_manifest(folder))
     try:
         yield server.start()
     finally:

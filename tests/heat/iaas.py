@@ -4,7 +4,6 @@ Floating IPs are loopback addresses, so nothing that Moorage calls is outside th
 """
 
 import base64
-import gzip
 import ipaddress
 import json
 import random
@@ -14,43 +13,15 @@ import uuid
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from itertools import count
-from urllib.parse import unquote
 
-import yaml
-
+from tests.heat.agent import Agent, in_background
 from tests.support.cloud import id_of
-from tests.support.server import fetch
 
 NOVA_USER_DATA_LIMIT = 65535
 
 
 class RefusalError(Exception):
     pass
-
-
-def files_of(user_data):
-    """What Ignition or cloud-init would write."""
-    if user_data.startswith("#cloud-config"):
-        entries = yaml.safe_load(user_data)["write_files"]
-        return {item["path"]: _unpacked(item["content"]) if "encoding" in item else item["content"] for item in entries}
-    entries = (item for config in ignition_configs(user_data) for item in json.loads(config)["storage"]["files"])
-    return {item["path"]: unquote(item["contents"]["source"].removeprefix("data:,")) for item in entries}
-
-
-def ignition_configs(user_data):
-    """The outer one, and those that it merges."""
-    merged = json.loads(user_data)["ignition"]["config"]["merge"]
-    return [user_data, *(_unpacked(item["source"].removeprefix("data:;base64,")) for item in merged)]
-
-
-def _unpacked(text):
-    return gzip.decompress(base64.b64decode(text)).decode()
-
-
-def signal(server, status="SUCCESS", reason="no node was booted"):
-    url, token, *_ = files_of(server["user_data"])["/etc/moorage/from-heat"].split()
-    body = {"status": status, "reason": reason}
-    fetch(url, "POST", json=body, headers={"X-Auth-Token": token}).raise_for_status()
 
 
 class Iaas:
@@ -94,7 +65,7 @@ class Iaas:
         if host := self.hosts.get(cluster):
             host.made(item)
         elif kind == "Server":
-            threading.Thread(target=signal, args=(item,), daemon=True).start()
+            in_background(Agent(item).boot)
         return {"id": item["id"], **attributes}
 
     def delete(self, **request):

@@ -1,56 +1,33 @@
 """What a namespace node has in the place of a cloud's image."""
 
 import json
-import platform
 import re
 from pathlib import Path
 
-from moorage.drivers.local import base_images, processes, programs
+from moorage.drivers.local import base_images, processes
 from moorage.drivers.local.images import snapshotter_for
-from moorage.drivers.local.layout import Mode
 from moorage.nodes import NodeOptions
 from moorage.nodes.kubernetes import addons, containerd
-from tests.heat.namespaces import process
-from tests.support import archives, host
+from tests.support import host, namespaces
+from tests.support.namespaces import process
 
-# With this label, nothing names a real registry.
-LABELS = {"container_infra_prefix": "localhost/"}
-_NO_CONNTRACK_TUNING = {"maxPerCore": 0, "min": 0, "tcpEstablishedTimeout": "0s", "tcpCloseWaitTimeout": "0s"}
-_KUBELET = {
-    "cgroupDriver": "cgroupfs",
-    "failSwapOn": False,
-    "oomScoreAdj": 0,
-    "makeIPTablesUtilChains": False,
-    "protectKernelDefaults": True,
-    "imageGCHighThresholdPercent": 100,
-    "evictionHard": {"memory.available": "100Mi"},
-}
+# With these labels, nothing names a real registry, and no node waits for a cloud controller.
+LABELS = {"container_infra_prefix": "localhost/", "cloud_provider_enabled": "false"}
 
 
 def local_name(reference):
     return NodeOptions(image_prefix=LABELS["container_infra_prefix"]).image(reference)
 
 
-def kubernetes_programs(minor):
-    return host.binaries().fetch(programs.needed(Mode.ROOT, egress=False), minor, lambda *_: None)
-
-
 def kubernetes(server, files, disk):
-    found = kubernetes_programs(re.search(r"1\.\d+", server["image"])[0])
-    for path, settings in (
-        ("kubelet", _KUBELET),
-        ("kube-proxy", {"conntrack": _NO_CONNTRACK_TUNING, "oomScoreAdj": 0}),
-    ):
+    found = namespaces.kubernetes_programs(re.search(r"1\.\d+", server["image"])[0])
+    for path, settings in (("kubelet", namespaces.KUBELET), ("kube-proxy", namespaces.KUBE_PROXY)):
         path = f"/etc/kubernetes/{path}.yaml"
         files[path] = json.dumps(json.loads(files[path]) | settings)
     snapshotter, path = snapshotter_for(disk), "/etc/containerd/moorage.toml"
-    disabled = '["io.containerd.internal.v1.opt", "io.containerd.snapshotter.v1.aufs"]'
-    files[path] = (
-        files[path]
-        .replace("plugins = []", f"plugins = {disabled}")
-        .replace("SystemdCgroup = true", "SystemdCgroup = false")
-        + f'restrict_oom_score_adj = true\ndisable_apparmor = true\ncontainerd.snapshotter = "{snapshotter}"\n'
-    )
+    files[path] = files[path].replace("plugins = []", f"plugins = {namespaces.NO_PLUG_INS}").replace(
+        "SystemdCgroup = true", "SystemdCgroup = false"
+    ) + namespaces.CONTAINERD.format(snapshotter=snapshotter)
     files["/etc/flannel.py"] = Path(__file__).with_name("flannel.py").read_text()
 
     held = {"busybox": base_images.archive(found["busybox"].path)}
@@ -97,13 +74,20 @@ def docker(server, files, disk):
     ]
 
 
+def mesos(server, files, disk):
+    """This machine's own ZooKeeper, and stand-ins for Mesos."""
+    names = ("busybox", "ip", "nft")
+    found = host.binaries().fetch(names, "1.34", lambda *_: None)
+    for name in ("mesos-master", "mesos-agent"):
+        (path := disk / namespaces.BIN[1:] / name).parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(f"#!{processes.PYTHON} -S\n" + Path(__file__).with_name("mesos_daemon.py").read_text())
+        path.chmod(0o755)
+    (disk / "var/log/zookeeper").mkdir(parents=True)
+    files["/etc/host.conf"] = "multi on\n"  # As Ubuntu has it.
+    # Which cgroups this machine has is not the node's to change.
+    files["/etc/moorage/scripts/cgroup-v1.sh"] = ""
+    return found, []
+
+
 def _archive(reference, programs, entrypoint):
-    layer = archives.tar(programs)
-    config = {
-        "architecture": {"x86_64": "amd64", "aarch64": "arm64"}[platform.machine()],
-        "os": "linux",
-        "config": {"Entrypoint": entrypoint},
-        "rootfs": {"type": "layers", "diff_ids": [archives.digest(layer)]},
-    }
-    listing = [{"Config": "config.json", "RepoTags": [local_name(reference)], "Layers": ["one/layer.tar"]}]
-    return archives.tar({"config.json": config, "one/layer.tar": layer, "manifest.json": listing})
+    return namespaces.image_archive([local_name(reference)], programs, Entrypoint=entrypoint)

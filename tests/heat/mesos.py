@@ -7,7 +7,7 @@ import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from tests.heat import units
-from tests.heat.iaas import files_of, signal
+from tests.heat.agent import Agent, in_background
 
 
 class Mesos:
@@ -25,18 +25,20 @@ class Mesos:
             self._address = item["floating_ip_address"]
         if item["kind"] != "Server":
             return
-        files = files_of(item["user_data"])
-        found = units.read(files)
+        in_background(lambda: self._boot(item, self.failure))
+
+    def _boot(self, item, failure):
+        (node := Agent(item)).unseal()
+        found = units.read(node.files)
         if "mesos-master" in found:
             self.masters.append(item)
             with self._starting:  # Heat makes the masters at once.
-                self._server = self._server or self._serve(found["mesos-master"], files)
-        elif not self.failure:
+                self._server = self._server or self._serve(found["mesos-master"], node.files)
+        elif not failure:
             hostname = units.flags(found["mesos-agent"])["hostname"]
             self.agents[item["id"]] = {"id": item["id"], "hostname": hostname, "active": True, "version": "1.11.0"}
             self.most_agents = max(self.most_agents, len(self.agents))
-        arguments = (item, "FAILURE", self.failure) if self.failure else (item,)
-        threading.Thread(target=signal, args=arguments, daemon=True).start()
+        node.report(failure)
 
     def deleted(self, item):
         if item["id"] in self.agents:

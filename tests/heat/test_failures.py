@@ -1,11 +1,16 @@
 """Failures and changes, through Moorage's API. The clusters are Mesos's, whose servers need not boot."""
 
+import re
+
 import pytest
+from cryptography.hazmat.primitives.asymmetric import rsa
 
 from moorage.client import OperationFailedError
+from tests.heat.agent import Agent
 from tests.heat.world import BASICS, refused, side_by_side
 from tests.support.cloud import PUBLIC_KEY
 from tests.support.keystone import PASSWORD
+from tests.support.server import eventually, wait_for_reason
 
 PUBLIC_API = {"master_lb_floating_ip_enabled": "true"}
 
@@ -24,7 +29,6 @@ def test_a_group_rolls_in_batches_and_stops_at_a_node_that_fails(world):
     assert (world.iaas.of(name, "Net"), len(world.iaas.of(name, "FloatingIP"))) == ([], 1)
     world.openstack.cloud.add_image(f"{name}-next", os_distro="ubuntu")
     client.templates.create("next", **BASICS | {"image_id": f"{name}-next"})
-    refused(400, "masters of .* cannot be", client.clusters.upgrade, name, "next")
 
     world.mesos.failure = "mesos-agent keeps stopping"
     with pytest.raises(OperationFailedError, match="mesos-agent keeps stopping"):
@@ -134,5 +138,40 @@ def test_refused_requests_make_nothing(world):
     token = keystone.http.post("auth/tokens", json={"auth": {"identity": proof}}).headers["X-Subject-Token"]
     with world.server.client(token) as client:
         refused(403, "needs a Keystone trust", client.clusters.create, name, template="first")
+    keystone.http.delete(f"{path}/{proof['application_credential']['id']}").raise_for_status()
     assert clusters.list() == []
     world.openstack.assert_nothing_left(name, world.caller)
+
+
+@side_by_side("keys")
+def test_a_servers_keys_are_given_out_once(world):
+    class ByHand:
+        """Leaves it to the test what a server says."""
+
+        def made(self, item):
+            if item["kind"] == "Server":
+                nodes.append(Agent(item))
+
+        def deleted(self, _):
+            pass
+
+    def answers():
+        return re.findall(r"password:[\w+/=]+", str(world.openstack.all_that_heat_shows(world.caller)))
+
+    nodes, clusters, world.iaas.hosts[world.name] = [], world.client.clusters, ByHand()
+    world.client.templates.create("first", **BASICS)
+    clusters.create(world.name, template="first", node_count=0, wait=False)
+    (node,) = eventually(lambda: nodes, "the master's server")
+    wait_for_reason(world.client, world.name, "to ask Heat for its keys")
+    assert "PRIVATE KEY" not in str(node.files)
+    node.ask()
+    node.get_keys()
+    assert "PRIVATE KEY" in node.files["/etc/moorage/pki/mesos.key"]
+    wait_for_reason(world.client, world.name, "its programs to start")
+    first = set(answers())
+    node.ask(rsa.generate_private_key(65537, 2048))
+    node.report("that was all")
+    with pytest.raises(OperationFailedError, match="that was all"):
+        clusters.wait(world.name)
+    assert (set(answers()), len(first)) == (first, 1)
+    world.delete()

@@ -1,34 +1,29 @@
 """Kubernetes all the way: each server boots its own user data, and the cluster runs pods and survives an upgrade."""
 
 import re
-from base64 import b64encode
+import ssl
+from base64 import b64decode, b64encode
 from pathlib import Path
 
-from cryptography import x509
-from cryptography.hazmat.primitives import serialization
-
+from moorage.drivers.local.runtime import daemon
+from moorage.pki import certificates
 from tests.heat import images, units, validators
-from tests.heat.iaas import files_of
-from tests.heat.world import NEEDED, side_by_side
+from tests.heat.agent import files_of
+from tests.heat.world import NEEDED, refused, side_by_side
+from tests.support import cloud_controller
 from tests.support.kubectl import fetch_script, start_web
-from tests.support.server import eventually
+from tests.support.server import PATIENCE, eventually, plain_http
 
 # Every kind of quoting, and one of Heat's placeholders.
 AWKWARD = "a\"; touch /owned; '$(touch /owned) `touch /owned` ${HOME} %n \\ @SIGNAL_TOKEN@"
 
 
-def holds_a_signing_key(server):
+def private_keys(user_data):
+    return [path for path, text in files_of(user_data).items() if "PRIVATE KEY" in text or "client-key-data" in text]
 
-    texts = [text.encode() for text in files_of(server["user_data"]).values()]
-    certificates = [item for text in texts if b"BEGIN CERT" in text for item in x509.load_pem_x509_certificates(text)]
-    signers = [
-        item.public_key()
-        for item in certificates
-        if item.extensions.get_extension_for_class(x509.BasicConstraints).value.ca
-    ]
-    keys = [serialization.load_pem_private_key(text, None).public_key() for text in texts if b"PRIVATE KEY" in text]
-    leaves = [item.public_key() for item in certificates if item.public_key() not in signers]
-    return any(key not in leaves for key in keys)
+
+def in_node(nodes, name, path):
+    return Path(f"/proc/{daemon.holder(nodes.folder.node_lock(name))}/root{path}")
 
 
 def versions(kubectl):
@@ -40,13 +35,25 @@ def versions(kubectl):
 @side_by_side("fedora", boots=True)
 def test_a_cluster_with_no_load_balancer_survives_an_upgrade(world):
     client, name = world.client, world.name
-    world.boot_servers(images.kubernetes, 6443)
+    nodes = world.boot_servers(images.kubernetes, 6443)
     for minor in ("1.33", "1.34"):
         client.templates.create(minor, image_id=f"fedora-coreos-{minor}", labels=images.LABELS, **NEEDED)
     address = client.clusters.create(name, template="1.33").api_address
-    assert [
-        (validators.complaints(item["user_data"]), holds_a_signing_key(item)) for item in world.servers().values()
-    ] == [("", True), ("", False)]
+    assert [validators.complaints(item["user_data"]) for item in world.servers().values()] == ["", ""]
+    shown = world.openstack.all_that_heat_shows(world.caller)
+    in_events = [item["event"]["resource_properties"]["user_data"] for item in shown if "event" in item]
+    assert {*in_events} == {item["user_data"] for item in world.servers().values()}
+    assert ([private_keys(text) for text in in_events if private_keys(text)], "PRIVATE KEY" in str(shown)) == (
+        [],
+        False,
+    )
+    held = [
+        sorted(path.name for path in in_node(nodes, node, "/etc/kubernetes/pki").glob("*.key"))
+        for node in (f"{name}-master-0", f"{name}-worker-0")
+    ]
+    assert ("kubernetes-ca.key" in held[0], held[1]) == (True, ["kube-proxy.key", "kubelet.key"])
+    # A token could expire while it boots.
+    assert all(files_of(text)["/etc/moorage/from-heat"].startswith("- =7B") for text in in_events)
     # Nova takes no more.
     assert max(len(b64encode(item["user_data"].encode())) for item in world.servers().values()) < 65536
     kubectl = world.kubectl()
@@ -115,3 +122,50 @@ def test_a_cluster_gets_new_cas_and_has_a_dead_server_replaced(world):
     workers = [f"{name}-worker-{number}" for number in (1, 2)]
     assert (kubectl.ready_nodes()[1:], list(world.servers())[1:]) == (workers, ["worker-1", "worker-2"])
     world.delete()
+
+
+@side_by_side("cloudy", boots=True)
+def test_a_cluster_gets_the_cloud_controller_and_a_credential_that_can_be_rotated(world):
+    client, name, cloud = world.client, world.name, world.openstack.cloud
+    world.boot_servers(images.kubernetes, 6443)
+    labels = {"container_infra_prefix": images.LABELS["container_infra_prefix"], "octavia_provider": "ovn"}
+    client.templates.create("k8s", image_id="flatcar-1.34", labels=labels, volume_driver="cinder", **NEEDED)
+    client.clusters.create(name, template="k8s", wait=False)
+    address = eventually(lambda: world.cluster().api_address, "the API's address")
+    request, key = certificates.new_request("tests", certificates.ADMIN_GROUP)
+    (world.folder / "admin.pem").write_text(client.clusters.sign(name, request) + key)
+    (tls := ssl.create_default_context(cadata=client.clusters.ca(name))).load_cert_chain(world.folder / "admin.pem")
+    with cloud_controller.running(
+        lambda: plain_http(base_url=address, verify=tls),
+        lambda: {item["id"]: item["address"] for item in world.servers().values()},
+    ):
+        client.clusters.wait(name)
+    kubectl = world.kubectl()
+    ids = [item["spec"]["providerID"] for item in kubectl.get("nodes")["items"]]
+    assert ids == [f"openstack:///{item['id']}" for item in world.servers().values()]
+    assert [item["metadata"]["name"] for item in kubectl.get("storageclasses")["items"]] == [
+        "block-default",
+        "block-ssd",
+    ]
+
+    def pod_has_the_one_credential():
+        (credential,) = world.openstack.credentials(world.caller)
+        kubectl("rollout", "status", "daemonset/cloud", "--namespace=kube-system", f"--timeout={PATIENCE}s")
+        assert credential["id"] in kubectl("logs", "daemonset/cloud", "--namespace=kube-system")
+        return credential["id"]
+
+    first = pod_has_the_one_credential()
+    client.clusters.rotate_credential(name)
+    assert pod_has_the_one_credential() != first
+    conf = b64decode(kubectl.get("secret", "cloud-config", "--namespace=kube-system")["data"]["cloud.conf"]).decode()
+    assert 'lb-provider = "ovn"' in conf
+    refused(400, "must stay true", client.clusters.update, name, set_labels={"cloud_provider_enabled": "false"})
+
+    description = f"Kubernetes external service a/b from cluster {world.cluster().uuid}"
+    cloud.loadbalancers.append(ours := {"id": name, "description": description, "provisioning_status": "ACTIVE"})
+    delete = client.clusters.delete(name, wait=False)
+    eventually(lambda: ours["provisioning_status"] == "PENDING_DELETE", "its Service's load balancer to be deleted")
+    assert world.iaas.of(name, "Net")
+    cloud.loadbalancers.remove(ours)
+    client.operations.wait(delete.id)
+    world.openstack.assert_nothing_left(name, world.caller)

@@ -1,8 +1,11 @@
-"""Mesos is never booted: its API is a stand-in, and its boot configuration is only validated."""
+"""Mesos itself cannot be had, so it is a stand-in. Where servers boot, ZooKeeper is real."""
 
-from tests.heat import validators
-from tests.heat.iaas import files_of
-from tests.heat.world import refused, side_by_side
+from pathlib import Path
+
+from tests.heat import images, validators
+from tests.heat.agent import files_of
+from tests.heat.world import BASICS, refused, side_by_side
+from tests.support import host
 from tests.support.server import eventually
 
 
@@ -51,3 +54,50 @@ def test_mesos_from_create_to_delete(world):
     eventually(lambda: world.cluster().health_status == "UNHEALTHY", "the lost agent to be noticed")
     world.delete()
     assert apart not in world.openstack.cloud.server_groups
+
+
+def boot_with_zookeeper(world, **fields):
+    if not Path("/usr/share/zookeeper/bin/zkServer.sh").exists():
+        host.skip_or_fail("this needs ZooKeeper 3.5 or later; on Debian, the package zookeeper")
+    nodes = world.boot_servers(images.mesos, 5050)
+    nodes.lent = {Path("/etc/zookeeper"), *Path("/etc").glob("java*")}
+    world.openstack.cloud.add_image(f"{world.name}-next", os_distro="ubuntu")
+    for name, image in (("first", "ubuntu"), ("next", f"{world.name}-next")):
+        world.client.templates.create(name, **BASICS | {"image_id": image})
+    world.client.clusters.create(world.name, template="first", **fields)
+    return nodes
+
+
+def ensemble(world, nodes):
+    """The masters that vote in ZooKeeper, once the agent knows them and the leader knows the agent."""
+    names = {item["address"]: name for name, item in world.servers().items()}
+    (agent,) = [item["name"] for name, item in world.servers().items() if name.startswith("worker")]
+    known = lambda: (nodes.disk(agent) / "var/lib/moorage/members").read_text().split()  # noqa: E731
+    eventually(lambda: set(known()) <= names.keys(), "the agent to learn of the new masters")
+    eventually(lambda: world.cluster().health_status == "HEALTHY", "the cluster to be healthy")
+    assert "Too many masters" not in nodes.logs()
+    return sorted(names[address] for address in known())
+
+
+@side_by_side("zoo", boots=True)
+def test_three_masters_are_replaced_one_by_one_and_a_dead_one_too(world):
+    nodes, name = boot_with_zookeeper(world, master_count=3, master_lb_enabled=True), world.name
+    agent = world.servers()["worker-0"]
+    world.client.clusters.upgrade(name, "next", nodegroup="default-master")
+    assert ensemble(world, nodes) == ["master-3", "master-4", "master-5"]
+
+    eventually(lambda: (nodes.disk(f"{name}-master-5") / "var/lib/mesos/recovered").exists(), "the last to catch up")
+    nodes.power_off(f"{name}-master-4")
+    world.client.clusters.resize(name, 3, nodegroup="default-master", nodes_to_remove=[f"{name}-master-4"])
+    assert (ensemble(world, nodes), world.servers()["worker-0"]) == (["master-3", "master-5", "master-6"], agent)
+    world.delete()
+
+
+@side_by_side("lone", boots=True)
+def test_a_lone_master_hands_over_in_a_ca_rotation(world):
+    nodes, clusters = boot_with_zookeeper(world), world.client.clusters
+    address, old_ca = world.cluster().api_address, clusters.ca(world.name)
+    clusters.rotate_ca(world.name)
+    assert (ensemble(world, nodes), world.cluster().api_address) == (["master-3"], address)
+    assert old_ca not in clusters.ca(world.name)
+    world.delete()

@@ -7,7 +7,7 @@ import tempfile
 from pathlib import Path
 
 from moorage.binaries.catalog import DebianBundle
-from tests.heat.iaas import files_of, ignition_configs
+from tests.heat.agent import files_of, ignition_configs
 from tests.support import host, tools
 
 

@@ -7,7 +7,7 @@ import pytest
 
 from moorage.client import ApiError
 from tests.heat.mesos import Mesos
-from tests.heat.namespaces import Namespaces
+from tests.heat.nodes import Nodes
 from tests.support import host
 from tests.support.kubectl import Kubectl
 
@@ -52,7 +52,12 @@ class World(ExitStack):
     def boot_servers(self, image, api_port):
         host.require_root()
         host.require_nodes()
-        nodes = Namespaces(self.folder / self.name, self.openstack.heat_port, api_port, image)
+        nodes = Nodes(
+            self.folder / self.name,
+            api_port,
+            [self.openstack.heat_port, self.openstack.keystone.http.base_url.port],
+            image,
+        )
         self.iaas.hosts[self.name] = self.enter_context(nodes)
         return nodes
 

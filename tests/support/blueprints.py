@@ -4,8 +4,9 @@ from dataclasses import asdict
 
 from moorage.charts.documents.document import Text
 from moorage.charts.documents.load import Input, load
-from moorage.drivers.cluster_api import addons, groups, options
+from moorage.drivers.cluster_api import groups, options
 from moorage.drivers.cluster_api.facts import ClusterFacts, ServerFacts
+from moorage.drivers.openstack import addons
 from moorage.drivers.openstack.offer import Offer
 
 OFFER = Offer(
@@ -37,8 +38,10 @@ def blueprint(target, system="ubuntu"):
     )
 
 
-def default_addons(target, offer=OFFER):
-    settings = addons.overrides(addons.DEFAULT_MANIFEST, target, shared_facts(target, offer))
+def default_addons(target, offer=OFFER, more=None):
+    shared = shared_facts(target, offer)
+    more = more or {"flannel": {"podCidr": shared.network["pod_range"]}}
+    settings = addons.overrides(addons.DEFAULT_MANIFEST, target, shared.cloud, target.template.network_driver, more)
     text = Text("addons.yaml", addons.DEFAULT_MANIFEST.read_bytes())
     manifest, warnings = load(Input(documents=[text], settings=settings))
     assert warnings == []

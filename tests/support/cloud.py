@@ -28,7 +28,7 @@ class Cloud:
 
     def __init__(self, keystone, folder):
         self.keystone, self.failure = keystone, None
-        self.images, self.floatingips, self.loadbalancers, self.server_groups = [], [], [], []
+        self.images, self.floatingips, self.loadbalancers, self.server_groups, self.servers = [], [], [], [], []
         self.providers = ["amphora", "ovn"]
         """None where Octavia's policy keeps the caller out."""
         self.zones = {"compute": ["east", "west"], "block-storage": ["east"]}

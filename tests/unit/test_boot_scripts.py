@@ -28,6 +28,35 @@ def test_it_parses(script):
     assert not re.search("/dev/(tcp|udp)", script.read_text()), "Flatcar's bash is built without these"
 
 
+_EVERYWHERE = """base64 bash blkid cat curl find grep head install ip journalctl mkdir mkfs.xfs mount mountpoint mv
+openssl ping rm sed sha256sum sleep sort sync systemctl tail tar tee timeout touch tr uname wc"""
+# From the package lists of Fedora CoreOS and Flatcar. A script does without `arping`, `nft` and `restorecon`.
+SHIPS = {
+    "fedora-coreos": f"{_EVERYWHERE} arping dockerd nft nslookup restorecon",
+    "flatcar": f"{_EVERYWHERE} arping dockerd nft nslookup restorecon",
+    "ubuntu": f"{_EVERYWHERE} arping nslookup restorecon update-grub",
+}
+_UBUNTU_ONLY, _NEVER_UBUNTU = {"cgroup-v1.sh", "ensemble.sh"}, {"docker-mtu.sh", "proxy-mode.sh"}
+
+
+def programs_called(text):
+    """The first word of each command, unless it is the shell's own or the script's."""
+    own = subprocess.check_output(["bash", "-c", "compgen -b -k"], text=True).split() + re.findall(r"(\w+)\(\)", text)
+    # Without comments, quotations, arithmetic, patterns and the labels of cases.
+    text = re.sub(r"(?m)^\s*#.*|'[^'\n]*'|\(\(.*?\)\)|=~ .*? \]\]|^\s*[^\s(]+( \| \S+)*\) ", " ", text)
+    start = r"^|[;|!]|\{ |&&|[$<=]\(|\b(?:if|elif|then|else|do|until|while|exec|timeout \d+) "
+    return set(re.findall(rf"(?m)(?=(?:{start})\s*([a-z][\w.-]*)(?:\s|$))", text)) - set(own)
+
+
+@pytest.mark.parametrize("system", SHIPS)
+def test_scripts_call_only_what_the_image_ships(system):
+    others = _NEVER_UBUNTU if system == "ubuntu" else _UBUNTU_ONLY
+    scripts = [path for path in (*SCRIPTS.glob("*.sh"), *HEAT_SCRIPTS.glob("*.sh")) if path.name not in others]
+    called = set().union(*(programs_called(path.read_text()) for path in scripts))
+    assert called >= {"curl", "openssl", "mkfs.xfs", "sha256sum"}
+    assert called - {*SHIPS[system].split(), "etcdctl"} == set()  # Moorage brings etcdctl.
+
+
 def run_with(folder, programs, script, *arguments):
     """With no programs but those that are given, as shell code."""
     (path := folder / "programs").mkdir(exist_ok=True)

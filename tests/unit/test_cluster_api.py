@@ -12,10 +12,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from moorage.drivers import values
-from moorage.drivers.cluster_api import addons, effective, groups, names, options, storage
+from moorage.drivers.cluster_api import effective, groups, names, options
 from moorage.drivers.cluster_api.cache import Objects
 from moorage.drivers.cluster_api.driver import ClusterApiDriver
 from moorage.drivers.contract import DriverContext, InvalidError
+from moorage.drivers.openstack import addons, storage
 from tests.support import host
 from tests.support.blueprints import OFFER, blueprint, default_addons, shared_facts
 from tests.support.records import a_cluster, a_target, a_template
@@ -134,7 +135,7 @@ def test_an_operator_s_tag_stays_but_the_first_release_s_placeholder_does_not(tm
     chart = {"schema": "armada/Chart/v2", "metadata": {"name": "cloud-controller"}}
     (path := tmp_path / "addons.yaml").write_text(json.dumps(chart | {"data": {"values": {"image": {"tag": own}}}}))
     target = a_target(a_template(coe_version="v1.33.4"))
-    settings = addons.overrides(path, target, shared_facts(target))
+    settings = addons.overrides(path, target, shared_facts(target).cloud, None, {})
     assert [item.partition("=")[2] for item in settings if "image.tag" in item] == given
 
 

@@ -38,9 +38,11 @@ def test_a_failed_update_ends_with_its_rollback(monkeypatch, statuses, disable_r
 
 
 def test_no_master_is_added_to_replace_one_that_cannot_be_replaced():
-    """A renewal of certificates asks for one more master, and no request's check stands before it."""
+    """In a Mesos cluster of the first release. A renewal asks for one more, and no request's check stands before it."""
     cluster = a_cluster(a_template())
     inventory = SimpleNamespace(servers=lambda _: ["the master"], holder=lambda _: None)
-    stack = SimpleNamespace(inventory=inventory, target=SimpleNamespace(cluster=cluster))
+    stack = SimpleNamespace(
+        inventory=inventory, root=SimpleNamespace(facts={}), target=SimpleNamespace(cluster=cluster)
+    )
     with pytest.raises(MoorageError, match="masters cannot be replaced"):
         Group(stack, replace(cluster.masters, node_count=2), MESOS_UBUNTU).ensure()

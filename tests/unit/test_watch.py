@@ -3,9 +3,10 @@
 import asyncio
 from types import SimpleNamespace
 
+import httpx2
 import pytest
 
-from moorage.kube.api import KNOWN
+from moorage.kube.api import KNOWN, Api
 from moorage.kube.background import cancel_all
 from moorage.kube.watch import Watch
 
@@ -42,3 +43,19 @@ def test_a_fault_is_logged_and_reported_and_a_new_list_mends_the_copy(culprit, c
     assert (list(watch.objects), watch.error) == ([("", "new")], None)
     assert {"event": "'metadata'", "listener": "a bug"}[culprit] in errors
     assert "The watch of nodes has met a fault" in caplog.text
+
+
+def test_a_watch_ends_before_an_amphora_would_drop_it_as_idle():
+    asked = []
+
+    def answer(request):
+        asked.append(int(request.url.params["timeoutSeconds"]))
+        return httpx2.Response(200)
+
+    async def watch():
+        api = Api.__new__(Api)
+        api._clients = [httpx2.AsyncClient(base_url="https://cluster", transport=httpx2.MockTransport(answer))]
+        api._extensions = {}
+        return [event async for event in api.watch(KNOWN["Node"], "", "1")]
+
+    assert (asyncio.run(watch()), [seconds < 50 for seconds in asked]) == ([], [True])

@@ -212,6 +212,10 @@ class DriverContract:
 
         def is_settled() -> bool:
             observations.append(seen := driver.observe(target))
+            for group in target.cluster.nodegroups:
+                members = [machine for machine in seen.machines if machine.nodegroup == group.name]
+                if any(machine.provisioning and not machine.running for machine in members):
+                    driver.ensure_nodegroup(target, replace(group, node_count=len(members)))
             return not (seen.busy_groups or any(machine.waiting_for for machine in seen.machines))
 
         self._wait(is_settled, "the machines")

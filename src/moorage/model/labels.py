@@ -48,6 +48,13 @@ def is_on(labels: Labels, key: str) -> bool:
     return labels.get(key, "").strip().lower() in ("true", "t", "yes", "y", "on", "1")
 
 
+def flag(labels: Labels, key: str, *, default: bool) -> bool:
+    text = labels.get(key, "").strip().lower()
+    if not is_on(labels, key) and text not in ("", "false", "f", "no", "n", "off", "0"):
+        raise InvalidError(f"The label {key} must be true or false, not {labels[key]!r}")
+    return is_on(labels, key) if text else default
+
+
 def whole_number(labels: Labels, key: str) -> int:
     """The label as a count; 0 when it is absent."""
     text = labels.get(key, "0").strip()

@@ -13,6 +13,8 @@ class Machine:
     """Also the name of its Kubernetes node."""
     nodegroup: str
     running: bool
+    provisioning: bool = False
+    """It will need `ensure_nodegroup` again as it boots, and says when by not `running`. No long step begins."""
     revision: str
     """Its group's, when it was made."""
     version: str | None = None

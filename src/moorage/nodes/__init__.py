@@ -8,7 +8,7 @@ from moorage.nodes.engine import Engine
 from moorage.nodes.infrastructure import Infrastructure, Node
 from moorage.nodes.kubernetes.downloads import add_downloads
 from moorage.nodes.kubernetes.engine import Kubernetes
-from moorage.nodes.mesos import Mesos
+from moorage.nodes.mesos.engine import Mesos
 from moorage.nodes.render.systemd import systemd_files
 from moorage.nodes.render.user_data import cloud_init, ignition
 from moorage.nodes.retry import NotReadyError

@@ -101,7 +101,9 @@ class NodeFacts:
     masters: Mapping[str, str]
     """The address of each master, by its name."""
     joins_etcd: bool = False
-    """Whether etcd was running before this master came."""
+    """Whether etcd, or ZooKeeper, was running before this master came."""
+    master_count: int | None = None
+    """How many the cluster is to have. While one is being replaced, `masters` has one more."""
     unconfigured: bool = False
     """Whether it must take no pods until it has its group's labels and taints."""
     api_host: str
@@ -154,6 +156,8 @@ class Description:
         """The system's own units that must not run."""
         self.public_files: set[str] = set()
         """Those that users other than root must read."""
+        self.private_files: set[str] = set()
+        """Those that hold a private key or a password."""
         self.unpacked_files: dict[str, str] = {}
         """For user data: files that hold a cloud's placeholders, and so cannot travel packed."""
         self.authorized_key = ""
@@ -183,8 +187,10 @@ class Description:
         return self.facts.root + path
 
     def secret(self, name: str, text: str) -> str:
-        self.files[f"{self.secrets_folder}/{name}"] = text
-        return f"{self.secrets_folder}/{name}"
+        self.files[path := f"{self.secrets_folder}/{name}"] = text
+        if not name.endswith(".crt"):
+            self.private_files.add(path)
+        return path
 
     def ca(self, kind: Authority = Authority.KUBERNETES) -> str:
         return self.secret(f"{kind}-ca.crt", self.facts.keys.trusted[kind])

@@ -20,6 +20,7 @@ class Engine:
     """What to put on a node's volume."""
     has_kubernetes: ClassVar[bool] = False
     replaces_masters: ClassVar[bool] = True
+    resizes_masters: ClassVar[bool] = True
     network_drivers: ClassVar[tuple[str, ...]]
 
     def describe_node(self, facts: NodeFacts) -> Description:

@@ -76,6 +76,7 @@ class Infrastructure(ABC):
             nodegroup=group.name,
             role=group.role,
             masters={master.name: master.address for master in self.nodes(cluster.masters)},
+            master_count=cluster.master_count,
             unconfigured=bool(group.node_labels or group.node_taints),
             # A master's own programs stay with its own API server, which is of their version.
             api_host=node.address if group.is_master else self.inner_api_host,

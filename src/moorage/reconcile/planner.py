@@ -141,6 +141,8 @@ def _in_kubernetes(
     rolling: RollingUpdate | None,
 ) -> Iterator[Step]:
     if is_new and not kube.addons_installed:
+        # That step may wait for nodes.
+        yield from booting([machine for machine in awaited if machine.provisioning])
         yield steps.InstallAddons()
     for item in selections:
         if item.in_scope:

@@ -20,7 +20,7 @@ def check_network(shared: ClusterFacts, network: options.Network) -> None:
                 f"The {label} cannot change once the cluster is made; keep it at {json.dumps(shared.network[name])}"
             )
     is_new = network.api_master_lb_allowed_cidrs not in ([], shared.network[options.ALLOWED_RANGES])
-    if shared.provider == OVN and is_new:
+    if shared.cloud.provider == OVN and is_new:
         raise InvalidError(options.NO_RANGES_ON_OVN)
 
 

@@ -4,16 +4,15 @@ import json
 import logging
 import re
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
 from moorage.drivers.cluster_api import (
-    addons,
     autoscaler,
     checks,
-    credentials,
     diagnosis,
     effective,
     facts,
@@ -23,7 +22,6 @@ from moorage.drivers.cluster_api import (
     options,
     rollout,
     status,
-    storage,
 )
 from moorage.drivers.cluster_api.cache import Objects
 from moorage.drivers.cluster_api.facts import ClusterFacts, Finder
@@ -47,7 +45,7 @@ from moorage.drivers.contract import (
     TemplateSpec,
     UnavailableError,
 )
-from moorage.drivers.openstack import balancers, readiness, server_groups
+from moorage.drivers.openstack import addons, balancers, cloud_config, credentials, readiness, server_groups
 from moorage.drivers.openstack.connections import Cloud
 from moorage.drivers.openstack.errors import CloudError
 from moorage.drivers.openstack.lookups import Lookups
@@ -73,6 +71,7 @@ class ClusterApiDriver(Driver):
         self._finder = Finder(self._cloud, self._default_labels)
         self._manifest = settings.addons or addons.DEFAULT_MANIFEST
         self._calls_clusters = settings.reach_clusters
+        self._faults = lru_cache(256)(self._ask_nova)
 
     def describe_image(self, image_id: str, coe: str, labels: Mapping[str, str], caller: Caller) -> Image:
         with self._cloud.as_caller(caller) as connection:
@@ -108,7 +107,7 @@ class ClusterApiDriver(Driver):
         objects = self.management.objects(cluster)
         if not objects and cluster.status.deleting:
             self._confirm_gone(cluster)
-        return status.observe(objects, cluster, has_kubernetes=self._calls_clusters)
+        return status.observe(objects, cluster, partial(self._nova_fault, target), has_kubernetes=self._calls_clusters)
 
     def on_change(self, cluster: Cluster, wake: Callable[[], None]) -> Callable[[], None]:
         return self.management.listen(cluster, wake)
@@ -181,15 +180,16 @@ class ClusterApiDriver(Driver):
         target, objects = self._effective(target)
         if not (secret := objects.get("Secret", names.of_cloud_secret(target.cluster))):
             return []
-        shared, labels = facts.of_cluster(secret), target.cluster.labels
-        wanted = {"volumes": addons.has_volumes(labels, shared), "shares": is_on(labels, "manila_csi_enabled")}
-        return [addons.cloud_config(secret), *(storage.classes(shared.offer, **wanted) if shared.offer else ())]
+        classes = addons.storage_classes(target.cluster.labels, facts.of_cluster(secret).cloud)
+        return [infrastructure.for_the_cluster(secret), *classes]
 
     def addon_manifest(self, target: Target) -> tuple[Path, Sequence[str]] | None:
         if not self._calls_clusters:
             return None
         target, objects = self._effective(target)
-        return self._manifest, addons.overrides(self._manifest, target, self._finder.cluster(target, objects))
+        shared, plug_in = self._finder.cluster(target, objects), target.template.network_driver
+        more = {"flannel": {"podCidr": shared.network["pod_range"]}}
+        return self._manifest, addons.overrides(self._manifest, target, shared.cloud, plug_in, more)
 
     def render(self, target: Target) -> Sequence[Mapping[str, Any]]:
         nothing = Objects({})
@@ -216,19 +216,12 @@ class ClusterApiDriver(Driver):
         whole = objects.get("Cluster", names.of_cluster(cluster))
         started = dig(whole, "status", "initialization", "controlPlaneInitialized") and not cluster.status.deleting
         if self._calls_clusters and started and (address := status.api_address(objects, cluster)):
-            addons.renew(target, address, addons.cloud_config(secret), credential.id)
+            cloud_config.renew(target, address, infrastructure.for_the_cluster(secret), credential.id)
 
     def revoke_credential(self, credential: Credential) -> None:
         credentials.revoke(self._cloud, credential)
 
     def diagnose(self) -> Sequence[Finding]:
-        def account() -> str:
-            with self._cloud.as_service() as connection:
-                roles = connection.access.role_names
-            if "admin" not in roles:
-                raise MoorageError("Moorage's account lacks the role admin, so it cannot delete clusters' credentials")
-            return f"Moorage can log in to {self._cloud.account}"
-
         def manifest() -> str:
             addons.read(self._manifest)
             return (
@@ -239,7 +232,7 @@ class ClusterApiDriver(Driver):
 
         return [
             *diagnosis.of_management(self.management),
-            Finding.of("cloud", account),
+            Finding.of("cloud", partial(credentials.check_account, self._cloud)),
             Finding.of("add-ons", manifest),
         ]
 
@@ -249,6 +242,15 @@ class ClusterApiDriver(Driver):
     def _effective(self, target: Target) -> tuple[Target, Objects]:
         objects = self.management.objects(target.cluster)
         return effective.resolved(target, objects, self._default_labels, partial(self._model, target)), objects
+
+    def _nova_fault(self, target: Target, server_id: str) -> str | None:
+        with suppress(MoorageError):
+            return self._faults(self._credential(target), server_id)
+        return None
+
+    def _ask_nova(self, credential: Credential, server_id: str) -> str:
+        with self._cloud.as_credential(credential) as connection:
+            return str(dig(connection.compute.get_server(server_id).fault, "message", default=""))
 
     def _ensure_autoscaler(self, cluster: Cluster) -> None:
         autoscaler.ensure(self.management, self.management.objects(cluster), cluster, self._settings.autoscaler_image)

@@ -14,6 +14,7 @@ from moorage.drivers import values
 from moorage.drivers.cluster_api import names, options
 from moorage.drivers.cluster_api.cache import Objects
 from moorage.drivers.contract import Caller, Cluster, InvalidError, MoorageError, NodeGroup, Target, TemplateSpec
+from moorage.drivers.openstack.cloud_config import CloudFacts
 from moorage.drivers.openstack.connections import Cloud, Connection, public_identity
 from moorage.drivers.openstack.lookups import Lookups, check_fit
 from moorage.drivers.openstack.offer import OVN, Offer
@@ -45,22 +46,20 @@ class ClusterFacts:
     default_labels: Labels = field(default_factory=dict)
 
     @property
-    def has_octavia(self) -> bool:
-        return self.offer is None or self.offer.balancer_providers is not None
-
-    @property
-    def provider(self) -> str | None:
-        wanted: str | None = self.network["octavia_provider"]
-        return self.offer.balancer_provider(wanted) if self.offer else wanted
-
-    @property
-    def algorithm(self) -> str:
-        """OVN has only the one."""
-        return "SOURCE_IP_PORT" if self.provider == OVN else str(self.network["octavia_lb_algorithm"])
+    def cloud(self) -> CloudFacts:
+        return CloudFacts(
+            auth_url=self.auth_url,
+            external_network_id=self.external_network_id,
+            offer=self.offer,
+            wanted_provider=self.network["octavia_provider"],
+            algorithm=self.network["octavia_lb_algorithm"],
+            monitors=self.network["octavia_lb_healthcheck"],
+            network_name=self.network_name,
+        )
 
     def is_balanced(self, cluster: Cluster) -> bool:
         """Wherever it can be, asked for or not: only then can a master be replaced."""
-        return cluster.master_lb_enabled or (self.offer is not None and self.has_octavia)
+        return cluster.master_lb_enabled or (self.offer is not None and self.cloud.has_octavia)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -120,11 +119,10 @@ class Finder:
             ranges = {"the pods' range": spec.pod_range, "service_cluster_ip_range": spec.service_cluster_ip_range}
             values.check_apart({"The fixed_subnet": subnet.cidr, **ranges})
             network = network or find.network(subnet.network_id)
-        has_shares = options.flag(cluster.labels, "manila_csi_enabled", default=False)
-        offer = find.offer.with_shares(connection) if has_shares else find.offer
-        if has_shares and offer.share_types is None:
-            raise InvalidError("The cloud has no Manila; remove the label manila_csi_enabled")
-        _check_octavia(cluster, spec, offer)
+        offer = find.offer.for_labels(connection, cluster.labels)
+        provider = offer.check_octavia(for_masters=cluster.master_lb_enabled, provider=spec.octavia_provider)
+        if provider == OVN and spec.api_master_lb_allowed_cidrs:
+            raise InvalidError(options.NO_RANGES_ON_OVN)
         return ClusterFacts(
             auth_url=public_identity(connection),
             external_network_id=find.external_network(spec.external_network_id).id,
@@ -154,13 +152,6 @@ def check_template(template: TemplateSpec, find: Lookups) -> None:
     if template.external_network_id:
         find.external_network(template.external_network_id)
     find.fixed(template.fixed_network, template.fixed_subnet)
-
-
-def _check_octavia(cluster: Cluster, spec: options.Network, offer: Offer) -> None:
-    if cluster.master_lb_enabled and offer.balancer_providers is None:
-        raise InvalidError("The cloud has no Octavia that you may use; turn off master_lb_enabled, and have one master")
-    if offer.balancer_provider(spec.octavia_provider) == OVN and spec.api_master_lb_allowed_cidrs:
-        raise InvalidError(options.NO_RANGES_ON_OVN)
 
 
 def _find_server(target: Target, group: NodeGroup, find: Lookups) -> ServerFacts:

@@ -15,6 +15,7 @@ from moorage.drivers.contract import NodeGroup, Target
 from moorage.drivers.openstack import releases, server_groups
 from moorage.kube.objects import Object, dig
 from moorage.model import versions
+from moorage.model.labels import flag
 from moorage.reconcile.health import HEALING_LABEL
 
 FEWEST = f"{names.CORE}/cluster-api-autoscaler-node-group-min-size"
@@ -64,7 +65,7 @@ class Blueprint:
     @property
     def heals(self) -> bool:
         labels = {**self.target.cluster.labels, **self.group.labels}
-        return options.flag(labels, HEALING_LABEL, default=False) and self._is_replaceable
+        return flag(labels, HEALING_LABEL, default=False) and self._is_replaceable
 
     @property
     def server_group(self) -> tuple[str, str] | None:

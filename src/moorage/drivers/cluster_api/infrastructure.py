@@ -1,6 +1,5 @@
 """The objects that a cluster's machines share: its secrets, its network and the Cluster itself."""
 
-import base64
 import json
 from collections.abc import Mapping, Sequence
 from functools import reduce
@@ -11,11 +10,11 @@ from cryptography.hazmat.primitives import serialization
 from moorage.drivers.cluster_api import facts, names
 from moorage.drivers.cluster_api.facts import ClusterFacts
 from moorage.drivers.contract import Authority, Cluster, ClusterKeys, Credential
-from moorage.drivers.openstack.offer import OVN
+from moorage.drivers.openstack import cloud_config
 from moorage.kube.objects import Object, dig
 
 _PURPOSES = {Authority.KUBERNETES: "ca", Authority.ETCD: "etcd", Authority.FRONT_PROXY: "proxy"}
-_CLOUD = "openstack"
+_CLOUD, _FOR_THE_PROVIDER = "openstack", "clouds.yaml"
 _CHANGEABLE = (
     ("spec", "controlPlaneAvailabilityZones"),
     ("spec", "apiServerLoadBalancer", "allowedCIDRs"),
@@ -39,59 +38,28 @@ def key_secrets(cluster: Cluster, keys: ClusterKeys) -> list[Object]:
 def cloud_secret(
     cluster: Cluster, shared: ClusterFacts, credential: Credential, region: str | None, ca_bundle: str
 ) -> Object:
-    """clouds.yaml is for the provider; cloud.conf is for the cloud controller and Cinder; the rest is Manila's."""
     auth = {
         "auth_url": shared.auth_url,
         "application_credential_id": credential.id,
         "application_credential_secret": credential.secret,
     }
     entry = {"auth": auth, "auth_type": "v3applicationcredential", "interface": "public", "identity_api_version": 3}
-    sections: dict[str, dict[str, Any]] = {
-        "Global": {
-            **{name.replace("_", "-"): value for name, value in auth.items()},
-            "region": region,
-            "ca-file": "/etc/config/cacert" if ca_bundle else None,
-        },
-        "LoadBalancer": {
-            # The cloud controller would exit.
-            "enabled": None if shared.has_octavia else False,
-            "floating-network-id": shared.external_network_id,
-            "lb-provider": shared.provider,
-            "lb-method": shared.algorithm,
-            "create-monitor": shared.network["octavia_lb_healthcheck"],
-            # OVN keeps the client's address, to which the node ports are closed.
-            "manage-security-groups": shared.provider == OVN or None,
-        },
-        # Else a node's address could be that on a further network.
-        "Networking": {"internal-network-name": shared.network_name or None},
-        "BlockStorage": {"ignore-volume-az": bool(shared.offer and not shared.offer.zones_match) or None},
-    }
-    sections = {title: lines for title, lines in sections.items() if set(lines.values()) != {None}}
-    for_manila = {
-        "os-authURL": shared.auth_url,
-        **({"os-region": region} if region else {}),
-        "os-applicationCredentialID": credential.id,
-        "os-applicationCredentialSecret": credential.secret,
-        **({"os-certAuthority": ca_bundle} if ca_bundle else {}),
-    }
-    files = {
-        "clouds.yaml": json.dumps({"clouds": {_CLOUD: entry | ({"region_name": region} if region else {})}}),
-        "cloud.conf": "".join(
-            f"[{title}]\n" + "".join(_line(key, item) for key, item in lines.items() if item is not None)
-            for title, lines in sections.items()
-        ),
-        **({"cacert": ca_bundle} if ca_bundle else {}),
-        **(for_manila if shared.offer else {}),
-    }
-    secret = _secret(cluster, names.of_cloud_secret(cluster), files, annotations=facts.as_annotation(shared))
+    clouds = json.dumps({"clouds": {_CLOUD: entry | ({"region_name": region} if region else {})}})
+    name, annotations = names.of_cloud_secret(cluster), facts.as_annotation(shared)
+    secret = _secret(cluster, name, {_FOR_THE_PROVIDER: clouds}, annotations=annotations)
+    secret["data"].update(cloud_config.data(shared.cloud, credential, region, ca_bundle))
     secret["metadata"]["labels"][f"clusterctl.{names.CORE}/move"] = "true"  # So that `clusterctl move` takes it.
     return secret
+
+
+def for_the_cluster(cloud_secret: Object) -> Object:
+    return cloud_config.secret({name: text for name, text in cloud_secret["data"].items() if name != _FOR_THE_PROVIDER})
 
 
 def openstack_cluster(cluster: Cluster, shared: ClusterFacts, api_version: str, allowed: Sequence[str]) -> Object:
     network = shared.network
     port, floating = network["apiserver_port"], network["master_lb_floating_ip_enabled"]
-    balancer = {"enabled": True, "provider": shared.provider, "allowedCIDRs": list(allowed)}
+    balancer = {"enabled": True, "provider": shared.cloud.provider, "allowedCIDRs": list(allowed)}
     balancer = balancer if shared.is_balanced(cluster) else {}
     api: dict[str, Any] = (
         {"apiServerLoadBalancer": balancer, "apiServerPort": port, "disableAPIServerFloatingIP": not floating}
@@ -144,11 +112,5 @@ def cluster_object(cluster: Cluster, shared: ClusterFacts) -> Object:
     return names.new_object(f"{names.CORE}/v1beta2", "Cluster", name, cluster, annotations=annotations, spec=spec)
 
 
-def _line(key: str, value: object) -> str:
-    """The format has JSON's escapes for a quote and a backslash, and none for other alphabets."""
-    return f"{key} = {json.dumps(value, ensure_ascii=False)}\n"
-
-
 def _secret(cluster: Cluster, name: str, files: Mapping[str, str], **body: Any) -> Object:
-    data = {key: base64.b64encode(text.encode()).decode() for key, text in files.items()}
-    return names.new_object("v1", "Secret", name, cluster, data=data, **body)
+    return names.new_object("v1", "Secret", name, cluster, data=cloud_config.encoded(files), **body)

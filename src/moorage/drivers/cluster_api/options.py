@@ -11,9 +11,9 @@ from ipaddress import ip_address, ip_network
 
 from moorage.drivers import values
 from moorage.drivers.contract import Cluster, InvalidError, NodeGroup, TemplateSpec
-from moorage.drivers.openstack import server_groups
+from moorage.drivers.openstack import addons, balancers, server_groups
 from moorage.model import versions
-from moorage.model.labels import Labels, is_on, whole_number
+from moorage.model.labels import Labels, flag, whole_number
 from moorage.nodes.description import DOMAIN, POD_RANGE, SERVICE_RANGE
 
 POD_RANGE_LABELS = {"flannel": "flannel_network_cidr", "calico": "calico_ipv4pool", "cilium": "cilium_ipv4pool"}
@@ -42,11 +42,9 @@ LATER_LABELS = frozenset((*_LATER_NODE_LABELS, *_LATER_MASTER_LABELS))
 """Those that shape a machine, and that machine templates of the first format do not read."""
 ALLOWED_RANGES = "api_master_lb_allowed_cidrs"
 NO_RANGES_ON_OVN = f"Octavia's provider ovn ignores allowed ranges; remove the label {ALLOWED_RANGES}"
-_SWITCHES = ("auto_healing", "auto_scaling", "cinder_csi", "manila_csi", "metrics_server", "monitoring")
 _OUR_FLAGS = {"cloud-provider", "provider-id", "node-labels", "register-with-taints", "secure-port"}
 _FLAG_VALUE = re.compile(r"[A-Za-z0-9_.,:/@%+=*~<\[\]-]{0,1000}")
 _DOMAIN = re.compile(r"(?=.{1,253}$)([a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?(\.(?=.)|$))+")
-_ALGORITHMS = ("ROUND_ROBIN", "LEAST_CONNECTIONS", "SOURCE_IP", "SOURCE_IP_PORT")
 _PLAIN = re.compile(r"[A-Za-z0-9_.,:/@%+=*~\[\]-]{1,1000}")
 _HOST = re.compile(r"[A-Za-z0-9][A-Za-z0-9.-]{0,252}(:[0-9]{1,5})?")
 _MOST_GB = 1_000_000
@@ -116,8 +114,8 @@ def network(cluster: Cluster, template: TemplateSpec) -> Network:
 def node(template: TemplateSpec, labels: Labels) -> Node:
     if flag(labels, "kube_dashboard_enabled", default=False):
         raise InvalidError("This driver does not offer the label kube_dashboard_enabled; remove it, or set it to false")
-    for name in _SWITCHES:
-        flag(labels, f"{name}_enabled", default=False)
+    for key in ("auto_healing_enabled", "auto_scaling_enabled", *addons.SWITCHES):
+        flag(labels, key, default=False)
     server_groups.policy(labels, is_master=False)
     oidc = {f"oidc-{name.replace('_', '-')}": text for name in _OIDC if (text := _text(labels, f"oidc_{name}"))}
     if oidc and not (oidc.get("oidc-issuer-url", "").startswith("https://") and "oidc-client-id" in oidc):
@@ -180,13 +178,6 @@ def autoscaler_bounds(group: NodeGroup) -> tuple[int, int] | None:
     return group.min_node_count, most
 
 
-def flag(labels: Labels, key: str, *, default: bool) -> bool:
-    text = labels.get(key, "").strip().lower()
-    if not is_on(labels, key) and text not in ("", "false", "f", "no", "n", "off", "0"):
-        raise InvalidError(f"The label {key} must be true or false, not {labels[key]!r}")
-    return is_on(labels, key) if text else default
-
-
 def _network(template: TemplateSpec, labels: Labels, *, floating: bool, own_subnet: bool) -> Network:
     if template.network_driver not in POD_RANGE_LABELS:
         raise InvalidError(
@@ -201,9 +192,6 @@ def _network(template: TemplateSpec, labels: Labels, *, floating: bool, own_subn
     if not _DOMAIN.fullmatch(domain := _text(labels, "dns_cluster_domain") or DOMAIN):
         raise InvalidError(f"The label dns_cluster_domain must be a lower-case name such as {DOMAIN}, not {domain!r}")
     provider = _text(labels, "octavia_provider")
-    algorithm = labels.get("octavia_lb_algorithm") or ("SOURCE_IP_PORT" if provider == "ovn" else "ROUND_ROBIN")
-    if algorithm not in _ALGORITHMS:
-        raise InvalidError(f"The label octavia_lb_algorithm must be one of {', '.join(_ALGORITHMS)}, not {algorithm!r}")
     try:
         resolvers = [str(ip_address(text)) for text in _split(template.dns_nameserver)]
     except ValueError:
@@ -220,7 +208,7 @@ def _network(template: TemplateSpec, labels: Labels, *, floating: bool, own_subn
         master_lb_floating_ip_enabled=flag(labels, "master_lb_floating_ip_enabled", default=floating),
         api_master_lb_allowed_cidrs=[_range(ALLOWED_RANGES, text) for text in _split(labels.get(ALLOWED_RANGES))],
         octavia_provider=provider,
-        octavia_lb_algorithm=algorithm,
+        octavia_lb_algorithm=balancers.algorithm(labels),
         octavia_lb_healthcheck=flag(labels, "octavia_lb_healthcheck", default=True),
     )
 

@@ -1,7 +1,7 @@
 """Reads a cluster's state from its objects. A status counts only if its controller has seen the latest spec."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -59,6 +59,12 @@ class Member:
         return None if self.leaving else next(_faults(self.server, self.infrastructure), None)
 
     @property
+    def server_in_error(self) -> str | None:
+        """Its ID. The provider does not pass on why."""
+        states = (dig(item, "status", default={}) for item in (self.server, self.infrastructure))
+        return next((item.get("instanceID") for item in states if item.get("instanceState") == "ERROR"), None)
+
+    @property
     def waiting_for(self) -> str | None:
         if self.leaving:
             cause = _complaint(self.server, self.infrastructure) or condition(self.machine, "Deleting").get("message")
@@ -94,7 +100,9 @@ def api_address(objects: Objects, cluster: Cluster) -> str | None:
     return f"https://{f'[{host}]' if ':' in host else host}:{endpoint['port']}"
 
 
-def observe(objects: Objects, cluster: Cluster, *, has_kubernetes: bool) -> Observation:
+def observe(
+    objects: Objects, cluster: Cluster, nova_fault: Callable[[str], str | None], *, has_kubernetes: bool
+) -> Observation:
     name = names.of_cluster(cluster)
     whole, network = objects.get("Cluster", name), objects.get("OpenStackCluster", name)
     ready = bool(dig(whole, "status", "initialization", "infrastructureProvisioned")) and not is_deleting(whole)
@@ -108,7 +116,9 @@ def observe(objects: Objects, cluster: Cluster, *, has_kubernetes: bool) -> Obse
     return Observation(
         exists=bool(objects),
         infrastructure_ready=ready,
-        machines=tuple(_machine(group, member) for group, current in by_group.items() for member in current),
+        machines=tuple(
+            _machine(group, member, nova_fault) for group, current in by_group.items() for member in current
+        ),
         waiting_for=_waiting_for(objects, whole, network, ready=ready, swept=bool(swept)),
         fault=next(_faults(network), None) if not ready and not is_deleting(whole) else None,
         api_address=api_address(objects, cluster),
@@ -130,8 +140,10 @@ def observe(objects: Objects, cluster: Cluster, *, has_kubernetes: bool) -> Obse
     )
 
 
-def _machine(group: str, member: Member) -> Machine:
-    machine = member.machine
+def _machine(group: str, member: Member, nova_fault: Callable[[str], str | None]) -> Machine:
+    machine, fault = member.machine, member.fault
+    if fault and (server := member.server_in_error):
+        fault = f"its server {server} is in the state ERROR" + _aside(nova_fault(server))
     addresses = {item["type"]: item["address"] for item in reversed(dig(machine, "status", "addresses", default=[]))}
     return Machine(
         name=member.name,
@@ -142,7 +154,7 @@ def _machine(group: str, member: Member) -> Machine:
         address=addresses.get("ExternalIP") or addresses.get("InternalIP"),
         server_id=machine["spec"].get("providerID", "").rpartition("/")[2] or None,
         waiting_for=member.waiting_for,
-        fault=member.fault,
+        fault=fault,
     )
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from moorage.drivers import values
 from moorage.drivers.contract import Caller, Cluster, InvalidError, NodeGroup, TemplateSpec
-from moorage.drivers.heat import hot
+from moorage.drivers.heat import hot, provider
 from moorage.drivers.heat.definitions import Definition
 from moorage.drivers.heat.inventory import Inventory
 from moorage.drivers.heat.placement import Placement
@@ -24,8 +24,10 @@ def check_template(template: TemplateSpec, definition: Definition, cloud: Lookup
             f"use {definition.engine.network_drivers[0]}"
         )
     values.refuse_unsupported(template, "Heat")
-    if template.volume_driver:
-        raise InvalidError("The Heat driver installs no volume_driver; leave it out, and install one in the cluster")
+    if definition.engine.has_kubernetes:
+        provider.check(template.labels)
+    if template.volume_driver not in (None, "", *["cinder"] * definition.engine.has_kubernetes):
+        raise InvalidError(f"The Heat driver has no volume_driver {template.volume_driver!r} for {template.coe}")
     if template.apiserver_port in _TAKEN_PORTS:
         raise InvalidError(f"Nodes use the port {template.apiserver_port} themselves; choose another apiserver_port")
     parameters = definition.of_template(template)
@@ -55,9 +57,7 @@ def check_network(
     cluster: Cluster, definition: Definition, parameters: Mapping[str, Any], cloud: Lookups, caller: Caller
 ) -> None:
     if cluster.master_lb_enabled:
-        if cloud.offer.balancer_providers is None:
-            raise InvalidError("The cloud has no Octavia that you may use; turn off master_lb_enabled")
-        cloud.offer.balancer_provider(cluster.labels.get("octavia_provider"))
+        cloud.offer.check_octavia(for_masters=True, provider=cluster.labels.get("octavia_provider"))
     network, _ = cloud.fixed(parameters.get("fixed_network"), None)
     if not network or network.project_id == cluster.project_id or "admin" in caller.roles:
         return
@@ -95,12 +95,18 @@ def check_change(
             raise InvalidError(
                 f"The stack of {cluster.name} was made with {name} {made_with!r}, which cannot become {str(value)!r}"
             )
+    provider.check_change(cluster, root)
     masters = found.servers(cluster.masters)
     changed = len(masters) != cluster.master_count or any(item.revision != cluster.masters.revision for item in masters)
-    if masters and not definition.engine.replaces_masters and (changed or cluster.masters.nodes_to_remove):
+    if masters and not definition.engine.replaces_masters_of(root) and (changed or cluster.masters.nodes_to_remove):
         raise InvalidError(
             f"The masters of {cluster.name} cannot be added to, removed or replaced, since every node is set up "
             "with their addresses; change one node group of workers at a time, or make a new cluster"
+        )
+    if masters and not definition.engine.resizes_masters and cluster.master_count != masters[0].founders:
+        raise InvalidError(
+            f"The masters of {cluster.name} cannot become more or fewer than {masters[0].founders}, "
+            "since each is set up with the size of their quorum"
         )
 
 

@@ -10,6 +10,7 @@ from moorage.drivers.heat.definitions import Definition
 from moorage.drivers.heat.inventory import Inventory, Server
 from moorage.drivers.heat.settings import HeatSettings
 from moorage.drivers.heat.stacks import Stack, Stacks
+from moorage.drivers.openstack.connections import Cloud
 from moorage.nodes import Infrastructure, NodeOptions
 from moorage.nodes.description import POD_RANGE
 
@@ -24,7 +25,7 @@ class ClusterStack(Infrastructure):
     parameters: Mapping[str, Any]
     """Those of the stack, laid over those of the definition that the stack does not take."""
     settings: HeatSettings
-    cloud_ca: str = ""
+    cloud: Cloud
 
     def nodes(self, group: NodeGroup) -> Sequence[Server]:
         return self.inventory.servers(group)

@@ -4,10 +4,12 @@ import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 from moorage.drivers.contract import Capability, Driver, DriverContext, Finding, Target
-from moorage.drivers.heat import builtin, checks, hot, inventory, observing, trusts
+from moorage.drivers.heat import builtin, checks, hot, inventory, keys, observing, provider, trusts
 from moorage.drivers.heat.catalog import Catalog, type_of
 from moorage.drivers.heat.cluster_stack import ClusterStack
 from moorage.drivers.heat.definitions import output
@@ -16,7 +18,7 @@ from moorage.drivers.heat.placement import Placement, server_group_prefix
 from moorage.drivers.heat.servers import Group
 from moorage.drivers.heat.settings import HeatSettings
 from moorage.drivers.heat.stacks import Stack, Stacks
-from moorage.drivers.openstack import readiness, server_groups
+from moorage.drivers.openstack import addons, balancers, cloud_config, credentials, readiness, server_groups
 from moorage.drivers.openstack.connections import Cloud
 from moorage.drivers.openstack.lookups import Lookups
 from moorage.model.cluster import Cluster, NodeGroup
@@ -38,6 +40,7 @@ class HeatDriver(Driver):
         self._cloud = Cloud(context.options)
         self._settings = context.settings_as(HeatSettings)
         self._catalog = Catalog(self._settings.enabled_definitions, self._settings.template_files)
+        self._manifest = self._settings.addons or addons.DEFAULT_MANIFEST
         self.provides = self._catalog.types()
         # By a cluster's id, what never changes once Heat has said it, and is slow to ask.
         self._roots: dict[str, Stack] = {}
@@ -50,7 +53,15 @@ class HeatDriver(Driver):
                     return str(url)
             raise MoorageError("The cloud's catalog has no orchestration service")
 
-        return [Finding.of("Heat", endpoint)]
+        findings = [Finding.of("Heat", endpoint)]
+        if self._settings.cloud_provider and findings[0].level == "ok":
+            account = Finding.of("account", partial(credentials.check_account, self._cloud))
+            findings.append(account if account.level == "ok" else replace(account, level="warning"))
+        for path in self._settings.template_files.values():
+            if not keys.can_be_sent(hot.read(path, "server.yaml")):
+                detail = f"The server.yaml beside {path} leaves nodes' keys readable; start from a newer copy"
+                findings.append(Finding("templates", "warning", detail))
+        return findings
 
     def diagnose_cloud(self) -> Sequence[Finding]:
         return readiness.diagnose(self._cloud, {kind.os for kind in self.provides})
@@ -81,6 +92,10 @@ class HeatDriver(Driver):
                 self._catalog.for_new(type_of(target.template))
                 nodes_range = checks.check_new_cluster(defaults | mapped, cloud)
                 checks.check_network(cluster, definition, mapped, cloud, caller)
+            if provider.is_enabled(cluster, root, self._settings):
+                provider.check(cluster.labels)
+                offer = cloud.offer.for_labels(connection, cluster.labels)
+                offer.balancer_provider(cluster.labels.get("octavia_provider"))
             for group in cluster.nodegroups:
                 # The image of a group that needs no new server may have been retired.
                 servers = found.servers(group)
@@ -102,7 +117,10 @@ class HeatDriver(Driver):
         return [request]
 
     def issue_credential(self, cluster: Cluster, caller: Caller) -> Credential:
-        return trusts.issue(self._cloud, cluster, caller)
+        with self._cloud.as_caller(caller) as connection:
+            root = Inventory(Stacks(connection, cluster, lambda *_: None).all()).root if cluster.stack_id else None
+        has_provider = provider.is_enabled(cluster, root, self._settings) and not cluster.status.deleting
+        return trusts.issue(self._cloud, cluster, caller, for_nodes_too=has_provider)
 
     def rotate_credential(self, target: Target) -> None:
         """Heat keeps a trust of its own, made from ours. An update that changes nothing has it make a new one."""
@@ -115,6 +133,10 @@ class HeatDriver(Driver):
                 if holder.status in ("CREATE_COMPLETE", "UPDATE_COMPLETE"):
                     stacks.change(holder, {}, roll_back=False)
                     stacks.watch(holder)
+            has_started = any(server.booted for server in found.servers(target.cluster.masters))
+            if has_started and target.cluster.api_address and (cloud := self._cloud_facts(target, stacks, found.root)):
+                credential, secret = self._cloud_secret(target, cloud)
+                cloud_config.renew(target, target.cluster.api_address, secret, credential.id)
 
     def revoke_credential(self, credential: Credential) -> None:
         trusts.revoke(self._cloud, credential)
@@ -133,7 +155,8 @@ class HeatDriver(Driver):
                 for item in found.servers(group)
                 if not item.stack.busy
             }
-        seen = observing.observation(cluster, definition, found, server_ids)
+            asking = {server.name: keys.public_key(stacks, server) for server in keys.awaited(target, found)}
+        seen = observing.observation(cluster, definition, found, server_ids, asking)
         if root is None:
             self._server_ids.pop(cluster.uuid, None)
             return seen
@@ -160,12 +183,15 @@ class HeatDriver(Driver):
                 extra["ssh_authorized_key"] = cloud.keypair(str(mapped["ssh_key_name"]))
             if cluster.master_lb_enabled:
                 extra["balancer_provider"] = cloud.offer.balancer_provider(cluster.labels.get("octavia_provider")) or ""
-            stacks.create(
-                self._request(target, extra), {"kind": "cluster", "creator": cluster.user_id}, cluster.create_timeout
-            )
+            # The request has decided, as it issued the credential.
+            has_provider = target.credential and trusts.for_nodes(target.credential)
+            tags: dict[str, object] = {"kind": "cluster", "format": 2, "creator": cluster.user_id}
+            tags[provider.TAG] = has_provider and "openstack"
+            stacks.create(self._request(target, extra), tags, cluster.create_timeout)
 
     def ensure_nodegroup(self, target: Target, group: NodeGroup) -> None:
         with self._ready_stack(target) as stack:
+            keys.send(target, stack.stacks, stack.inventory)
             if not stack.inventory.awaited(group):
                 Group(stack, group, self._catalog.of(target.template_of(group))).ensure()
 
@@ -194,16 +220,42 @@ class HeatDriver(Driver):
             for stack in others:
                 stacks.watch(stack)
             server_groups.remove(stacks.connection, server_group_prefix(target.cluster))
+            if found.root and provider.TAG in found.root.facts:
+                balancers.remove(stacks.connection, target.cluster.uuid)
             if found.root:
                 stacks.delete(found.root)
 
     def addons(self, target: Target) -> Sequence[Mapping[str, Any]]:
         with self._ready_stack(target) as stack:
-            return stack.definition.engine.addons(stack)
+            own = stack.definition.engine.addons(stack)
+            if not (cloud := self._cloud_facts(target, stack.stacks, stack.root)):
+                return own
+        return [*own, self._cloud_secret(target, cloud)[1], *addons.storage_classes(target.cluster.labels, cloud)]
+
+    def addon_manifest(self, target: Target) -> tuple[Path, Sequence[str]] | None:
+        if target.credential is None or not trusts.for_nodes(target.credential):
+            return None
+        with self._stacks(target) as stacks:
+            cloud = self._cloud_facts(target, stacks, Inventory(stacks.all()).root)
+        if cloud is None:
+            return None
+        settings = addons.overrides(self._manifest, provider.with_defaults(target), cloud, None, provider.VALUES)
+        return self._manifest, settings
 
     def snapshot(self, target: Target) -> str:
         with self._ready_stack(target) as stack:
             return str(stack.definition.engine.snapshot(stack, self.context.folder / target.cluster.uuid))
+
+    def _cloud_facts(self, target: Target, stacks: Stacks, root: Stack | None) -> cloud_config.CloudFacts | None:
+        if not (root and provider.TAG in root.facts):
+            return None
+        network = str(target.template.external_network_id)
+        return provider.facts(stacks.connection, Lookups(stacks.connection), target.cluster.labels, network)
+
+    def _cloud_secret(self, target: Target, cloud: cloud_config.CloudFacts) -> tuple[Credential, Mapping[str, Any]]:
+        if not (own := target.credential and trusts.for_nodes(target.credential)):
+            raise MoorageError("The cluster has no credential for its cloud controller; rotate its credential")
+        return own, cloud_config.secret(cloud_config.data(cloud, own, self._cloud.region, self._cloud.ca_bundle()))
 
     def _request(self, target: Target, extra: Mapping[str, object]) -> dict[str, Any]:
         cluster, definition = target.cluster, self._catalog.of(target.template)
@@ -227,7 +279,7 @@ class HeatDriver(Driver):
             found = Inventory(stacks.all())
             if (root := self._root(target, stacks, found)) is None:
                 raise UnavailableError("The cluster's stack does not give its output `shared` yet")
-            yield replace(self._cluster_stack(target, stacks, found, root), cloud_ca=self._cloud.private_cas())
+            yield self._cluster_stack(target, stacks, found, root)
 
     def _cluster_stack(self, target: Target, stacks: Stacks, found: Inventory, root: Stack) -> ClusterStack:
         cluster, definition = target.cluster, self._catalog.of(target.template)
@@ -241,6 +293,7 @@ class HeatDriver(Driver):
             inventory=found,
             root=root,
             settings=self._settings,
+            cloud=self._cloud,
             parameters=parameters,
             api_port=int(str(parameters["api_port"])),
             api_host=output(root.outputs, definition.api_address, last_known or shared["inner_api_address"]),

@@ -11,6 +11,7 @@ from moorage.drivers import values
 from moorage.drivers.contract import InvalidError, NodeGroup, Target
 from moorage.drivers.heat import discovery
 from moorage.drivers.heat.settings import HeatSettings
+from moorage.drivers.heat.stacks import Stack
 from moorage.model import versions
 from moorage.nodes.description import POD_RANGE, SERVICE_RANGE
 from moorage.nodes.kubernetes.node_agents import PROXY_CONFIGURATION
@@ -26,6 +27,9 @@ _OLDEST = (1, 31)
 class Engine(nodes.Engine):
     def adapt(self, node: nodes.Description, group: NodeGroup, settings: HeatSettings, /) -> None:
         """Adds to the description what a server in a cloud needs."""
+
+    def replaces_masters_of(self, root: Stack) -> bool:
+        return self.replaces_masters
 
     def api_probe(self, node: nodes.NodeFacts, /) -> tuple[str, str]:
         """What passes on a master while it should get the API's requests."""
@@ -98,4 +102,6 @@ class Swarm(Engine, nodes.Swarm):
 
 
 class Mesos(Engine, nodes.Mesos):
-    pass
+    def replaces_masters_of(self, root: Stack) -> bool:
+        """The first release set every node up with the masters' addresses for good."""
+        return "format" in root.facts

@@ -10,8 +10,13 @@ from moorage.model import versions
 
 
 def observation(
-    cluster: Cluster, definition: Definition, found: Inventory, server_ids: Mapping[str, str | None]
+    cluster: Cluster,
+    definition: Definition,
+    found: Inventory,
+    server_ids: Mapping[str, str | None],
+    without_keys: Mapping[str, str | None],
 ) -> Observation:
+    """`without_keys` has, by name, the public key with which a server has asked for its keys, or else None."""
     root, has_kubernetes = found.root, definition.engine.has_kubernetes
     busy = {group.name: doing for group in cluster.nodegroups if (doing := found.awaited(group))}
     # A failed update is for the next step on its group to deal with.
@@ -24,7 +29,7 @@ def observation(
         exists=bool(found.stacks),
         infrastructure_ready=found.ready,
         machines=tuple(
-            _machine(server, group, server_ids.get(server.stack.id), registers=has_kubernetes)
+            _machine(server, group, server_ids.get(server.stack.id), without_keys, registers=has_kubernetes)
             for group in (cluster.masters, *cluster.workers)
             for server in found.servers(group)
         ),
@@ -38,18 +43,22 @@ def observation(
     )
 
 
-def _machine(server: Server, group: NodeGroup, server_id: str | None, *, registers: bool) -> Machine:
+def _machine(
+    server: Server, group: NodeGroup, server_id: str | None, without_keys: Mapping[str, str | None], *, registers: bool
+) -> Machine:
     stack = server.stack
+    rest = "to ask Heat for its keys" if server.name in without_keys else "its programs to start"
     return Machine(
         name=server.name,
         nodegroup=group.name,
-        running=stack.status != "DELETE_FAILED",
+        running=stack.status != "DELETE_FAILED" and not without_keys.get(server.name),
+        provisioning=server.name in without_keys,
         revision=server.revision,
         version=server.version,
         address=server.external_address,
         server_id=server_id,
         certified_at=stack.created_at,
         registers=registers,
-        waiting_for="the server to boot, and its programs to start" if stack.busy else None,
+        waiting_for=f"the server to boot, and {rest}" if stack.busy else None,
         fault=failure(stack) if stack.failed else None,
     )

@@ -2,10 +2,11 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 from moorage.drivers.contract import MoorageError, NodeGroup, UnavailableError
-from moorage.drivers.heat import boot, hot, inventory
+from moorage.drivers.heat import boot, hot, inventory, keys
 from moorage.drivers.heat.cluster_stack import ClusterStack, node_options
 from moorage.drivers.heat.definitions import Definition, Role, output
 from moorage.drivers.heat.inventory import Server
@@ -31,7 +32,7 @@ class Group:
         if len(servers) >= self.group.node_count:
             return
         is_full = len(servers) >= self.stack.target.cluster.master_count
-        if self.group.is_master and is_full and not self.definition.engine.replaces_masters:
+        if self.group.is_master and is_full and not self.definition.engine.replaces_masters_of(self.stack.root):
             raise MoorageError("The masters cannot be replaced: every node is set up with their addresses")
         if holder is None:
             self._create_holder()
@@ -48,18 +49,23 @@ class Group:
 
     def remove(self, server: Server) -> None:
         """The server's stack goes last, so that a repeat still finds the machine."""
-        if self.group.is_master and not self.definition.engine.replaces_masters:
+        if self.group.is_master and not self.definition.engine.replaces_masters_of(self.stack.root):
             raise MoorageError(f"The master {server.name} cannot be replaced: every node is set up with its address")
         holder = self._holder()
         places = holder and Places.read(holder.parameters, self._role)
         if holder and places and server.place in places.indexes:
             self.definition.engine.release(self.stack, self.group, server)
             self.stack.stacks.change(holder, places.without(server.place).parameters(self._role), roll_back=False)
+        keys.forget(self.stack.target, server.name)
         self.stack.stacks.delete(server.stack)
 
     @property
     def _role(self) -> Role:
         return self.definition.role(self.group) if self.group.is_default else _ADDED_GROUP
+
+    @cached_property
+    def _server_template(self) -> hot.Hot:
+        return hot.read(self.definition.template, "server.yaml")
 
     def _holder(self) -> Stack | None:
         listed = self.stack.inventory.holder(self.group)
@@ -129,10 +135,12 @@ class Group:
         # A discovery URL is for the masters that the cluster was created with, and cannot be used twice.
         url = None if places.removed else parameters.get("discovery_url")
         options = replace(options, proxy_env=proxy_environment(*proxies, *direct), etcd_discovery_url=url)
+        sends_keys = keys.can_be_sent(self._server_template)
+        options = boot.for_the_provider(options, self.stack, sends_keys=sends_keys)
         node = self.definition.engine.describe_node(replace(facts, options=options))
         node.authorized_key = parameters.get("ssh_authorized_key", "")
         self.definition.engine.adapt(node, self.group, self.stack.settings)
-        boot.add_units(node, self.stack)
+        boot.add_units(node, self.stack, sends_keys=sends_keys)
         return self.definition.boot(node)
 
     def _create_server(self, node: NodeFacts, values: Mapping[str, Any], place: Mapping[str, object]) -> None:
@@ -153,8 +161,7 @@ class Group:
             "address": node.address,
             "external_address": node.external_address,
         }
-        template = hot.read(self.definition.template, "server.yaml")
-        request = template.request(inventory.stack_name(target.cluster, node.name), {**values, **own})
+        request = self._server_template.request(inventory.stack_name(target.cluster, node.name), {**values, **own})
         self.stack.stacks.create(request, {**tags, **place}, minutes + target.cluster.create_timeout)
 
     def _needed(self, stack: Stack, name: str) -> Any:

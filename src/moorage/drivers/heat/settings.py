@@ -20,6 +20,13 @@ class HeatSettings(BaseModel):
     swarm_discovery_url: str | None = Field(
         None, description="A swarm's `discovery_url`, with `{cluster_id}`, for a template of your own that uses one"
     )
+    cloud_provider: bool = Field(
+        True,
+        description="The default of the label `cloud_provider_enabled`, for new Kubernetes clusters",
+    )
+    addons: FullPath | None = Field(
+        None, description="An Armada manifest to replace the default cloud controller, CSI drivers and other add-ons"
+    )
     boot_timeout_minutes: int = Field(20, ge=1, le=720, description="How long a new server has to start its programs")
     downloads_url: str | None = Field(
         None,

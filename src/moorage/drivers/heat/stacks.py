@@ -102,6 +102,14 @@ class Stacks:
         if stack.status == "DELETE_FAILED":
             self.watch(stack)
 
+    def signals(self, server: Stack) -> Mapping[str, Any]:
+        """Those that its wait conditions have had, by their ids."""
+        reply = self._call("GET", f"{server.path}/resources/handle/metadata", gone_is_fine=True)
+        return (reply and reply["metadata"]) or {}
+
+    def signal(self, server: Stack, body: Mapping[str, str]) -> None:
+        self._call("POST", f"{server.path}/resources/handle/signal", json=body)
+
     def watch(self, stack: Stack) -> None:
         """Wait for the stack's action to end, and raise its failure."""
         while (now := self.show(stack, outputs=False)) and now.busy:

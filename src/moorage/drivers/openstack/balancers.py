@@ -1,12 +1,23 @@
-"""The load balancers of a cluster's Services, which would outlive it and keep its network from being deleted."""
+"""The load balancers of a cluster's Services."""
 
 from moorage.drivers.openstack.connections import Connection
 from moorage.drivers.openstack.lookups import Resource
-from moorage.model.errors import UnavailableError
+from moorage.drivers.openstack.offer import OVN
+from moorage.model.errors import InvalidError, UnavailableError
+from moorage.model.labels import Labels
+
+_ALGORITHMS = ("ROUND_ROBIN", "LEAST_CONNECTIONS", "SOURCE_IP", "SOURCE_IP_PORT")
+
+
+def algorithm(labels: Labels) -> str:
+    default = "SOURCE_IP_PORT" if labels.get("octavia_provider") == OVN else "ROUND_ROBIN"
+    if (chosen := labels.get("octavia_lb_algorithm") or default) not in _ALGORITHMS:
+        raise InvalidError(f"The label octavia_lb_algorithm must be one of {', '.join(_ALGORITHMS)}, not {chosen!r}")
+    return chosen
 
 
 def remove(connection: Connection, cluster_id: str) -> None:
-    """Raises UnavailableError until all have gone."""
+    """They would outlive the cluster, and keep its network. Raises UnavailableError until all have gone."""
     if not connection.has_service("load-balancer"):
         return
 

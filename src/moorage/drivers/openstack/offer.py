@@ -6,6 +6,7 @@ from typing import Any
 
 from moorage.drivers.openstack.connections import Connection
 from moorage.model.errors import InvalidError
+from moorage.model.labels import Labels, flag
 from moorage.model.lookup import as_uuid
 
 OVN = "ovn"
@@ -33,6 +34,14 @@ class Offer:
             volume_types=volumes and sorted(item.name for item in volumes.types()),
         )
 
+    def for_labels(self, connection: Connection, labels: Labels) -> "Offer":
+        """With the share types, if the labels ask for Manila."""
+        if not flag(labels, "manila_csi_enabled", default=False):
+            return self
+        if (found := self.with_shares(connection)).share_types is None:
+            raise InvalidError("The cloud has no Manila; remove the label manila_csi_enabled")
+        return found
+
     def with_shares(self, connection: Connection) -> "Offer":
         if not connection.has_service("shared-file-system"):
             return self
@@ -43,6 +52,12 @@ class Offer:
     def zones_match(self) -> bool:
         """Whether a volume can be in its server's zone, wherever that is."""
         return set(self.compute_zones) <= set(self.volume_zones or ())
+
+    def check_octavia(self, *, for_masters: bool, provider: str | None) -> str | None:
+        """Returns the provider to use."""
+        if for_masters and self.balancer_providers is None:
+            raise InvalidError("The cloud has no Octavia that you may use; turn off master_lb_enabled")
+        return self.balancer_provider(provider)
 
     def balancer_provider(self, wanted: str | None) -> str | None:
         """Octavia does not say which is its default, and the cloud controller's own is amphora. So one is named."""

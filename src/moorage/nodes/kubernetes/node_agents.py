@@ -6,6 +6,7 @@ from moorage.nodes.kubernetes import containerd
 
 PROGRAMS = ("kubelet", "kube-proxy")
 DNS_CHECK = "dns-check"
+KUBELET_CONFIGURATION = "/etc/kubernetes/kubelet.yaml"
 PROXY_CONFIGURATION = "/etc/kubernetes/kube-proxy.yaml"
 
 
@@ -34,7 +35,7 @@ def add_kubelet(node: Description) -> None:
     }
     labels = {ROLE_LABEL: label_value(facts.role), NODEGROUP_LABEL: label_value(facts.nodegroup), **facts.labels}
     flags = {
-        "config": node.file("/etc/kubernetes/kubelet.yaml", node.config("kubelet", configuration)),
+        "config": node.file(KUBELET_CONFIGURATION, node.config("kubelet", configuration)),
         "kubeconfig": node.kubeconfig("kubelet", credential),
         "hostname-override": facts.name,
         "node-ip": facts.address,

@@ -123,7 +123,7 @@ class ClusterKind(Kind):
         return min(run.driver.observe_every_seconds, _LONGEST_POLL_SECONDS)
 
     def fingerprint(self, state: ClusterState) -> object:
-        return {machine.name for machine in state.observed.machines}
+        return {(machine.name, machine.running) for machine in state.observed.machines}
 
     def withdraw(self, deps: Dependencies, tx: Transaction, operation: Operation) -> bool:
         if self.edits_spec and self.edits is None:  # The first release did not store them.

@@ -35,9 +35,11 @@ conditions:
   balanced: {not: {equals: [{get_param: pool}, '']}}
 
 resources:
+  # It gets three signals: the node asks for its keys, Moorage answers, and the node reports.
   handle:
     type: OS::Heat::WaitConditionHandle
-    properties: {signal_transport: TOKEN_SIGNAL}
+    # The node logs in for each, since a token could expire while it boots.
+    properties: {signal_transport: HEAT_SIGNAL}
 
   volume:
     type: OS::Cinder::Volume
@@ -77,8 +79,11 @@ resources:
         str_replace:
           template: {get_param: user_data}
           params:
-            '@SIGNAL_URL@': {get_attr: [handle, endpoint]}
-            '@SIGNAL_TOKEN@': {get_attr: [handle, token]}
+            # As one word that is safe in JSON, and in a data URL.
+            '@SIGNAL@':
+              str_replace:
+                template: {list_join: ['', [{get_attr: [handle, signal]}]]}  # It is null as Heat validates.
+                params: {'=': '=3D', '"': '=22', ' ': '=20', '%': '=25', '#': '=23', '^': '=5E', '{': '=7B', '}': '=7D', '\': '=5C'}
             '@VOLUME_ID@': {if: [has_volume, {get_resource: volume}, '']}
 
   member:
@@ -91,11 +96,30 @@ resources:
       address: {get_param: address}
       protocol_port: {get_param: api_port}
 
-  boot:
+  answer:
     type: OS::Heat::WaitCondition
     depends_on: server
     properties:
       handle: {get_resource: handle}
+      count: 2
+      timeout: {get_param: boot_timeout}
+
+  # A deployment is the one thing of its stack that the node may read. Only the node can decrypt the answer.
+  for_the_node:
+    type: OS::Heat::SoftwareConfig
+    properties:
+      config: {list_join: [' ', [{get_attr: [answer, data]}, {list_join: [':', [server, {get_resource: server}]]}]]}
+
+  delivery:
+    type: OS::Heat::SoftwareDeployment
+    properties: {server: node, config: {get_resource: for_the_node}, signal_transport: NO_SIGNAL}
+
+  boot:
+    type: OS::Heat::WaitCondition
+    depends_on: delivery
+    properties:
+      handle: {get_resource: handle}
+      count: 3
       timeout: {get_param: boot_timeout}
 
 outputs:

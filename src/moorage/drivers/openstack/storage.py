@@ -1,16 +1,18 @@
 """StorageClasses for the cloud's volume types and share types."""
 
+import hashlib
+import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
 
-from moorage.drivers.cluster_api import addons, names
+from moorage.drivers.openstack import cloud_config
 from moorage.drivers.openstack.offer import Offer
 from moorage.kube.objects import Object
 
 _SHARE_SECRETS = {
     f"csi.storage.k8s.io/{use}-secret-{key}": value
     for use in ("provisioner", "controller-expand", "node-stage", "node-publish")
-    for key, value in (("name", addons.SECRET), ("namespace", addons.NAMESPACE))
+    for key, value in (("name", cloud_config.SECRET), ("namespace", cloud_config.NAMESPACE))
 }
 
 
@@ -30,7 +32,7 @@ def _named(prefix: str, kinds: Sequence[str] | None) -> Iterator[tuple[str, str]
     for kind in kinds or ():
         words = re.sub("[^a-z0-9]+", "-", kind.lower())[:50].strip("-")
         if not words or words in taken:
-            words = f"{words}-{names.digest(kind, 6)}".lstrip("-")
+            words = f"{words}-{hashlib.sha256(json.dumps(kind).encode()).hexdigest()[:6]}".lstrip("-")
         taken.add(words)
         yield f"{prefix}-{words}", kind
 

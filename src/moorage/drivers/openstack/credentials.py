@@ -46,6 +46,15 @@ def revoke(cloud: Cloud, credential: Credential) -> None:
             raise
 
 
+def check_account(cloud: Cloud) -> str:
+    """For the doctor."""
+    with cloud.as_service() as connection:
+        roles = connection.access.role_names
+    if "admin" not in roles:
+        raise MoorageError("Moorage's account lacks the role admin, so it cannot delete clusters' credentials")
+    return f"Moorage can log in to {cloud.account}"
+
+
 def require_working(cloud: Cloud, credential: Credential, way_out: str) -> None:
     """The provider would try a dead one for ever."""
     try:

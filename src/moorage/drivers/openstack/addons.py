@@ -1,60 +1,58 @@
-"""What goes into the new cluster itself: the cloud's Secret, and the charts that make its nodes Ready."""
+"""Which add-ons a cluster on OpenStack gets, and the values of their charts."""
 
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 import yaml
 
-from moorage.drivers.cluster_api import options
-from moorage.drivers.cluster_api.facts import ClusterFacts
-from moorage.drivers.contract import MoorageError, Target, UnavailableError
-from moorage.drivers.openstack import releases
-from moorage.kube import background, objects
-from moorage.kube.api import KNOWN, MERGE_PATCH, Api, KubeError
-from moorage.kube.connection import Access
+from moorage.drivers.contract import MoorageError, Target
+from moorage.drivers.openstack import releases, storage
+from moorage.drivers.openstack.cloud_config import CloudFacts
+from moorage.kube import objects
 from moorage.kube.objects import Object, dig
-from moorage.model.labels import Labels, is_on
+from moorage.model.labels import Labels, flag, is_on
 
 DEFAULT_MANIFEST = Path(__file__).with_name("addons.yaml")
-NAMESPACE, SECRET = "kube-system", "cloud-config"
+SWITCHES = ("cinder_csi_enabled", "manila_csi_enabled", "metrics_server_enabled", "monitoring_enabled")
+_PLUG_INS = {"flannel", "calico", "cilium"}
 _WHEN = "moorage/when"
 _TAGS = {"cloud-controller": "image.tag", "cinder-csi": "csi.plugin.image.tag", "manila-csi": "csimanila.image.tag"}
 # The first release's manifest has this where a tag is to be set, and so have operators' copies of it.
 _NO_TAG = (None, "", "v1.34.0")
 
 
-def cloud_config(cloud_secret: Object) -> Object:
-    data = {name: text for name, text in cloud_secret["data"].items() if name != "clouds.yaml"}
-    return {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": SECRET, "namespace": NAMESPACE}, "data": data}
-
-
 def read(manifest: Path) -> list[Object]:
     try:
         return list(objects.parse(manifest.read_bytes()))
     except (OSError, yaml.YAMLError) as error:
-        raise MoorageError(f"Cannot read {manifest}, which the setting cluster_api_addons names: {error}") from None
+        raise MoorageError(
+            f"Cannot read the add-ons in {manifest}; see the setting cluster_api_addons or heat_addons: {error}"
+        ) from None
 
 
-def has_volumes(labels: Labels, shared: ClusterFacts) -> bool:
-    has_cinder = shared.offer is None or shared.offer.volume_types is not None
-    return has_cinder and options.flag(labels, "cinder_csi_enabled", default=True)
+def storage_classes(labels: Labels, cloud: CloudFacts) -> list[Object]:
+    wanted = {"volumes": _has_volumes(labels, cloud), "shares": is_on(labels, "manila_csi_enabled")}
+    return storage.classes(cloud.offer, **wanted) if cloud.offer else []
 
 
-def overrides(manifest: Path, target: Target, shared: ClusterFacts) -> list[str]:
-    """Only for the charts that the manifest has, so that the operator's own need have none of these names."""
+def overrides(
+    manifest: Path, target: Target, cloud: CloudFacts, plug_in: str | None, more: Mapping[str, Mapping[str, str]]
+) -> list[str]:
+    """Only for the charts that the manifest has, so that the operator's own need have none of these names.
+
+    `plug_in` is the chart of the pods' network, if one is wanted. `more` are a driver's own values, by chart.
+    """
     documents = read(manifest)
     charts = {str(dig(item, "metadata", "name")): item for item in documents if _is(item, "Chart")}
     labels = target.cluster.labels
-    unwanted = options.POD_RANGE_LABELS.keys() - {target.template.network_driver}
-    unwanted |= {name for name, chart in charts.items() if not _is_asked_for(chart, labels)}
-    if not has_volumes(labels, shared):
+    unwanted = _PLUG_INS - {plug_in} | {name for name, chart in charts.items() if not _is_asked_for(chart, labels)}
+    if not _has_volumes(labels, cloud):
         unwanted.add("cinder-csi")
-    # The mirror of a cluster of the first format may hold kubeadm's images alone.
-    prefix = options.node(target.template, labels).image_repository if shared.offer else None
     found = [
         f"chart:{name}:values.{path}={value}"
         for name, chart in charts.items()
-        for path, value in _values(name, dig(chart, "data", "values", default={}), target, shared, prefix).items()
+        for values in (_values(name, dig(chart, "data", "values", default={}), target, cloud), more.get(name, {}))
+        for path, value in values.items()
     ]
     for group in (item for item in documents if _is(item, "ChartGroup")):
         listed = list(map(str, dig(group, "data", "chart_group", default=())))
@@ -62,6 +60,11 @@ def overrides(manifest: Path, target: Target, shared: ClusterFacts) -> list[str]
             kept = ",".join(item for item in listed if item not in unwanted)
             found.append(f"chart_group:{dig(group, 'metadata', 'name')}:chart_group={kept}")
     return found
+
+
+def _has_volumes(labels: Labels, cloud: CloudFacts) -> bool:
+    has_cinder = cloud.offer is None or cloud.offer.volume_types is not None
+    return has_cinder and flag(labels, "cinder_csi_enabled", default=True)
 
 
 def _is(document: Object, kind: str) -> bool:
@@ -74,10 +77,9 @@ def _is_asked_for(chart: Object, labels: Labels) -> bool:
     return not key or (labels.get(key) == value if is_pair else is_on(labels, key))
 
 
-def _values(name: str, own: Object, target: Target, shared: ClusterFacts, prefix: str | None) -> dict[str, str]:
-    cluster, offer = target.cluster, shared.offer
+def _values(name: str, own: Object, target: Target, cloud: CloudFacts) -> dict[str, str]:
+    cluster, offer = target.cluster, cloud.offer
     found = {
-        "flannel": {"podCidr": shared.network["pod_range"]},
         "cloud-controller": {"cluster.name": cluster.uuid},
         "cinder-csi": {"clusterID": cluster.uuid},
         "manila-csi": {"csimanila.clusterID": cluster.uuid},
@@ -86,10 +88,11 @@ def _values(name: str, own: Object, target: Target, shared: ClusterFacts, prefix
         found[_TAGS[name]] = releases.of_provider(cluster.masters.wanted_version)
     if name == "cinder-csi" and offer and not offer.zones_match:
         found["csi.provisioner.topology"] = "false"
-    if not shared.has_octavia:
+    if not cloud.has_octavia:
         paths = {"ingress-nginx": "controller.service.type", "traefik": "service.type"}
         found |= {paths[name]: "NodePort"} if name in paths else {}
-    if prefix:
+    # The mirror of a cluster that was made without an offer may hold kubeadm's images alone.
+    if offer and (prefix := cluster.labels.get("container_infra_prefix", "").rstrip("/")):
         found |= dict(_mirrored(own, prefix))
         if name == "calico":  # Its operator chooses the other images.
             host, _, path = prefix.partition("/")
@@ -110,25 +113,3 @@ def _mirrored(values: object, prefix: str, path: str = "") -> Iterator[tuple[str
             else:
                 yield f"{path}{key}", f"{prefix}/{name}"
         yield from _mirrored(value, prefix, path + str(key).replace(".", "\\.") + ".")
-
-
-def renew(target: Target, address: str, secret: Object, credential_id: str) -> None:
-    """Puts the Secret in place, and restarts what mounts it, since each reads it only as it starts."""
-    api = Api(Access.as_admin(address, target.keys))
-    restart = {"spec": {"template": {"metadata": {"annotations": {"moorage/credential": credential_id}}}}}
-
-    async def replace() -> None:
-        try:
-            await api.apply(secret)
-            for resource in (KNOWN["Deployment"], KNOWN["DaemonSet"], KNOWN["StatefulSet"]):
-                for item in (await api.listing(resource, NAMESPACE))[0]:
-                    volumes = dig(item, "spec", "template", "spec", "volumes", default=())
-                    if any(dig(volume, "secret", "secretName") == SECRET for volume in volumes):
-                        path = resource.path(NAMESPACE, item["metadata"]["name"])
-                        await api.send("PATCH", path, restart, media=MERGE_PATCH)
-        except KubeError as error:
-            raise UnavailableError(str(error)) if error.status >= 500 else error from None
-        finally:
-            await api.close()
-
-    background.run(replace())

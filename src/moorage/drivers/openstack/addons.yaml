@@ -1,5 +1,5 @@
-# What a cluster needs before its nodes become Ready. To change it, copy it and name the copy in cluster_api_addons.
-# Moorage leaves out the network plug-ins that the template has not chosen, and sets the values marked "set".
+# What a cluster needs before its nodes become Ready. To change it, copy it and name the copy in cluster_api_addons
+# or heat_addons. Moorage leaves out the network plug-ins that it does not need, and sets the values marked "set".
 # A chart with the label moorage/when is left out unless the cluster's label of that name is true, or has that value.
 # Each image is spelled out, since container_infra_prefix moves those that are. OpenStack's get their tag from Moorage.
 # The cloud controller and the CSI drivers read the Secret kube-system/cloud-config, which Moorage writes.
