@@ -11,9 +11,10 @@ from pathlib import Path
 
 from moorage.binaries.catalog import KUBERNETES_VERSIONS, CondaBundle
 from moorage.binaries.resolver import Program
-from moorage.drivers.local import base_images, processes
+from moorage.drivers.local import processes
 from moorage.drivers.local import programs as local_programs
 from moorage.drivers.local.images import snapshotter_for
+from moorage.images import base_images
 from tests.support import host, namespaces
 from tests.support.namespaces import BIN, process
 

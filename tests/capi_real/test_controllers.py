@@ -8,8 +8,8 @@ import subprocess
 import pytest
 import yaml
 
+from moorage.binaries.makers import ETCD_VERSION
 from moorage.client import OperationFailedError
-from moorage.nodes.kubernetes.downloads import ETCD_VERSION
 from tests.capi.test_objects import FIELDS, LABELS
 from tests.capi_real import image
 from tests.capi_real.conftest import delete

@@ -4,8 +4,9 @@ import json
 import re
 from pathlib import Path
 
-from moorage.drivers.local import base_images, processes
+from moorage.drivers.local import processes
 from moorage.drivers.local.images import snapshotter_for
+from moorage.images import base_images
 from moorage.nodes import NodeOptions
 from moorage.nodes.kubernetes import addons, containerd
 from tests.support import host, namespaces

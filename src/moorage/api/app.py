@@ -19,6 +19,7 @@ from moorage.api.magnum import (
     clusters,
     discovery,
     federations,
+    hosts,
     nodegroups,
     operations,
     quotas,
@@ -32,7 +33,7 @@ from moorage.config.settings import Settings
 from moorage.services.context import Context
 
 _CLUSTER_ROUTES = (clusters, templates, addons, cluster_changes, nodegroups, certificates)
-_OTHER_ROUTES = (federations, operations, quotas, admin, users)
+_OTHER_ROUTES = (federations, operations, quotas, hosts, admin, users)
 
 
 def create_app(context: Context, settings: Settings, dashboard: ASGIApp) -> ASGIApp:

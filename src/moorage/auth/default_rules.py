@@ -69,5 +69,8 @@ DEFAULT_RULES = {
     **_each("operation", "get get_all", _READER),
     "audit:get_all": _ADMIN,
     "operation:update": _MEMBER,
+    **_each("host", "get get_all create check delete", _ADMIN),
+    "pool:get_all": _READER,
+    "pool:lend": _ADMIN,
     **_each("user", "get get_all create update delete", _ADMIN),
 }

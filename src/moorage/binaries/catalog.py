@@ -43,7 +43,7 @@ class FetchError(MoorageError):
         super().__init__(f"Could not fetch {bundle.name}: {cause}; {advice}")
 
 
-def bundles(kubernetes: str) -> dict[str, Bundle]:
+def bundles(kubernetes: str, *, portable: bool = False) -> dict[str, Bundle]:
     """The bundle of each program, by the program's name, for a minor version of Kubernetes."""
     version = KUBERNETES_VERSIONS[kubernetes]
     server = ("bin/kube-apiserver", "bin/kube-controller-manager", "bin/kube-scheduler")
@@ -61,8 +61,10 @@ def bundles(kubernetes: str) -> dict[str, Bundle]:
         DebianBundle("tini", ("tini-static",)),
         DebianBundle("nftables", ("nft",)),
         DebianBundle("iptables", ("xtables-nft-multi",)),
-        DebianBundle("iproute2", ("ip",)),
+        DebianBundle("iproute2", ("ip", "bridge")),
         DebianBundle("busybox-static", ("busybox",)),
         DebianBundle("slirp4netns", ("slirp4netns",)),
+        # conda-forge's finds its library only in the folder that it was installed in.
+        *[DebianBundle("runc", ("runc",))] * portable,
     )
     return {program.rpartition("/")[2]: bundle for bundle in known for program in bundle.programs}

@@ -44,6 +44,8 @@ class Binaries:
     programs_dir: Path | None = None
     conda_channel: str = "conda-forge"
     offline: bool = False
+    portable: bool = False
+    """Whether the programs are to be copied to other machines."""
 
     @classmethod
     def from_settings(cls, settings: Settings) -> "Binaries":
@@ -55,7 +57,7 @@ class Binaries:
             for folder in (self.programs_dir / f"k8s-{kubernetes}", self.programs_dir):
                 if _is_program(folder / name):
                     return Program(folder / name)
-        bundle = catalog.bundles(kubernetes)[name]
+        bundle = catalog.bundles(kubernetes, portable=self.portable)[name]
         folder = self._folder(bundle)
         if path := _find_in_bundle(bundle, folder, name):
             return Program(path, folder)
@@ -68,7 +70,7 @@ class Binaries:
 
     def obstacle(self, name: str, kubernetes: str) -> str | None:
         """Why the program can be neither found nor fetched."""
-        bundle = catalog.bundles(kubernetes)[name]
+        bundle = catalog.bundles(kubernetes, portable=self.portable)[name]
         if self._can_fetch(bundle) or self.find(name, kubernetes):
             return None
         cause = "downloads are off (the setting offline)" if self.offline else "this host has no apt-get"
@@ -82,7 +84,7 @@ class Binaries:
         for name in names:
             if obstacle := self.obstacle(name, kubernetes):
                 raise MoorageError(obstacle)
-            bundle = catalog.bundles(kubernetes)[name]
+            bundle = catalog.bundles(kubernetes, portable=self.portable)[name]
             if not self.find(name, kubernetes):
                 self.fetch_bundle(bundle, progress)
             if (program := self.find(name, kubernetes)) is None:

@@ -29,6 +29,7 @@ COMMANDS = {
     "cluster": ("cluster:app", "Make, inspect, change and delete clusters."),
     "template": ("template:app", "Make, inspect, change and delete cluster templates."),
     "nodegroup": ("nodegroup:app", "Make, inspect, change and delete a cluster's node groups."),
+    "host": ("host:app", "Register your own servers, so that clusters can be made of them."),
     "federation": ("federation:app", "Group clusters, and roll a manifest or an upgrade over them."),
     "operation": ("operation:app", "See what was done to clusters, and what is being waited for."),
     "db": ("db:app", "Upgrade, back up, restore and move the server's database."),

@@ -1,8 +1,6 @@
 """`up` and `down`: one cluster, and the background server that it needs."""
 
-import socket
 import time
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Annotated
 from urllib.parse import urlsplit
@@ -12,10 +10,10 @@ import typer
 from moorage.cli import connect, shell
 from moorage.cli.options import DEFAULT_CLUSTER, DEFAULT_TEMPLATE, Wait, Yes, complete_cluster, complete_template
 from moorage.cli.output import confirm, say
+from moorage.cli.own_server import ensure_server, listens
 from moorage.cli.progress import Progress
 from moorage.client import ApiError, Client, Cluster, OperationFailedError
 from moorage.config import settings as settings_file
-from moorage.config.settings import Settings
 from moorage.model.errors import MoorageError
 from moorage.server import background
 from moorage.server.home import Home
@@ -44,7 +42,7 @@ def up(
     settings = settings_file.load()
     home = Home(settings.home)
     with Progress() as progress:
-        started_server = _ensure_server(settings, progress)
+        started_server = ensure_server(settings, progress)
         client = connect.connect(settings)
         try:
             cluster = _ensure_cluster(client, name, shape, progress, wait=wait)
@@ -95,7 +93,7 @@ def down(
         say("Nothing to delete")
         return
     with Progress() as progress:
-        started_server = _ensure_server(settings, progress)
+        started_server = ensure_server(settings, progress)
     try:
         client = connect.connect(settings)
         clusters = [client.clusters.get(name)] if name else _local_clusters(client)
@@ -107,17 +105,6 @@ def down(
         _stop_background_server(home)
         if server := home.running_server():
             say(f"The server in the foreground (process {server.pid}) is left running")
-
-
-def _ensure_server(settings: Settings, progress: Progress) -> bool:
-    """Whether one had to be started."""
-    if not connect.is_local(settings) or Home(settings.home).running_server():
-        return False
-    if settings.url and _listens(settings.url):
-        return False  # It runs from another home, perhaps another user's.
-    progress.show("Starting the server")
-    background.start(settings)
-    return True
 
 
 def _stop_background_server(home: Home) -> None:
@@ -173,7 +160,7 @@ def _wait_until_usable(client: Client, cluster: Cluster, progress: Progress) -> 
         if cluster.status.endswith("_IN_PROGRESS"):
             changes = (item for item in client.operations.list(cluster.uuid) if item.action not in _WITHOUT_STATUS)
             client.operations.wait(next(changes).id, on_progress=progress.follow)
-        elif cluster.status.endswith("_COMPLETE") and (not is_local or _listens(address)):
+        elif cluster.status.endswith("_COMPLETE") and (not is_local or listens(address)):
             return cluster
         elif time.monotonic() > deadline:
             cause = cluster.status_reason if cluster.status.endswith("_FAILED") else "its API does not answer"
@@ -181,13 +168,6 @@ def _wait_until_usable(client: Client, cluster: Cluster, progress: Progress) -> 
         else:
             time.sleep(0.2)
         cluster = client.clusters.get(cluster.uuid)
-
-
-def _listens(url: str) -> bool:
-    parts = urlsplit(url)
-    with suppress(OSError), socket.create_connection((parts.hostname, parts.port or 80), timeout=2):
-        return True
-    return False
 
 
 def _local_clusters(client: Client) -> list[Cluster]:

@@ -7,6 +7,7 @@ with Client.from_environment() as client:
 
 from moorage.client.client import Client, log_in
 from moorage.client.errors import ApiError, OperationFailedError, WaitTimeoutError
+from moorage.client.hosts import Login
 from moorage.client.records import (
     AddedUser,
     Addons,
@@ -14,10 +15,13 @@ from moorage.client.records import (
     Cluster,
     Event,
     Federation,
+    Host,
+    HostKey,
     MemberPlan,
     Node,
     NodeGroup,
     Operation,
+    Pool,
     Quota,
     Service,
     Stats,
@@ -37,12 +41,16 @@ __all__ = [
     "Cluster",
     "Event",
     "Federation",
+    "Host",
+    "HostKey",
+    "Login",
     "MemberPlan",
     "MoorageError",
     "Node",
     "NodeGroup",
     "Operation",
     "OperationFailedError",
+    "Pool",
     "Quota",
     "Service",
     "Stats",

@@ -6,6 +6,7 @@ from typing import Self
 from moorage.client.clusters import Clusters
 from moorage.client.connection import Connection
 from moorage.client.federations import Federations
+from moorage.client.hosts import Hosts
 from moorage.client.nodegroups import NodeGroups
 from moorage.client.operations import Operations
 from moorage.client.quotas import Quotas
@@ -26,6 +27,7 @@ class Client:
         self.clusters = Clusters(self._connection)
         self.nodegroups = NodeGroups(self._connection)
         self.federations = Federations(self._connection)
+        self.hosts = Hosts(self._connection)
         self.quotas = Quotas(self._connection)
         self.users = Users(self._connection)
 

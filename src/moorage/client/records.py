@@ -178,6 +178,33 @@ class Operation(_Record):
     """For a federation's: each member's name, wave, state, reason and operation_id."""
 
 
+class Host(_Record):
+    name: str
+    address: str
+    pool: str
+    state: str
+    """free, in use, to be cleaned, or unusable."""
+    fingerprint: str
+    cluster_id: str | None
+    node: str | None
+    problem: str | None
+    warnings: Sequence[str]
+
+
+class HostKey(_Record):
+    address: str
+    host_key: str
+    fingerprint: str
+
+
+class Pool(_Record):
+    name: str
+    hosts: int
+    free: int
+    projects: Sequence[str]
+    """Those that it is lent to."""
+
+
 Record = TypeVar("Record", bound=_Record)
 
 

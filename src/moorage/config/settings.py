@@ -85,7 +85,9 @@ class Settings(_Sources):
     keep_operations_days: float = Field(90, gt=0, le=36500, description="How long ended operations and events are kept")
     keep_audit_days: float = Field(400, gt=0, le=36500, description="How long the audit trail is kept")
 
-    enabled_drivers: CommaList[str] = Field(["local"], min_length=1, description="The drivers, first match first")
+    enabled_drivers: CommaList[str] = Field(
+        ["local", "hosts"], min_length=1, description="The drivers, first match first"
+    )
     max_clusters_per_project: int = Field(20, ge=0, description="The quota of a project that has none of its own")
     health_seconds: float = Field(10, gt=0, description="The least time between two checks of a cluster's health")
     heal_after_seconds: float = Field(120, ge=0, description="How long a running node may be unhealthy before healing")

@@ -20,12 +20,14 @@ from moorage.config.types import CommaList, FullPath
 from moorage.model.cluster import Cluster, NodeGroup
 from moorage.model.credentials import Authority, ClusterKeys, Credential, KeyPair, Keyring
 from moorage.model.driver_state import MemoryState, State
-from moorage.model.errors import InvalidError, MoorageError, UnavailableError
+from moorage.model.errors import ConflictError, InvalidError, MoorageError, NotFoundError, UnavailableError
 from moorage.model.identity import Caller
 from moorage.model.node_settings import Taint
 from moorage.model.observation import Machine, Observation
 from moorage.model.target import Target
 from moorage.model.template import ClusterType, Image, Template, TemplateSpec
+from moorage.nodes.standalone import programs
+from moorage.nodes.standalone.programs import Bundle, Platform
 
 __all__ = [
     "Authority",
@@ -35,6 +37,7 @@ __all__ = [
     "ClusterKeys",
     "ClusterType",
     "CommaList",
+    "ConflictError",
     "Credential",
     "Driver",
     "DriverContext",
@@ -47,6 +50,7 @@ __all__ = [
     "Machine",
     "MoorageError",
     "NodeGroup",
+    "NotFoundError",
     "Observation",
     "State",
     "Taint",
@@ -92,6 +96,23 @@ class DriverContext:
         if isinstance(self.settings, model):
             return self.settings
         return model.model_validate({key: value for key, value in self.options.items() if key in model.model_fields})
+
+    def bundles(
+        self,
+        names: Sequence[str],
+        version: str | None,
+        platform: Platform,
+        progress: Callable[[str, int, int], None],
+        *,
+        from_makers: bool = False,
+        mirror: str | None = None,
+    ) -> list[Bundle]:
+        """Programs to put on another machine, from Moorage's cache, which fetches those that it lacks."""
+        if from_makers:
+            return programs.from_their_makers(
+                self.toolbox, names, version or "", platform.architecture, mirror, progress
+            )
+        return programs.from_this_machine(self.toolbox, names, version or "", progress)
 
 
 @dataclass(frozen=True)
@@ -210,6 +231,13 @@ class Driver(ABC):
 
     def hand_over(self, target: Target, name: str, heir: str) -> None:
         """Move the volumes of a machine that `holds_volumes`, and is about to be deleted, to another."""
+        raise NotImplementedError
+
+    def renew_machine(self, target: Target, group: NodeGroup, name: str) -> None:
+        """Make a drained machine into a new one, with a new name, that keeps its volumes and its data of etcd.
+
+        It is called only for one that is `pinned`, or whose group has no `spare_machines`.
+        """
         raise NotImplementedError
 
     def hold(self, target: Target, *, held: bool) -> None:

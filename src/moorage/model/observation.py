@@ -24,8 +24,10 @@ class Machine:
     """The cloud's own, by which `nodes_to_remove` may name it too."""
     certified_at: datetime | None = None
     """When it got its certificates, if they are Moorage's to renew."""
-    holds_volumes: bool = False
-    """It has volumes that `hand_over` can move to another machine."""
+    holds_volumes: bool | None = False
+    """It has volumes that `hand_over` can move to another machine. None leaves that to its cluster to say."""
+    pinned: bool = False
+    """Users rely on its address, so a rollout calls `renew_machine` even if there are spare machines."""
     registers: bool = True
     """False for a machine that runs no kubelet, and so never becomes a node."""
     labels: Mapping[str, str] = field(default_factory=dict)
@@ -64,6 +66,8 @@ class Observation:
     """By a group's name, what the cloud is still doing to it, worded to follow "Waiting for"."""
     node_counts: Mapping[str, int] = field(default_factory=dict)
     """By name, the wanted size of each group whose size an autoscaler sets."""
+    spare_machines: Mapping[str, int] = field(default_factory=dict)
+    """By a group's name, how many more it could get now, if that is limited. At 0, a rollout calls `renew_machine`."""
     held: bool = False
     """Whether `hold` has stopped the controllers' rollouts."""
 

@@ -3,7 +3,16 @@
 The names here are public: see docs/drivers.md. The modules below are internal.
 """
 
-from moorage.nodes.description import Description, NodeFacts, NodeOptions, Ports, Process, proxy_environment
+from moorage.nodes.description import (
+    POD_RANGE,
+    SERVICE_RANGE,
+    Description,
+    NodeFacts,
+    NodeOptions,
+    Ports,
+    Process,
+    proxy_environment,
+)
 from moorage.nodes.engine import Engine
 from moorage.nodes.infrastructure import Infrastructure, Node
 from moorage.nodes.kubernetes.downloads import add_downloads
@@ -12,9 +21,15 @@ from moorage.nodes.mesos.engine import Mesos
 from moorage.nodes.render.systemd import systemd_files
 from moorage.nodes.render.user_data import cloud_init, ignition
 from moorage.nodes.retry import NotReadyError
+from moorage.nodes.standalone.engines import Standalone, StandaloneKubernetes, StandaloneSwarm
+from moorage.nodes.standalone.programs import KUBERNETES_VERSIONS, Bundle, Platform
 from moorage.nodes.swarm.engine import Swarm
 
 __all__ = [
+    "KUBERNETES_VERSIONS",
+    "POD_RANGE",
+    "SERVICE_RANGE",
+    "Bundle",
     "Description",
     "Engine",
     "Infrastructure",
@@ -24,8 +39,12 @@ __all__ = [
     "NodeFacts",
     "NodeOptions",
     "NotReadyError",
+    "Platform",
     "Ports",
     "Process",
+    "Standalone",
+    "StandaloneKubernetes",
+    "StandaloneSwarm",
     "Swarm",
     "add_downloads",
     "cloud_init",

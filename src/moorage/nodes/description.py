@@ -21,6 +21,23 @@ DOMAIN = "cluster.local"
 PROGRAMS_FOLDER = "/opt/moorage/bin"
 NODE_ROLE_PREFIX = "node-role.kubernetes.io/"
 CONTROL_PLANE = f"{NODE_ROLE_PREFIX}control-plane"
+_SHARING_A_KERNEL: dict[str, dict[str, Any]] = {
+    # Loading a profile would change the kernel.
+    "containerd": {"restrict_oom_score_adj": True, "disable_apparmor": True},
+    "kubelet": {
+        "failSwapOn": False,
+        "oomScoreAdj": 0,
+        "makeIPTablesUtilChains": False,
+        # The disk is another's: its fullness is no reason to drop images that cannot be pulled again.
+        "imageGCHighThresholdPercent": 100,
+        "evictionHard": {"memory.available": "100Mi"},
+    },
+    # Its defaults would tune the kernel's connection tracking, and ask for a capability that we may lack.
+    "kube-proxy": {
+        "conntrack": {"maxPerCore": 0, "min": 0, "tcpEstablishedTimeout": "0s", "tcpCloseWaitTimeout": "0s"},
+        "oomScoreAdj": 0,
+    },
+}
 
 
 def role_labels(role: str, nodegroup: str) -> dict[str, str]:
@@ -80,6 +97,8 @@ class NodeOptions:
     """The address at which nodes call that registry, if it is not its name."""
     etcd_discovery_url: str | None = None
     etcd_token: str | None = None
+    shares_kernel: bool = False
+    """The machine is a container, so its programs must leave the kernel's settings alone."""
     flags: Mapping[str, Mapping[str, object]] = field(default_factory=dict)
     """By a program's name, laid over its flags. None takes one away."""
     config: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
@@ -172,7 +191,8 @@ class Description:
         return (*path, *(f"--{name}={value}" for name, value in given if value is not None))
 
     def config(self, program: str, settings: Mapping[str, Any]) -> dict[str, Any]:
-        return {**settings, **self.facts.options.config.get(program, {})}
+        considerate = _SHARING_A_KERNEL.get(program, {}) if self.facts.options.shares_kernel else {}
+        return {**settings, **considerate, **self.facts.options.config.get(program, {})}
 
     def run_before(self, process: Process, *names: str) -> None:
         """Adds a process for which the named ones wait."""

@@ -65,17 +65,20 @@ def unknown(cluster: Cluster, cause: str) -> Cluster:
     return replace(cluster, health_status="UNKNOWN", health_status_reason={"driver": cause})
 
 
-def to_heal(cluster: Cluster, dead: Collection[str], overdue: Collection[str]) -> dict[str, tuple[str, ...]]:
+def to_heal(
+    cluster: Cluster, dead: Collection[str], overdue: Collection[str], spare: Mapping[str, int] | None = None
+) -> dict[str, tuple[str, ...]]:
     """By a group's UUID, the machines to replace. `overdue` are those of the dead that have had time to come back.
 
     When most look dead, the fault is likelier in the network or in us, and new machines would fare no better.
+    One that no `spare` machine could follow is kept, since it may yet come back.
     """
     if not cluster.status.settled or 2 * len(dead) > sum(len(group.nodes) for group in cluster.nodegroups):
         return {}
     if 2 * sum(node.name in dead for node in cluster.masters.nodes) >= len(cluster.masters.nodes):
         return {}
     chosen = {
-        group.uuid: tuple(node.name for node in group.nodes if node.name in overdue)
+        group.uuid: tuple(node.name for node in group.nodes if node.name in overdue)[: (spare or {}).get(group.name)]
         for group in cluster.nodegroups
         if labels.is_on({**cluster.labels, **group.labels}, HEALING_LABEL)
     }

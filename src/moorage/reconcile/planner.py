@@ -69,7 +69,12 @@ def _selections(
 ) -> list[Selection]:
     return [
         selection.select(
-            group, observed.machines, kube.nodes if kube else {}, in_scope=group.uuid in groups, rolling=rolling
+            group,
+            observed.machines,
+            kube.nodes if kube else {},
+            in_scope=group.uuid in groups,
+            rolling=rolling,
+            spare=observed.spare_machines.get(group.name),
         )
         for group in (cluster.masters, *cluster.workers)
     ]
@@ -121,6 +126,8 @@ def _start_machines(
     machines = (*item.staying, *item.leaving)
     if item.leaving or (item.group.status.busy and not item.in_scope):
         if not api_answers:
+            if item.in_place and item.group.is_master:
+                yield from scale_down.remove_dead(item, kube, rolling)
             # Only Kubernetes can say who should go, and it may need every master for its quorum.
             if item.group.is_master and not all(machine.running for machine in machines):
                 yield steps.EnsureNodeGroup(replace(item.group, node_count=len(machines)))
@@ -128,8 +135,8 @@ def _start_machines(
         if not item.in_scope:
             return
     yield from scale_down.remove_dead(item, kube, rolling)
-    if len(item.staying) < item.desired or not all(machine.running for machine in item.staying):
-        yield steps.EnsureNodeGroup(replace(item.group, node_count=item.desired + len(item.leaving)))
+    if len(machines) < item.count_for_now or not all(machine.running for machine in item.staying):
+        yield steps.EnsureNodeGroup(replace(item.group, node_count=item.count_for_now))
 
 
 def _in_kubernetes(

@@ -4,14 +4,18 @@ from collections.abc import Iterator
 
 from moorage.model.observation import KubeView, Machine
 from moorage.reconcile import steps
-from moorage.reconcile.selection import RollingUpdate, Selection, is_healthy
+from moorage.reconcile.selection import RollingUpdate, Selection, holds_volumes, is_healthy
 from moorage.reconcile.steps import Step, Wait
 
 
 def remove_dead(item: Selection, kube: KubeView | None, rolling: RollingUpdate | None) -> Iterator[Step]:
     """Before any new machine starts: etcd takes no new member while one is dead."""
     for machine in item.leaving:
-        if item.group.is_master:
+        if item.in_place:
+            # It keeps its data, so nothing is lost even where the cluster cannot be asked.
+            if not is_healthy(machine, None) and (machine.fault or not machine.running or not item.staying):
+                yield steps.RenewMachine(item.group, machine.name)
+        elif item.group.is_master:
             is_sick = machine.fault or (kube and _cannot_drain(machine, kube))
             is_dead = not machine.running or (is_sick and _can_spare(item, machine, kube))
             if is_dead and any(other.running for other in item.staying):
@@ -48,13 +52,16 @@ def delete(item: Selection, machine: Machine, kube: KubeView | None, rolling: Ro
         return refusal
     if item.group.is_master and machine.running and not _can_spare(item, machine, kube):
         return _for_quorum(machine)
-    node = kube.nodes.get(machine.name) if kube else None
-    lost, movable = (node.claims, node.movable_claims) if node else ((), ())
-    if not (machine.holds_volumes and item.staying):
-        return steps.DeleteMachine(item.group, machine.name, lost + movable)
+    if item.in_place:
+        return steps.RenewMachine(item.group, machine.name)
     nodes = kube.nodes if kube else None
+    node = nodes.get(machine.name) if nodes else None
+    lost, movable = (node.claims, node.movable_claims) if node else ((), ())
+    if not (holds_volumes(machine, nodes) and item.staying):
+        return steps.DeleteMachine(item.group, machine.name, lost + movable)
     successor = min(
-        item.staying, key=lambda other: (not is_healthy(other, nodes), other in item.to_replace, other.holds_volumes)
+        item.staying,
+        key=lambda other: (not is_healthy(other, nodes), other in item.to_replace, holds_volumes(other, nodes)),
     )
     return steps.DeleteMachine(item.group, machine.name, lost, successor.name, movable)
 
@@ -72,6 +79,8 @@ def _cannot_drain(machine: Machine, kube: KubeView) -> bool:
 
 def _can_spare(item: Selection, machine: Machine, kube: KubeView | None) -> bool:
     others = [other for other in (*item.staying, *item.leaving) if other is not machine]
+    if item.in_place and not others:
+        return True  # The API is away until it is back.
     return 2 * sum(is_healthy(other, kube.nodes if kube else None) for other in others) > len(others)
 
 

@@ -33,6 +33,17 @@ class Selection:
     """Those that must be healthy before anything else is taken out, and at the end."""
     to_replace: tuple[Machine, ...] = ()
     """Those that a rollout replaces, in this batch or a later one."""
+    in_place: bool = False
+    """Whether each leaving machine makes way for its own successor."""
+    spare: int | None = None
+
+    @property
+    def count_for_now(self) -> int:
+        """Successors come before the leaving machines go, as far as there is room for them."""
+        wanted = self.desired + len(self.leaving) * (not self.in_place)
+        if self.leaving and self.spare is not None:
+            return min(wanted, len(self.staying) + len(self.leaving) + self.spare)
+        return wanted
 
 
 def members_of(group: NodeGroup, machines: Sequence[Machine]) -> tuple[Machine, ...]:
@@ -56,6 +67,12 @@ def is_healthy(machine: Machine, nodes: Mapping[str, NodeView] | None) -> bool:
     return nodes is None or not machine.registers or (machine.name in nodes and not nodes[machine.name].obstacle)
 
 
+def holds_volumes(machine: Machine, nodes: Mapping[str, NodeView] | None) -> bool:
+    if machine.holds_volumes is None:
+        return bool(nodes and machine.name in nodes and nodes[machine.name].movable_claims)
+    return machine.holds_volumes
+
+
 def select(
     group: NodeGroup,
     machines: Sequence[Machine],
@@ -63,10 +80,11 @@ def select(
     *,
     in_scope: bool,
     rolling: RollingUpdate | None = None,
+    spare: int | None = None,
 ) -> Selection:
     members = members_of(group, machines)
     if rolling and rolling.group == group.uuid:
-        return _rolling(group, members, nodes, rolling)
+        return _rolling(group, members, nodes, rolling, spare)
     if not in_scope:
         # A busy group has its own operation coming, and a failed one has said what is wrong with it.
         awaited = members if group.status.settled and not rolling else ()
@@ -84,16 +102,23 @@ def select(
     )
     leaving = tuple(ranked[: max(named, len(members) - desired)])
     staying = tuple(machine for machine in members if machine not in leaving)
-    return Selection(group=group, in_scope=True, desired=desired, staying=staying, leaving=leaving, awaited=staying)
+    return Selection(
+        group=group, in_scope=True, desired=desired, staying=staying, leaving=leaving, awaited=staying, spare=spare
+    )
 
 
 def _rolling(
-    group: NodeGroup, members: tuple[Machine, ...], nodes: Mapping[str, NodeView], rolling: RollingUpdate
+    group: NodeGroup,
+    members: tuple[Machine, ...],
+    nodes: Mapping[str, NodeView],
+    rolling: RollingUpdate,
+    spare: int | None,
 ) -> Selection:
     """The machines beyond the desired count are the current batch, so no batch needs remembering."""
     to_replace = outdated(group, members, {*rolling.replace, *group.nodes_to_remove})
-    desired, batch = desired_count(group), 1 if group.is_master else rolling.batch_size
+    desired = desired_count(group)
     surplus = len(members) - desired
+    batch, in_place = batch_of(group, to_replace, rolling.batch_size, None if surplus else spare)
     count = 0 if surplus < 0 else min(batch, surplus or len(to_replace))
     leaving = tuple(sorted(members, key=lambda item: (item not in to_replace, *_keep_priority(item, nodes)))[:count])
     staying = tuple(machine for machine in members if machine not in leaving)
@@ -106,7 +131,17 @@ def _rolling(
         leaving=leaving,
         awaited=awaited,
         to_replace=to_replace,
+        in_place=in_place and not surplus,
+        spare=spare,
     )
+
+
+def batch_of(group: NodeGroup, machines: Sequence[Machine], most: int, spare: int | None) -> tuple[int, bool]:
+    """How many of those a rollout replaces at once, and whether it does so in place."""
+    size = 1 if group.is_master else most
+    if spare == 0 or any(item.pinned and item.name not in group.nodes_to_remove for item in machines):
+        return size, True
+    return min(size, spare or size), False
 
 
 def _keep_priority(machine: Machine, nodes: Mapping[str, NodeView]) -> tuple[bool, ...]:
@@ -118,5 +153,5 @@ def _keep_priority(machine: Machine, nodes: Mapping[str, NodeView]) -> tuple[boo
         not (node and node.leaving),
         not machine.waiting_for,
         bool(node and node.claims),
-        machine.holds_volumes,
+        holds_volumes(machine, nodes),
     )

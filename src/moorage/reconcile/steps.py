@@ -116,6 +116,11 @@ class DeleteMachine(GroupChange):
         return f"Removing {self.name}{lost}" + (f"; {moved} moves to {self.successor}" if self.successor else "")
 
 
+class RenewMachine(GroupChange):
+    message = "Renewing {name} in place"
+    name: str
+
+
 class DeleteNode(Change):
     message = "Deleting the node {name} from Kubernetes"
     name: str

@@ -182,14 +182,19 @@ def hazards(
 
 def outline(cluster: Cluster, observed: Observation, planned: Sequence[Retarget], batch_size: int) -> Iterator[str]:
     for move in planned:
-        group, names = cluster.group(move.group), [machine.name for machine in replaced(cluster, observed, move)]
+        group, machines = cluster.group(move.group), replaced(cluster, observed, move)
+        names = [machine.name for machine in machines]
         image = move.fields["image_id"] + (f" ({version})" if (version := move.fields["wanted_version"]) else "")
-        size = 1 if group.is_master else batch_size
+        size, in_place = selection.batch_of(group, machines, batch_size, observed.spare_machines.get(group.name))
         if not names:
             yield f"{group.name}: no node needs replacing"
         for start in range(0, len(names), size):
             batch = names[start : start + size]
-            yield f"{group.name}: add {len(batch)} of {image}, then remove {', '.join(batch)}"
+            if in_place:
+                away = "; the API is away meanwhile" * (group.is_master and group.node_count == 1)
+                yield f"{group.name}: drain {', '.join(batch)}, and renew in place with {image}{away}"
+            else:
+                yield f"{group.name}: add {len(batch)} of {image}, then remove {', '.join(batch)}"
 
 
 def _versions(group: NodeGroup, observed: Observation) -> list[versions.Version]:

@@ -32,11 +32,8 @@ def list_quotas(context: Context, caller: Caller, page: Page, *, all_projects: b
 
 def create_quota(context: Context, caller: Caller, project: str, hard_limit: int) -> Quota:
     context.policy.require(caller, "quota:create")
-    in_keystone = context.keystone and context.keystone.has_project(caller, project)
+    project_id = existing_project(context, caller, project)
     with context.database.write() as tx:
-        if not (in_keystone if context.keystone else tx.identity.project_id(project)):
-            raise NotFoundError(f"There is no project {project!r}")
-        project_id = _project_id(context, tx, project)
         if tx.quotas.get(project_id):
             raise ConflictError(f"The project {project} already has a quota; update that one")
         return tx.quotas.put(project_id, hard_limit)
@@ -52,6 +49,18 @@ def delete_quota(context: Context, caller: Caller, project: str) -> None:
     context.policy.require(caller, "quota:delete")
     with context.database.write() as tx:
         tx.quotas.delete(_stored(context, tx, project))
+
+
+def existing_project(context: Context, caller: Caller, project: str) -> str:
+    """Its id."""
+    if context.keystone:
+        found = project if context.keystone.has_project(caller, project) else None
+    else:
+        with context.database.read() as tx:
+            found = tx.identity.project_id(project)
+    if not found:
+        raise NotFoundError(f"There is no project {project!r}")
+    return found
 
 
 def own_or_admin(context: Context, tx: Transaction, caller: Caller, project: str) -> str:

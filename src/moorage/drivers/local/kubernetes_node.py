@@ -4,11 +4,12 @@ from dataclasses import replace
 from typing import Any
 
 from moorage.binaries.catalog import CNI_PLUGINS
-from moorage.drivers.local import addons, base_images, capacity, catalog, images, machines, node_spec, processes
+from moorage.drivers.local import addons, capacity, catalog, images, machines, node_spec, processes
 from moorage.drivers.local.cluster import LocalCluster
 from moorage.drivers.local.layout import Mode, NodeRecord, Stage
 from moorage.drivers.local.runtime.daemon import Spec
 from moorage.drivers.local.runtime.init import COMMANDS_FILE
+from moorage.images import base_images
 from moorage.model.cluster import NodeGroup
 from moorage.model.node_settings import DISK_LABEL_PREFIX
 from moorage.nodes import Description, Process
@@ -65,7 +66,7 @@ def _describe(cluster: LocalCluster, group: NodeGroup, record: NodeRecord) -> De
         labels={DISK_LABEL_PREFIX + record.name: ""},
         runs_pods=cluster.record.isolated,
         pod_subnet=record.pod_range,
-        options=replace(facts.options, config=_config(cluster, group)),
+        options=replace(facts.options, shares_kernel=True, config=_config(cluster, group)),
     )
     return cluster.engine.describe_node(facts)
 
@@ -76,28 +77,14 @@ def _config(cluster: LocalCluster, group: NodeGroup) -> dict[str, dict[str, Any]
     return {
         "containerd": {
             "sandbox_image": base_images.PAUSE,
-            "restrict_oom_score_adj": True,
-            # Loading a profile would change the host's kernel.
-            "disable_apparmor": True,
             "disable_hugetlb_controller": mode is Mode.ROOTLESS,
             "containerd.snapshotter": images.snapshotter_for(cluster.folder.path),
         },
         "kubelet": {
-            "failSwapOn": False,
-            "oomScoreAdj": 0,
-            "makeIPTablesUtilChains": False,
             # Never let it write the host's kernel settings.
             "protectKernelDefaults": mode is Mode.ROOT,
             "featureGates": {"KubeletInUserNamespace": mode is Mode.ROOTLESS},
-            # The disk is the host's: its fullness is no reason to drop images that cannot be pulled again.
-            "imageGCHighThresholdPercent": 100,
-            "evictionHard": {"memory.available": "100Mi"},
             # The kubelet counts all the host's processors.
             "systemReserved": {"cpu": str(capacity.host_cpus() - flavor.cpus), "memory": memory},
-        },
-        # Its defaults would tune the host's connection tracking, and ask for a capability that we may lack.
-        "kube-proxy": {
-            "conntrack": {"maxPerCore": 0, "min": 0, "tcpEstablishedTimeout": "0s", "tcpCloseWaitTimeout": "0s"},
-            "oomScoreAdj": 0,
         },
     }

@@ -3,10 +3,11 @@
 from dataclasses import replace
 
 from moorage.drivers.contract import MoorageError, NodeGroup
-from moorage.drivers.local import base_images, images, machines, node_spec
+from moorage.drivers.local import images, machines, node_spec
 from moorage.drivers.local.cluster import LocalCluster
 from moorage.drivers.local.layout import NodeRecord, Stage
 from moorage.drivers.local.runtime.daemon import Spec
+from moorage.images import base_images
 from moorage.nodes import NotReadyError
 from moorage.nodes.retry import keep_trying
 from moorage.nodes.swarm.engine import DAEMON

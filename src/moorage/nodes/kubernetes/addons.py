@@ -1,4 +1,4 @@
-"""What every Kubernetes cluster that Moorage sets up holds: CoreDNS, and the API server's right to call kubelets."""
+"""What the Kubernetes clusters that Moorage sets up hold: CoreDNS, storage, and the right to call kubelets."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -10,6 +10,7 @@ from moorage.nodes.kubernetes.control_plane import API_CLIENT_NAME
 
 Object = dict[str, Any]
 COREDNS = "registry.k8s.io/coredns/coredns:v1.12.1"
+PROVISIONER = "moorage.local/node-disk"
 _RBAC = "rbac.authorization.k8s.io"
 _UNTIL_READY = "until wget -qO- http://127.0.0.1:8181/ready; do usleep 50000; done"
 _DNS_LABELS = {"k8s-app": "kube-dns"}
@@ -24,8 +25,13 @@ def replicas(masters: int) -> dict[str, int]:
     return {"coredns": min(masters, 2)}
 
 
-def dns(*, masters: int, forward: bool, image: str, api: tuple[str, int], program: str | None = None) -> list[Object]:
-    """`api` is the balanced API's address. `program` is CoreDNS's path on the nodes, for an image that lacks it."""
+def dns(
+    *, masters: int | None, forward: bool, image: str, api: tuple[str, int], program: str | None = None
+) -> list[Object]:
+    """`api` is the balanced API's address. `program` is CoreDNS's path on the nodes, for an image that lacks it.
+
+    With no count of `masters`, every node runs one for its own pods, and the loss of a node takes no other's DNS.
+    """
     plugins = [
         "errors",
         # It serves on while the nodes learn that it is leaving.
@@ -44,16 +50,21 @@ def dns(*, masters: int, forward: bool, image: str, api: tuple[str, int], progra
     rules = [rule("", "endpoints", "services", "pods", "namespaces"), rule("discovery.k8s.io", "endpointslices")]
     account = {"kind": "ServiceAccount", "name": "coredns", "namespace": "kube-system"}
     ports = [("dns", 53, "UDP"), ("dns-tcp", 53, "TCP"), ("metrics", 9153, "TCP")]
-    service = {
+    service: Object = {
         "clusterIP": DNS_ADDRESS,
         "selector": _DNS_LABELS,
         "ports": [{"name": name, "port": port, "protocol": protocol} for name, port, protocol in ports],
     }
-    deployment = {
-        "replicas": replicas(masters)["coredns"],
-        "selector": {"matchLabels": _DNS_LABELS},
-        "template": {"metadata": {"labels": _DNS_LABELS}, "spec": _dns_pod(image, api, program)},
-    }
+    pod = _dns_pod(image, api, program, has_shell=masters is not None)
+    workload: Object = {"selector": {"matchLabels": _DNS_LABELS}}
+    if masters is None:
+        service["internalTrafficPolicy"] = "Local"
+        pod |= {"tolerations": [{"operator": "Exists"}]}
+        workload |= {"updateStrategy": {"rollingUpdate": {"maxSurge": 1, "maxUnavailable": 0}}}
+    else:
+        pod |= _apart_on_masters()
+        workload |= {"replicas": replicas(masters)["coredns"]}
+    workload["template"] = {"metadata": {"labels": _DNS_LABELS}, "spec": pod}
     # A node may read a new pod's ConfigMaps only a moment after it gets the pod, and backs off if it is early.
     early = rule("", "configmaps") | {"resourceNames": ["coredns", "kube-root-ca.crt"]}
     nodes = _binding("moorage:dns-config", "moorage:dns-config", {"kind": "Group", "name": "system:nodes"}, "Role")
@@ -62,21 +73,22 @@ def dns(*, masters: int, forward: bool, image: str, api: tuple[str, int], progra
         nodes | in_kube_system(f"{_RBAC}/v1", "RoleBinding", "moorage:dns-config"),
         in_kube_system("v1", "ServiceAccount", "coredns"),
         in_kube_system("v1", "ConfigMap", "coredns", data={"Corefile": corefile}),
-        in_kube_system("apps/v1", "Deployment", "coredns", spec=deployment),
+        in_kube_system("apps/v1", "DaemonSet" if masters is None else "Deployment", "coredns", spec=workload),
         in_kube_system("v1", "Service", "kube-dns", spec=service),
         *role("system:coredns", rules, account),
     ]
 
 
-def _dns_pod(image: str, api: tuple[str, int], program: str | None) -> Object:
+def _dns_pod(image: str, api: tuple[str, int], program: str | None, *, has_shell: bool) -> Object:
     mounts = [{"name": "config", "mountPath": "/etc/coredns", "readOnly": True}]
     volumes: list[Object] = [{"name": "config", "configMap": {"name": "coredns"}}]
     # It must fail while a leaving pod still serves: until then, kube-proxy keeps the UDP flows that lead to it.
     probe = {"httpGet": {"path": "/ready", "port": 8181}, "periodSeconds": 1, "timeoutSeconds": 20}
     readiness: Object = {"readinessProbe": {**probe, "failureThreshold": 1}}
-    if program:
-        # That image has a shell. With this the first probe passes, and a second is saved.
+    if program and has_shell:
+        # With this the first probe passes, and a second is saved.
         readiness["lifecycle"] = {"postStart": {"exec": {"command": ["sh", "-c", _UNTIL_READY]}}}
+    if program:
         mounts.append({"name": "program", "mountPath": "/coredns", "readOnly": True})
         volumes.append({"name": "program", "hostPath": {"path": program}})
     container = {
@@ -100,20 +112,43 @@ def _dns_pod(image: str, api: tuple[str, int], program: str | None) -> Object:
             "capabilities": {"drop": ["ALL"], "add": [] if program else ["NET_BIND_SERVICE"]},
         },
     }
-    apart = {"labelSelector": {"matchLabels": _DNS_LABELS}, "topologyKey": "kubernetes.io/hostname"}
     return {
         "serviceAccountName": "coredns",
         "priorityClassName": "system-cluster-critical",
         "dnsPolicy": "Default",
+        "containers": [container],
+        "volumes": volumes,
+    }
+
+
+def _apart_on_masters() -> Object:
+    apart = {"labelSelector": {"matchLabels": _DNS_LABELS}, "topologyKey": "kubernetes.io/hostname"}
+    return {
         "nodeSelector": {ROLE_LABEL: MASTER_ROLE},
         "tolerations": [
             {"key": key, "operator": "Exists", "effect": "NoSchedule"}
             for key in (CONTROL_PLANE, "node.kubernetes.io/not-ready")
         ],
         "affinity": {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [apart]}},
-        "containers": [container],
-        "volumes": volumes,
     }
+
+
+def storage(user: str, *more_rules: Object) -> list[Object]:
+    """The default StorageClass, whose volumes a program on each node makes as that user."""
+    rules = [
+        rule("", "persistentvolumeclaims"),
+        rule("", "persistentvolumes", verbs="get list watch create delete"),
+        rule("", "events", verbs="create"),
+        rule("storage.k8s.io", "storageclasses", verbs="get"),
+    ]
+    storage_class = {
+        "apiVersion": "storage.k8s.io/v1",
+        "kind": "StorageClass",
+        "metadata": {"name": "standard", "annotations": {"storageclass.kubernetes.io/is-default-class": "true"}},
+        "provisioner": PROVISIONER,
+        "volumeBindingMode": "WaitForFirstConsumer",
+    }
+    return [*role(user, [*rules, *more_rules], {"kind": "User", "name": user}), storage_class]
 
 
 def in_kube_system(

@@ -57,7 +57,10 @@ class Swarm(Engine):
                 name=DAEMON,
                 argv=node.command(DAEMON, {"config-file": path}, from_system=True),
                 # Told that it is in a container, Docker loads no AppArmor profile into the host's kernel.
-                env={**options.proxy_env, **({} if facts.systemd else {"container": "moorage"})},
+                env={
+                    **options.proxy_env,
+                    **({} if facts.systemd and not options.shares_kernel else {"container": "moorage"}),
+                },
                 after=facts.runtime_after,
                 probe=("path", SOCKET),
                 stale_files=(_PID_FILE, SOCKET),

@@ -26,6 +26,8 @@ def execute(step: steps.Change, run: Run) -> None:
             if successor:
                 run.driver.hand_over(run.target, name, successor)
             run.driver.delete_machine(run.target, group, name)
+        case steps.RenewMachine(group, name):
+            run.driver.renew_machine(run.target, group, name)
         case steps.DeleteNodeGroup(group):
             run.driver.delete_nodegroup(run.target, group)
         case steps.DeleteInfrastructure():

@@ -70,7 +70,7 @@ class HealthMonitor(Monitor):
         if dead:
             self._dead_since[cluster.uuid] = dead
         overdue = [name for name, since in dead.items() if now - since >= self._heal_after]
-        if chosen := health.to_heal(after, dead, overdue):
+        if chosen := health.to_heal(after, dead, overdue, observed.spare_machines):
             self.submit(cluster, partial(heal.request, chosen))
         elif len(overdue) == len(dead) or cluster.status.failed:  # Or else a node may only be rebooting.
             self._renew_if_due(cluster, observed, dead)

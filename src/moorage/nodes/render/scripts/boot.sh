@@ -15,11 +15,13 @@ probe() {
     esac
 }
 
+if test -e "${0%/*}/probe.sh"; then . "${0%/*}/probe.sh"; fi
+
 # prepare NAME 'THOSE IT FOLLOWS' [STALE FILE...]
 prepare() {
     local other
     for other in $2; do
-        until test -e "$state/$other.up"; do sleep 0.5; done
+        until test -e "$state/$other.up"; do sleep 0.2; done
     done
     echo >>"$state/$1.starts"
     rm -f -- "${@:3}"
@@ -30,7 +32,7 @@ await() {
     until probe "${@:2}"; do
         # systemd restarts a program that has ended only once this has.
         if test -n "${MAINPID-}" && ! kill -0 "$MAINPID" 2>/dev/null; then exit 1; fi
-        sleep 0.5
+        sleep 0.2
     done
     touch "$state/$1.up"
 }

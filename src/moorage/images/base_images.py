@@ -23,6 +23,17 @@ _CONFIGS: dict[str, dict[str, Any]] = {
 
 def archive(busybox: Path, names: Sequence[str] = (BUSYBOX, PAUSE)) -> bytes:
     """An OCI archive."""
+    return _archive(_layer(busybox), {name: _CONFIGS[name] for name in names}, ARCHITECTURE)
+
+
+def pause(catatonit: Path, architecture: str) -> bytes:
+    """The one image that pods need, for a machine that this one's BusyBox does not run on."""
+    with tarfile.open(fileobj=(buffer := io.BytesIO()), mode="w") as tar:
+        add_member(tar, "pause", catatonit.read_bytes(), mode=0o755)
+    return _archive(buffer.getvalue(), {PAUSE: _CONFIGS[PAUSE] | {"Entrypoint": ["/pause", "-P"]}}, architecture)
+
+
+def _archive(files: bytes, configs: dict[str, dict[str, Any]], architecture: str) -> bytes:
     blobs: dict[str, bytes] = {}
 
     def add_blob(kind: str, content: bytes | dict[str, Any]) -> dict[str, Any]:
@@ -31,13 +42,13 @@ def archive(busybox: Path, names: Sequence[str] = (BUSYBOX, PAUSE)) -> bytes:
         blobs[f"blobs/sha256/{digest}"] = data
         return {"mediaType": f"{_MEDIA}.{kind}", "digest": f"sha256:{digest}", "size": len(data)}
 
-    layer = add_blob("layer.v1.tar", _layer(busybox))
+    layer = add_blob("layer.v1.tar", files)
     manifests = []
-    for name in names:
+    for name, config in configs.items():
         image = {
-            "architecture": ARCHITECTURE,
+            "architecture": architecture,
             "os": "linux",
-            "config": {"Env": ["PATH=/bin"], **_CONFIGS[name]},
+            "config": {"Env": ["PATH=/bin"], **config},
             "rootfs": {"type": "layers", "diff_ids": [layer["digest"]]},
         }
         manifest = {
