@@ -6,7 +6,7 @@ DEV_READY := .venv/.dev-ready
 # With MAIN_PATH=1 a slower suite runs only its main path. pytest fails if that leaves no test.
 SUITE := $(BIN)/pytest $(if $(MAIN_PATH),-m main_path)
 # The longest first, so that the processors finish together.
-SUITES := test test-upgrades test-heat test-clients test-faults test-charts test-lifecycle test-capi test-compat
+SUITES := test test-upgrades test-heat test-hosts test-clients test-faults test-charts test-lifecycle test-capi test-compat
 SUITES += test-web test-manual test-postgres test-install test-swarm
 # Every suite starts the same programs many times.
 unexport PYTHONDONTWRITEBYTECODE
@@ -40,6 +40,7 @@ docs: $(DEV_READY) ## Rewrite the table of settings from the code
 
 bench: $(DEV_READY) ## The figures of docs/performance.md
 	$(BIN)/python -m bench.clusters
+	$(BIN)/python -m bench.hosts
 	$(BIN)/python -m bench.api
 	$(BIN)/python -m bench.charts
 	$(BIN)/python -m bench.upgrades
@@ -63,6 +64,9 @@ test-capi-real: $(DEV_READY) ## Cluster API's real controllers and the add-ons' 
 
 test-heat: $(DEV_READY) ## The Heat driver: real Keystone and Heat, with stand-ins for the rest of the cloud
 	$(SUITE) tests/heat $(ARGS)
+
+test-hosts: $(DEV_READY) ## The hosts driver, on servers with a real systemd and sshd in namespaces
+	$(SUITE) tests/hosts $(ARGS)
 
 test-swarm: $(DEV_READY) ## Real Docker Swarm clusters on the local driver
 	$(SUITE) tests/swarm $(ARGS)

@@ -131,6 +131,11 @@ class Machine:
     def logins(self):
         return self.run("journalctl --sync; journalctl --unit ssh --output cat").count("Accepted publickey")
 
+    def changes(self):
+        """All that differs from when it first came up."""
+        now, first = self.state(), self.first_state
+        return {key: (first.get(key), now.get(key)) for key in now | first if first.get(key) != now.get(key)}
+
     def state(self):
         """Its files, processes, mounts and network, but for the system's own logs."""
         found = {}
@@ -141,7 +146,7 @@ class Machine:
                 found[name] = (path.lstat().st_mode, is_file and hashlib.sha256(path.read_bytes()).hexdigest())
         programs = self.run("cat /proc/[0-9]*/comm; true").split()
         return found | {
-            "programs": set(programs) - {"cat", "sh"},
+            "programs": set(programs) - {"cat", "sh", "systemd-timedat"},
             "mounts": sorted(self.run("cut -d ' ' -f 5 /proc/1/mountinfo").split()),
             "network": self.run(
                 "ls /sys/class/net; cat /proc/net/route /proc/net/fib_trie /proc/sys/net/ipv4/ip_forward"
@@ -204,6 +209,8 @@ class Rack:
                 machine.power_on()
             for machine in made:
                 machine.wait_for_ssh()
+                machine.run("systemctl is-system-running --wait")
+                machine.first_state = machine.state()
             yield made
         finally:
             for machine in made:

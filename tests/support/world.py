@@ -26,6 +26,8 @@ class World:
     stopped: set = field(default_factory=set)
     drains: set = field(default_factory=set)
     made: int = 0
+    hosts: int | None = None
+    """How many machines there can be."""
     replicas: int | None = None
     pending: list = field(default_factory=list)
     """What has yet to happen by itself."""
@@ -54,6 +56,9 @@ class World:
             coe_version=min((self.made_from[name].wanted_version for name in self.members(MASTERS)), default=None),
             waiting_for="DNS" if "dns" in self.pending else None,
             addon_replicas={"coredns": min(2, len(self.members(MASTERS)))},
+            spare_machines={}
+            if self.hosts is None
+            else dict.fromkeys(self.machines.values(), self.hosts - len(machines)),
         )
         masters = self.members(MASTERS)
         if "api" in self.pending or 2 * len(set(masters) - self.stopped) <= len(masters):
@@ -113,6 +118,10 @@ class World:
                 self.stopped.discard(name)
                 self.drains.discard(name)
                 self.pending = [item for item in self.pending if item[1:] != (name,)]
+            case steps.RenewMachine(group, name):
+                count, successor = len(self.members(group.name)), f"{group.name}-{self.made}"
+                self.carry_out(steps.DeleteMachine(group, name, successor=successor))
+                self._add(group, count)
             case steps.DeleteNode(name):
                 assert name not in self.machines
                 del self.nodes[name]
@@ -127,7 +136,11 @@ class World:
         for name in sorted(self.stopped & set(self.members(group.name))):
             self.stopped.remove(name)
             self.pending += [("boot", name), ("ready", name)]
-        while len(self.members(group.name)) < group.node_count:
+        self._add(group, group.node_count)
+
+    def _add(self, group, count):
+        while len(self.members(group.name)) < count:
+            assert self.hosts is None or len(self.machines) < self.hosts, "there is no host for it"
             name, self.made = f"{group.name}-{self.made}", self.made + 1
             self.machines[name], self.made_from[name] = group.name, group
             self.nodes[name] = NodeView(version="", labels={NODEGROUP_LABEL: group.name})

@@ -11,11 +11,11 @@ SERVE_HOSTNAME = "hostname > /tmp/index.html; trap exit TERM; httpd -f -p 8080 -
 
 
 class Docker:
-    def __init__(self, server, name):
+    def __init__(self, server, name, address="127.0.0.1"):
         lines = [shlex.split(line) for line in server.cli("env", name).stdout.splitlines()]
         self.env = dict(line[1].split("=", 1) for line in lines) | {"HOME": str(server.log.parent)}
         # Without it, the client would turn to the host's own Docker.
-        assert self.env["DOCKER_HOST"].startswith("tcp://127.0.0.1:")
+        assert self.env["DOCKER_HOST"].startswith(f"tcp://{address}:")
         self.program = shutil.which("docker", path=self.env["PATH"].split(":")[0])
 
     def run(self, *arguments, **env):

@@ -17,7 +17,7 @@ from moorage.operations.kinds.rotate_ca import RetireCAs, RotateCA
 from moorage.operations.kinds.upgrade import Upgrade
 from moorage.reconcile import rollout, steps, upgrade
 from tests.support.records import NOW, a_template
-from tests.support.world import MASTERS, WORKERS, settled
+from tests.support.world import MASTERS, WORKERS, settled, with_workers
 
 OLD, NEW = (a_template(name=minor, image_id=f"k8s-{minor}", coe_version=f"v{minor}.3") for minor in ("1.33", "1.34"))
 EXTRA = "eeeeeeee-0000-0000-0000-000000000000"
@@ -86,9 +86,14 @@ class Drill:
         if isinstance(step, steps.DeleteMachine) and step.group.is_master and step.name not in self.world.stopped:
             others = set(self.world.members(MASTERS)) - {step.name}
             assert 2 * len(others & set(self.healthy(MASTERS))) > len(others), "the quorum would be lost"
+        if isinstance(step, steps.RenewMachine) and step.name not in self.world.stopped:
+            assert len(self.world.machines) == self.world.hosts, "a spare host would have done"
+            others = set(self.world.members(MASTERS)) - {step.name}
+            assert not (step.group.is_master and others) or 2 * len(others & set(self.healthy(MASTERS))) > len(others)
         if isinstance(step, steps.Cordon) and step.leaving:
             group = self.cluster.group(self.world.machines[step.name])
-            assert len(self.world.members(group.name)) > group.node_count, "new nodes come first"
+            is_full = len(self.world.machines) == self.world.hosts
+            assert len(self.world.members(group.name)) > group.node_count or is_full, "new nodes come first"
             new = [
                 name for name in self.world.members(group.name) if self.world.made_from[name].revision == group.revision
             ]
@@ -158,6 +163,47 @@ def test_an_upgrade_keeps_its_limits_whatever_happens(masters, workers, others, 
         assert len(drill.healthy(group.name)) == len(drill.world.members(group.name)) == group.node_count
         assert drill.versions(group.name) <= {"v1.34.3"}
     assert not any(node.leaving or node.taints for node in drill.world.nodes.values())
+
+
+@settings(max_examples=50)
+@given(spare=st.integers(0, 1), **shapes)
+def test_with_few_hosts_or_none_to_spare_an_upgrade_keeps_its_limits(masters, workers, others, batch, rng, spare):
+    drill = Drill(masters, workers, others, batch)
+    drill.world.hosts = len(drill.world.machines) + spare
+    drill.world.volumes = {f"data-{name}": name for name in drill.world.members(WORKERS) if rng.random() < 0.5}
+    drill.upgrade()
+    crashes = {rng.randrange(150) for _ in range(5)}
+
+    def watch():
+        if len(drill.said) in crashes:
+            crashes.remove(len(drill.said))
+            drill.crash()
+        for group in drill.cluster.nodegroups if drill.world.observe()[1].api_error is None else ():
+            serving = [name for name in drill.healthy(group.name) if not drill.world.nodes[name].leaving]
+            assert len(serving) >= group.node_count - (0 if spare else 1 if group.is_master else batch)
+
+    assert drill.run(rng.choice, mishap=watch) == steps.Done()
+    assert {drill.world.made_from[name].wanted_version for name in drill.world.machines} == {"v1.34.3"}
+    assert sum("in place" in line for line in drill.said) == (0 if spare else len(drill.world.machines))
+
+
+@settings(max_examples=60)
+@given(**shapes)
+def test_in_place_an_upgrade_ends_whatever_happens(masters, workers, others, batch, rng):
+    drill = Drill(masters, workers, others, batch)
+    drill.world.hosts = len(drill.world.machines)
+    drill.upgrade()
+    assert drill.run(rng.choice, mishap=mishaps(drill, rng)) == steps.Done()
+    assert all(len(drill.healthy(group.name)) == group.node_count for group in drill.cluster.nodegroups)
+    assert {drill.world.made_from[name].wanted_version for name in drill.world.machines} == {"v1.34.3"}
+
+
+def test_with_no_spare_host_a_named_node_goes_before_its_successor_comes():
+    cluster, world = settled(1, 2)
+    world.hosts, named = 3, world.members(WORKERS)[0]
+    world.run(with_workers(cluster, nodes_to_remove=(named,)))
+    assert len(world.members(WORKERS)) == 2
+    assert named not in world.machines
 
 
 @settings(max_examples=60)

@@ -13,7 +13,7 @@ from moorage.client import Login
 from moorage.model.errors import MoorageError
 
 _DESTINATION = re.compile(
-    r"(?:ssh://)?(?:(?P<user>\w[\w.@-]*)@)?(?P<host>\w[\w.-]*)(?::(?P<port>[0-9]{1,5}))?", re.ASCII
+    r"(?:ssh://)?(?:(?P<user>\w[\w.@-]*)@)?\[?(?P<host>\w[\w.-]*)\]?(?::(?P<port>[0-9]{1,5}))?", re.ASCII
 )
 _MOST_JUMPS = 4
 _KEY_BYTES = 20_000

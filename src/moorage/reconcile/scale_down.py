@@ -13,7 +13,8 @@ def remove_dead(item: Selection, kube: KubeView | None, rolling: RollingUpdate |
     for machine in item.leaving:
         if item.in_place:
             # It keeps its data, so nothing is lost even where the cluster cannot be asked.
-            if not is_healthy(machine, None) and (machine.fault or not machine.running or not item.staying):
+            is_only_master = item.group.is_master and not item.staying
+            if machine.fault or not machine.running or (is_only_master and machine.waiting_for):
                 yield steps.RenewMachine(item.group, machine.name)
         elif item.group.is_master:
             is_sick = machine.fault or (kube and _cannot_drain(machine, kube))

@@ -1,6 +1,7 @@
 """The files that put a node's programs on another machine."""
 
 import hashlib
+import io
 import platform
 import re
 import shlex
@@ -13,6 +14,7 @@ from pathlib import Path
 from moorage.binaries import catalog, debian, makers
 from moorage.binaries.resolver import Binaries, Program
 from moorage.images import base_images
+from moorage.images.docker import for_docker
 from moorage.model.errors import MoorageError
 from moorage.nodes.retry import Progress
 
@@ -76,7 +78,9 @@ def from_their_makers(
         path = makers.fetch(
             program, download, binaries.cache, mirror, lambda done, total: progress(f"Downloading {name}", done, total)
         )
-        return Bundle(name, {f"bin/{name}": base_images.pause(path, architecture) if name == BASE_IMAGES else path})
+        return Bundle(
+            name, {f"bin/{name}": _for_both(base_images.pause(path, architecture)) if name == BASE_IMAGES else path}
+        )
 
     for name in set(names) & set(SYSTEM_TOOLS):
         raise MoorageError(f"The machine lacks the program {name}; install your distribution's package for it")
@@ -86,7 +90,7 @@ def from_their_makers(
 @lru_cache(64)
 def _ours(name: str, program: Program) -> Bundle:
     if name == BASE_IMAGES:
-        return Bundle(name, {f"bin/{name}": base_images.archive(program.path)})
+        return Bundle(name, {f"bin/{name}": _for_both(base_images.archive(program.path))})
     files: dict[str, Path | bytes] = {f"lib/{path.name}": path for path in _libraries(program)}
     if not files:
         return Bundle(name, {f"bin/{name}": program.path})
@@ -97,6 +101,11 @@ def _ours(name: str, program: Program) -> Bundle:
         command = f'env XTABLES_LIBDIR="$own/xtables" {command}'
     starter = f'#!/bin/sh\nown=$(readlink -f "$0")\nown=${{own%/bin/*}}\nLD_LIBRARY_PATH=$own/lib exec {command} "$@"\n'
     return Bundle(name, {**files, f"real/{name}": program.path, f"bin/{name}": starter.encode()})
+
+
+def _for_both(archive: bytes) -> bytes:
+    """Docker and containerd."""
+    return b"".join(for_docker(io.BytesIO(archive)))
 
 
 def _libraries(program: Program) -> list[Path]:

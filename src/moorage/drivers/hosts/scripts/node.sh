@@ -103,7 +103,7 @@ watch() {
     done
 }
 
-last_lines() { journalctl --unit "moorage-$1" --lines 6 --output cat 2>&1 | tail -c 1500 | tr '\n' '\t'; }
+last_lines() { journalctl "_SYSTEMD_UNIT=moorage-$1.service" --lines 6 --output cat 2>&1 | tail -c 1500 | tr '\n' '\t'; }
 
 # clean CLUSTER NODE: with no node's name, whichever of that cluster's it is.
 clean() {
@@ -113,29 +113,27 @@ clean() {
 
 # Leaves the programs, the images, the volumes, and the data of etcd and Docker.
 stop() {
-    local task link files=(/etc/systemd/system/moorage-*.service)
+    local name link files=(/etc/systemd/system/moorage-*.service)
     local units=("${files[@]##*/}")
     rm -f /etc/moorage/started
     if ((${#units[@]})); then
         systemctl disable --quiet --no-reload "${units[@]}" || true
-        if test -S /run/containerd/containerd.sock; then
-            systemctl stop moorage-kubelet.service || true
-            for task in $(timeout 20 ctr --namespace k8s.io tasks list --quiet); do
-                timeout 20 ctr --namespace k8s.io tasks delete --force "$task" >/dev/null 2>&1 &
-            done
-            wait
-        fi
         # Only the API server and Docker have anything to put in order, and etcd its lead to hand on.
-        for task in kube-apiserver etcd dockerd; do timeout 30 systemctl stop moorage-$task.service 2>/dev/null || true; done
-        systemctl stop --no-block "${units[@]}" 2>/dev/null || true
-        systemctl kill --signal KILL "${units[@]}" 2>/dev/null || true
-        systemctl stop "${units[@]}" kubepods.slice 2>/dev/null || true
+        for name in kube-apiserver etcd dockerd; do timeout 30 systemctl stop moorage-$name.service 2>/dev/null || true; done
+        # The rest end as in a power cut. The pods are drained, or else their cluster is going.
+        for name in "${units[@]}" 'cri-containerd-*.scope'; do
+            systemctl stop --no-block "$name" 2>/dev/null || true
+            systemctl kill --signal KILL "$name" 2>/dev/null || true
+        done
+        systemctl stop "${units[@]}" 'cri-containerd-*.scope' kubepods.slice 2>/dev/null || true
         rm -f "${files[@]}"
         systemctl daemon-reload
         systemctl reset-failed 'moorage-*' 2>/dev/null || true
     fi
     for link in /run/netns/cni-*; do umount "$link" 2>/dev/null || true; rm -f "$link"; done
     if command -v ip >/dev/null; then ip link delete moorage.vxlan 2>/dev/null || true; fi
+    # One version's kube-proxy drops packets if it finds another's chains.
+    for name in ip ip6; do nft delete table $name kube-proxy 2>/dev/null || true; done
     if test -e /etc/moorage/virtual-ip; then ip address flush to "$(</etc/moorage/virtual-ip)/32"; fi
     remove /var/lib/{kubelet,cni} /etc/{kubernetes,containerd,cni,docker} /run/{moorage,containerd,docker,cni-addresses} \
         /var/log/{pods,containers} /etc/moorage/{scripts,processes,virtual-ip,*.env} /run/docker.{sock,pid}
