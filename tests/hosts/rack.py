@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 import shutil
 import socket
 import subprocess
@@ -141,7 +142,7 @@ class Machine:
         found = {}
         for path in self.root.rglob("*"):
             name = str(path.relative_to(self.root))
-            if not name.startswith(("var/log/journal", "var/log/wtmp", "var/log/lastlog")):
+            if not re.match("var/log/(journal|wtmp|lastlog)|(var/)?tmp/systemd-private-", name):
                 is_file = path.is_file() and not path.is_symlink()
                 found[name] = (path.lstat().st_mode, is_file and hashlib.sha256(path.read_bytes()).hexdigest())
         programs = self.run("cat /proc/[0-9]*/comm; true").split()
@@ -149,9 +150,10 @@ class Machine:
             "programs": set(programs) - {"cat", "sh", "systemd-timedat"},
             "mounts": sorted(self.run("cut -d ' ' -f 5 /proc/1/mountinfo").split()),
             "network": self.run(
-                "ls /sys/class/net; cat /proc/net/route /proc/net/fib_trie /proc/sys/net/ipv4/ip_forward"
+                "ls /sys/class/net; cat /proc/net/route /proc/sys/net/ipv4/ip_forward; grep -F '|--' /proc/net/fib_trie | tr -d ' '"
             ),
             "units": self.run("systemctl list-units --all --no-legend 'moorage*' 'kubepods*' 'cri-*' 'docker*'"),
+            "cgroups": self.run("find /sys/fs/cgroup -name 'kubepods*' -o -name 'docker*' -o -name 'moorage*'"),
             "tables": self._tables(),
         }
 

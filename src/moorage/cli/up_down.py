@@ -61,13 +61,14 @@ def up(
     shell.ensure_programs(settings, cluster.coe_version, swarm=swarm)
     first_command = "docker node ls" if swarm else f"kubectl get {'nodes' if cluster.node_count else 'namespaces'}"
     argument = "" if name == DEFAULT_CLUSTER else f" {name}"
+    takes_all = not argument and cluster.uuid in {item.uuid for item in _local_clusters(client)}
     print(
         f"\nCluster {cluster.name} is ready: {'Docker Swarm' if swarm else 'Kubernetes'} {cluster.coe_version}, "
         f"{_count(cluster.master_count, 'master')} and {_count(cluster.node_count, 'worker')}. Next:\n\n"
         f'  eval "$({command} env{argument})"\n'
         f"  {first_command}\n\n"
         f"The dashboard is at {connect.server_url(settings)}/ui; `{command} ui` opens it signed in.\n"
-        f"When you are done: {command} down{argument or ' --all'}"
+        f"When you are done: {command} down{' --all' if takes_all else argument}"
     )
 
 

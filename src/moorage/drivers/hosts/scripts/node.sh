@@ -119,7 +119,7 @@ stop() {
     if ((${#units[@]})); then
         systemctl disable --quiet --no-reload "${units[@]}" || true
         # Only the API server and Docker have anything to put in order, and etcd its lead to hand on.
-        for name in kube-apiserver etcd dockerd; do timeout 30 systemctl stop moorage-$name.service 2>/dev/null || true; done
+        for name in kube-apiserver etcd dockerd; do timeout 10 systemctl stop moorage-$name.service 2>/dev/null || true; done
         # The rest end as in a power cut. The pods are drained, or else their cluster is going.
         for name in "${units[@]}" 'cri-containerd-*.scope'; do
             systemctl stop --no-block "$name" 2>/dev/null || true
@@ -130,6 +130,8 @@ stop() {
         systemctl daemon-reload
         systemctl reset-failed 'moorage-*' 2>/dev/null || true
     fi
+    # In version 1, systemd removes only those of the controllers that it uses.
+    find /sys/fs/cgroup/{,*/}{kubepods.slice,docker} -depth -type d -delete 2>/dev/null || true
     for link in /run/netns/cni-*; do umount "$link" 2>/dev/null || true; rm -f "$link"; done
     if command -v ip >/dev/null; then ip link delete moorage.vxlan 2>/dev/null || true; fi
     # One version's kube-proxy drops packets if it finds another's chains.
