@@ -16,7 +16,7 @@ from tests.support import host, manifests
 from tests.support.kubectl import Kubectl
 from tests.support.server import Server
 
-MOST_OF_HELMFILE = {"first": 0.8, "unchanged": 0.2}
+MOST_OF_HELMFILE = {"first": 0.4, "unchanged": 0.08}
 # No replicas, so that the tools are timed and not the pods.
 _OBJECTS = (
     manifests.settings("NAME", text="{{ .Values.text }}"),

@@ -65,7 +65,7 @@ def test_an_apply_is_an_operation_that_survives_a_kill(site, server, http):
         server.kill()
         site.kubectl("create", "configmap", "gate")
         server.start()
-        assert client.clusters.wait("demo").reason == f"Applied {site.namespace}: 1 unchanged"
+        assert client.clusters.wait("demo").reason == f"Applied {site.namespace}: 1 repaired"
         assert client.clusters.get("demo").status == "CREATE_COMPLETE"
 
 
@@ -118,4 +118,4 @@ def test_a_chart_from_a_real_registry(site):
             for name, more in (("a", {}), ("b", {"version": "1.0.0"}))
         ]
         assert site.apply(*charts) == {"install": ["t-a", "t-b"]}
-        assert "404" in site.failure(site.chart("a", source=source | {"version": "2.0.0"}))
+        assert "has no version 2.0.0" in site.failure(site.chart("a", source=source | {"version": "2.0.0"}))

@@ -150,7 +150,8 @@ class Machine:
             "programs": set(programs) - {"cat", "sh", "systemd-timedat"},
             "mounts": sorted(self.run("cut -d ' ' -f 5 /proc/1/mountinfo").split()),
             "network": self.run(
-                "ls /sys/class/net; cat /proc/net/route /proc/sys/net/ipv4/ip_forward; grep -F '|--' /proc/net/fib_trie | tr -d ' '"
+                "ls /sys/class/net; cat /proc/net/route /proc/sys/net/ipv4/ip_forward; "
+                "grep -F '|--' /proc/net/fib_trie | tr -d ' '"
             ),
             "units": self.run("systemctl list-units --all --no-legend 'moorage*' 'kubepods*' 'cri-*' 'docker*'"),
             "cgroups": self.run("find /sys/fs/cgroup -name 'kubepods*' -o -name 'docker*' -o -name 'moorage*'"),

@@ -91,7 +91,7 @@ def test_a_shrink_drains_first_and_respects_a_budget(server, client):
     assert said.index("Waiting for the pod default/polite to leave herd-worker-2") < said.index(
         "Removing herd-worker-2"
     )
-    server.cli("cluster", "resize", "herd", "1")
+    server.cli("nodegroup", "resize", "herd", "default-worker", "1")
     assert kubectl.ready_nodes() == ["herd-master-0", "herd-worker-3"]
     client.clusters.delete("herd")
 

@@ -8,9 +8,6 @@ import os
 import ssl
 import subprocess
 import tarfile
-import threading
-from contextlib import contextmanager
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
@@ -26,6 +23,7 @@ from moorage.pki import certificates
 from moorage.server.chart_setup import chart_setup
 from tests.support import manifests
 from tests.support.manifests import chart, write_chart
+from tests.support.web_server import serving
 
 
 @pytest.fixture
@@ -54,34 +52,6 @@ def archive(version="1.0.0", *extra):
             member.size = len(content) if isinstance(content, bytes) else 0
             packed.addfile(member, io.BytesIO(content) if member.size else None)
     return buffer.getvalue()
-
-
-@contextmanager
-def serving(pages, tls=None):
-    """A page is its bytes, or the URL that it redirects to. Yields the server's URL, and the statuses it gives."""
-    answered = []
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_GET(self):
-            page = pages.get(self.path)
-            tag = hashlib.sha256(page).hexdigest() if isinstance(page, bytes) else None
-            status = (
-                404 if page is None else 302 if tag is None else 304 if self.headers["If-None-Match"] == tag else 200
-            )
-            answered.append(status)
-            self.send_response(status)
-            self.send_header(*(("ETag", tag) if tag else ("Location", str(page))))
-            self.end_headers()
-            self.wfile.write(page if status == 200 else b"")
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        if tls:
-            server.socket = tls.wrap_socket(server.socket, server_side=True)
-        threading.Thread(target=server.serve_forever, args=(0.02,)).start()
-        try:
-            yield f"http{'s' * bool(tls)}://127.0.0.1:{server.server_port}", answered
-        finally:
-            server.shutdown()
 
 
 def test_dependencies_replace_the_charts_folder_in_a_copy_alone(fetch, tmp_path):
@@ -230,7 +200,7 @@ def test_a_helm_repository(fetch):
             "1.9.0",
         ]
         for more, cause in (
-            ({"version": "3"}, "such as 1.10.0"),
+            ({"version": "3"}, "it has 1.9.0, 1.10.0"),
             ({"chart": "x"}, "no chart x"),
             ({"version": "2.0.0-rc1"}, "digest"),
         ):

@@ -153,15 +153,16 @@ def test_a_document_that_deckhand_has_yet_to_render():
     def with_metadata(item, **metadata):
         return manifests.text(item | {"metadata": {"name": "a", **metadata}})
 
-    substitutions = [{"src": {"name": "x"}, "dest": {"path": ".values.db.password"}}]
+    substitutions = [
+        {"src": {"schema": "deckhand/Passphrase/v1", "name": "x", "path": "."}, "dest": {"path": ".values.db.password"}}
+    ]
     child = {"parentSelector": {"name": "base"}}
-    for text in (
-        with_metadata(chart("a"), substitutions=substitutions),
-        with_metadata(chart("a"), layeringDefinition={"abstract": True}),
-        with_metadata(manifests.document("Chart", "a", values={}), layeringDefinition=child),
+    for text, cause in (
+        (with_metadata(chart("a"), substitutions=substitutions), "there is no deckhand/Passphrase/v1 x"),
+        (with_metadata(chart("a"), layeringDefinition={"abstract": True}), "there is no Chart a"),
+        (with_metadata(manifests.document("Chart", "a", values={}), layeringDefinition=child), "is required"),
     ):
-        (error,) = errors(text)
-        assert "needs Deckhand's rendering" in error
+        assert cause in errors(text)[0]
     rendered = chart("a", values={"db": {"password": "x"}})
     assert first_chart(with_metadata(rendered, substitutions=substitutions, layeringDefinition=child)).name == "a"
 
@@ -222,3 +223,12 @@ def test_one_of_several_manifests_must_be_chosen():
     text = manifests.text(chart("a"), unlisted=[other])
     assert "several manifests" in errors(text)[0]
     assert first_chart(text, target_manifest="other", timeout=7).release.name == "o-a"
+
+
+def test_a_long_text_under_many_aliases_is_refused():
+    lines = [f"a: &a {'x' * 90_000}", f"b: &b [{', '.join(['*a'] * 200)}]", f"c: [{', '.join(['*b'] * 200)}]"]
+    assert "passes the limit of 32 MiB" in errors(with_values(lines))[0]
+
+
+def test_a_version_that_yaml_would_shorten_gives_a_warning():
+    assert "the bare 1.10 is read as 1.1" in str(loaded(with_values(["tag: 1.10"]))[1][0])

@@ -14,6 +14,7 @@ SOURCE = REPOSITORY / "src/moorage"
 HEAVY = {"sqlalchemy", "fastapi", "cryptography", "rich", "openstack", "rattler"}
 # By file, what it may import inside a function.
 LATE = {
+    "charts/documents/deckhand/budget.py": {"regex"},
     # `--help` and an unchanged apply would feel these.
     "cli/options.py": {"moorage.cli.connect"},
     "cli/armada/local.py": {"moorage.charts.prometheus", "moorage.cli", "moorage.cli.live_rows"},

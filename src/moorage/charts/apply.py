@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Iterable
 
-from moorage.charts import releases
+from moorage.charts import releases, safeguards
 from moorage.charts.deploy import Deployment, Options, Outcome
 from moorage.charts.documents.resolve import DEFAULT_DELETE_TIMEOUT
 from moorage.charts.manifest import Chart, Manifest, ReleaseId
@@ -26,6 +26,7 @@ async def apply(work: Workspace, manifest: Manifest, options: Options) -> Outcom
             known, seen = await known_releases(work, manifest), set()
 
             async def handle(chart: Chart) -> None:
+                work.hide(chart)
                 try:
                     with work.meter.measuring("chart_handle", manifest.name, chart.name):
                         if chart.release in seen:  # A later group may apply a release again.
@@ -36,7 +37,7 @@ async def apply(work: Workspace, manifest: Manifest, options: Options) -> Outcom
                 except StorageError:
                     raise
                 except MoorageError as error:
-                    outcome.failed[chart.release] = str(error)
+                    outcome.failed[chart.release] = work.masked(chart.release, str(error))
                     work.say(chart.release, "Failed", "failed")
 
             for group in manifest.groups:
@@ -47,7 +48,7 @@ async def apply(work: Workspace, manifest: Manifest, options: Options) -> Outcom
                         raise ApplyError(outcome)
             for revision in await leftovers(work, manifest) if options.cleanup else ():
                 work.say(revision.release, "Uninstalling, as the manifest no longer has it")
-                await work.helm.uninstall(revision.release, DEFAULT_DELETE_TIMEOUT)
+                await safeguards.uninstall(work, revision, DEFAULT_DELETE_TIMEOUT)
                 outcome.cleanup.append(revision.release)
                 work.say(revision.release, "Uninstalled", "done")
     return outcome

@@ -10,7 +10,7 @@ from typing import Literal
 
 import yaml
 
-from moorage.charts import releases, rendering
+from moorage.charts import releases, rendering, safeguards
 from moorage.charts.manifest import Chart
 from moorage.charts.releases import Revision
 from moorage.charts.sources.bundle import Bundle
@@ -56,7 +56,9 @@ async def decide(work: Workspace, chart: Chart, bundle: Bundle, known: list[Revi
     if worked := [item for item in history if item.status in ("deployed", "superseded")]:
         return Decision("upgrade", latest, worked[-1])
     # Only a first install that failed by itself proves that nothing ever worked: history may have been pruned.
-    if latest.status == "failed" and history[0].number == 1:
+    # Even then, someone may have written to its volumes.
+    holds_data = any(safeguards.may_hold_data(item) for revision in history for item in revision.objects)
+    if latest.status == "failed" and history[0].number == 1 and (chart.protected or not holds_data):
         return Decision("reinstall", latest)
     return Decision("install" if history[0].number == 1 else "upgrade", latest)
 

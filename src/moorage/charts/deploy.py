@@ -7,10 +7,11 @@ import time
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from moorage.charts import actions, decision, drift, ownership, releases, rendering, testing
+from moorage.charts import actions, decision, drift, ownership, releases, rendering, safeguards, testing
 from moorage.charts.decision import Decision
 from moorage.charts.helm import HelmError
 from moorage.charts.manifest import Chart, ReleaseId
+from moorage.charts.manifest_edits import Kept
 from moorage.charts.releases import Revision
 from moorage.charts.sources.bundle import Bundle
 from moorage.charts.waits import Waiter
@@ -52,6 +53,7 @@ class Deployment:
         self._options, self._outcome, self._release = options, outcome, chart.release
         self._waiter = Waiter(work, chart.release)
         self._deadline = time.monotonic() + chart.timeout
+        self._kept: list[Kept] = []
 
     async def run(self, known: list[Revision]) -> None:
         work, chart, meter = self._work, self._chart, self._work.meter
@@ -67,6 +69,8 @@ class Deployment:
                 revision, written = await self._write(decided, action), True
                 summary = f"{'Installed' if action == 'install' else 'Upgraded'}, as revision {revision.number}"
             await self._waiter.until_ready(revision, chart, self._deadline, written=written)
+        if revision.was_never_ready:
+            await releases.relabel(work.api, revision, {releases.WAITING_LABEL: None})
         if chart.test and not testing.have_passed(revision):
             with meter.measuring("chart_test", self._manifest, chart.name, timeout=chart.test_timeout):
                 await testing.run(work, revision, chart.test_timeout, cleanup=chart.test_cleanup)
@@ -86,7 +90,7 @@ class Deployment:
         with self._work.meter.measuring("chart_delete", self._manifest, self._chart.name):
             async with self._work.helm.slots:
                 self._work.say(self._release, f"Purging what is left of it, as it is {decided.latest.status}")
-                await self._work.helm.uninstall(self._release, self._chart.delete_timeout)
+                await safeguards.uninstall(self._work, decided.latest, self._chart.delete_timeout)
         self._outcome.purge.append(self._release)
         return True
 
@@ -94,7 +98,7 @@ class Deployment:
         """Returns what it has repaired."""
         if not (marks := self._marks(revision.number)).items() <= revision.labels.items():
             await releases.relabel(self._work.api, revision, marks)
-        repaired = await self._repair(revision)
+        repaired = await self._repair(revision) or [releases.NEVER_READY] * revision.was_never_ready
         (self._outcome.repair if repaired else self._outcome.unchanged).append(self._release)
         return repaired
 
@@ -112,7 +116,8 @@ class Deployment:
         if decided.is_pending and decided.latest:
             work.say(self._release, f"Recovering revision {decided.latest.number}, left {decided.latest.status}")
             await releases.mark_failed(work.api, decided.latest)
-        flags = ["--labels=" + ",".join(map("=".join, self._marks(decided.next_number).items()))]
+        marks = self._marks(decided.next_number) | {releases.WAITING_LABEL: str(decided.next_number)}
+        flags = ["--labels=" + ",".join(map("=".join, marks.items()))]
         if verb == "install":
             name = self._release.namespace
             namespace = {"metadata": {"name": name, "labels": {"name": name}}}
@@ -120,6 +125,9 @@ class Deployment:
             flags.append("--replace")
         else:
             flags += ["--reset-values", *["--no-hooks"] * chart.no_hooks, *await work.helm.force_flags(chart.force)]
+            for earlier in {item.number: item for item in (decided.latest, decided.working) if item}.values():
+                self._kept = await safeguards.before_change(work, earlier)
+            await self._write_definitions()
             if not self._options.skip_pre_actions and decided.latest:
                 await self._before_upgrade(decided.working or decided.latest)
         earlier_jobs = await self._waiter.watch_jobs()
@@ -128,14 +136,26 @@ class Deployment:
         revision = await releases.get(work.api, self._release, decided.next_number)
         if revision is None:
             raise MoorageError(f"helm {verb} has left no revision {decided.next_number}; is someone else changing it?")
+        if self._kept:
+            revision = await safeguards.after_upgrade(work, revision, self._kept)
         if verb == "upgrade":
             await self._after_upgrade(revision, earlier_jobs)
         return revision
 
-    async def _run_helm(self, verb: str, flags: list[str], number: int) -> None:
+    async def _write_definitions(self) -> None:
+        definitions = await rendering.definitions(self._work, self._chart, self._bundle)
+        for item in definitions:
+            await drift.write_definition(self._work, item)
+        await self._waiter.until_done([ownership.placed(item, "") for item in definitions], self._deadline)
+
+    async def _run_helm(self, verb: str, flags: list[str], number: int, *, may_adopt: bool = True) -> None:
         try:
             await self._call_helm(verb, flags, number)
         except HelmError as error:
+            is_taken = may_adopt and error.finds_namespace_taken(self._release.namespace)
+            if is_taken and await safeguards.adopt_namespace(self._work, self._release):
+                await self._run_helm(verb, flags, number, may_adopt=False)
+                return
             # Helm needs every kind to exist before it makes anything, even one that the chart's templates define.
             if not error.lacks_a_kind:
                 raise
@@ -155,7 +175,7 @@ class Deployment:
             reporter = asyncio.create_task(self._report_hooks(number))
             try:
                 seconds = max(1, self._deadline - time.monotonic())
-                await self._work.helm.deploy(verb, self._chart, self._bundle, flags, seconds)
+                await self._work.helm.deploy(verb, self._chart, self._bundle, flags, seconds, self._kept)
             except HelmError as error:
                 raise HelmError(_with_advice(str(error), await self._hook_obstacle(number))) from None
             finally:
@@ -190,9 +210,9 @@ class Deployment:
 
     async def _after_upgrade(self, revision: Revision, earlier_jobs: set[str]) -> None:
         work, chart = self._work, self._chart
-        # Helm's patch of a custom resource leaves edits by hand in place.
-        for found in await drift.find(work, revision):
-            if found.live and not ownership.is_built_in(found.wanted):
+        # Helm's patch leaves edits by hand in a custom resource, and takes two ports of one number for the same.
+        for found in await drift.find(work, revision, just_written=True):
+            if found.live:
                 await drift.repair(work, found)
         if chart.recreate_pods:
             await actions.recreate_pods(work, revision, self._deadline)

@@ -1,37 +1,36 @@
 """Unified diffs of objects, in which no Secret's content appears."""
 
 import base64
-import difflib
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import Any
 
 import yaml
 
+from moorage.charts import masking
 from moorage.charts.ownership import placed
 from moorage.kube.objects import Object, Ref, dig
+from moorage.util.line_diff import unified_diff
 
 _SECRET_PARTS = ("data", "stringData")
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
-# A shorter text could not be told from any other word.
-_SHORTEST_MASKED_ELSEWHERE = 8
 
 
-def between(old: Iterable[Object], new: Iterable[Object], namespace: str) -> str:
+def between(old: Iterable[Object], new: Iterable[Object], namespace: str, secrets: Iterable[str] = ()) -> str:
     before, after = ({placed(item, namespace): item for item in items} for items in (old, new))
-    return of([(ref, before.get(ref), after.get(ref)) for ref in {**after, **before}])
+    return of([(ref, before.get(ref), after.get(ref)) for ref in {**after, **before}], secrets)
 
 
-def of(changes: list[tuple[Ref, Object | None, Object | None]]) -> str:
-    """A Secret's text is masked wherever else it turns up, too."""
+def of(changes: list[tuple[Ref, Object | None, Object | None]], known: Iterable[str] = ()) -> str:
+    """A Secret's text is masked wherever else it turns up, and so are the `known` secrets."""
     texts = {text for _, *pair in changes for item in pair for text in _secret_texts(item)}
-    secrets = sorted(texts, key=len, reverse=True)
+    secrets = sorted(texts.union(masking.forms(known)), key=len, reverse=True)
     lines: list[str] = []
     for ref, old, new in changes:
         if old != new:
             before, after = _lines(_masked(old, new, "before"), secrets), _lines(_masked(new, old, "after"), secrets)
             old_name, new_name = (str(ref) if item else "(absent)" for item in (old, new))
-            lines += difflib.unified_diff(before, after, old_name, new_name)
+            lines += unified_diff(before, after, old_name, new_name)
     return "".join(lines)
 
 
@@ -58,22 +57,12 @@ def _secret_texts(item: Object | None) -> Iterator[str]:
             forms = [text]
             with suppress(ValueError):
                 forms.append(base64.b64decode(text, validate=True).decode())
-            yield from (form for form in forms if len(form) >= _SHORTEST_MASKED_ELSEWHERE)
+            yield from (form for form in forms if len(form) >= masking.SHORTEST_GUESSED)
 
 
 def _lines(item: Object | None, secrets: list[str]) -> list[str]:
-    text = yaml.dump(_without(item, secrets), Dumper=_Dumper, allow_unicode=True, width=1000) if item else ""
+    text = yaml.dump(masking.masked(item, secrets), Dumper=_Dumper, allow_unicode=True, width=1000) if item else ""
     return text.splitlines(True)
-
-
-def _without(value: Any, secrets: list[str]) -> Any:
-    if isinstance(value, dict):
-        return {key: _without(inner, secrets) for key, inner in value.items()}
-    if isinstance(value, list):
-        return [_without(inner, secrets) for inner in value]
-    for secret in secrets if isinstance(value, str) else ():
-        value = value.replace(secret, "(masked)")
-    return value
 
 
 class _Dumper(yaml.SafeDumper):

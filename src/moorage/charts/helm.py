@@ -7,12 +7,15 @@ import asyncio
 import json
 import os
 import re
+import sys
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from moorage.charts.manifest import Chart, ReleaseId
+from moorage.charts.manifest_edits import Kept
 from moorage.charts.sources.bundle import Bundle
+from moorage.kube import objects
 from moorage.kube.kubeconfig import Kubeconfig
 from moorage.model.errors import MoorageError
 from moorage.util import processes
@@ -20,13 +23,17 @@ from moorage.util import processes
 _OLDEST = (3, 13)
 # Helm's own limit is for each hook, so ours is the one that ends it.
 _MARGIN_SECONDS = 5
-_EXACT_AS_FLOAT = 2**53
+# From here on, a template prints a float as 1e+06.
+_LARGE = 1_000_000
 
 
 class HelmError(MoorageError):
     @property
     def lacks_a_kind(self) -> bool:
         return "ensure CRDs are installed first" in str(self)
+
+    def finds_namespace_taken(self, name: str) -> bool:
+        return f'Namespace "{name}" in namespace "" exists and cannot be imported' in str(self)
 
 
 class Helm:
@@ -44,10 +51,17 @@ class Helm:
             "GOGC": "400",
         }
 
-    async def deploy(self, verb: str, chart: Chart, bundle: Bundle, flags: Sequence[str], seconds: float) -> None:
+    async def deploy(
+        self, verb: str, chart: Chart, bundle: Bundle, flags: Sequence[str], seconds: float, kept: Sequence[Kept] = ()
+    ) -> None:
         """`verb` is install or upgrade."""
         flags = [*flags, "--disable-openapi-validation", *await self._write_flags(seconds)]
-        await self._run_on(chart, bundle, verb, flags, seconds)
+        if not kept:
+            await self._run_on(chart, bundle, verb, flags, seconds)
+            return
+        with tempfile.TemporaryDirectory(prefix="moorage-plugins-") as plugins:
+            flags += _post_renderer(Path(plugins, "keep"), kept, (await self.found())[1])
+            await self._run_on(chart, bundle, verb, flags, seconds, HELM_PLUGINS=plugins)
 
     async def render(self, chart: Chart, bundle: Bundle, flags: Sequence[str]) -> str:
         async with self.slots:
@@ -99,19 +113,30 @@ class Helm:
         result = await processes.run([program, "version", "--template={{.Version}}"], self._env, seconds=60)
         return result.output.strip()
 
-    async def _run_on(self, chart: Chart, bundle: Bundle, verb: str, flags: Sequence[str], seconds: float) -> str:
+    async def _run_on(
+        self, chart: Chart, bundle: Bundle, verb: str, flags: Sequence[str], seconds: float, **env: str
+    ) -> str:
         # Helm reads every number of a file as a float. Only --set keeps a large one exact.
         flags = [*flags, "--values=-", *(f"--set={path}={number}" for path, number in _large_numbers(chart.values, ""))]
         with tempfile.TemporaryDirectory(prefix="moorage-chart-") as folder:
             bundle.write(Path(folder))
-            return await self._run(verb, chart.release, flags, seconds, folder, stdin=_as_json(chart.values))
+            return await self._run(
+                verb, chart.release, flags, seconds, folder, stdin=objects.as_json(chart.values).encode(), env=env
+            )
 
     async def _run(
-        self, verb: str, release: ReleaseId, flags: Sequence[str], seconds: float, *more: str, stdin: bytes = b""
+        self,
+        verb: str,
+        release: ReleaseId,
+        flags: Sequence[str],
+        seconds: float,
+        *more: str,
+        stdin: bytes = b"",
+        env: Mapping[str, str] | None = None,
     ) -> str:
         command = [(await self.found())[0], verb, f"--namespace={release.namespace}", *flags, "--", release.name, *more]
         try:
-            result = await processes.run(command, self._env, seconds=seconds, stdin=stdin)
+            result = await processes.run(command, {**self._env, **(env or {})}, seconds=seconds, stdin=stdin)
         except TimeoutError:
             raise HelmError(f"Timed out: helm {verb} did not end in {seconds:.0f} s") from None
         if result.status:
@@ -120,10 +145,23 @@ class Helm:
         return result.output
 
 
-def _as_json(values: Mapping[str, object]) -> bytes:
-    """Helm reads it as YAML, which knows no escaped surrogates, and forbids or folds some raw characters."""
-    text = json.dumps(values, ensure_ascii=False)
-    return re.sub("[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]", lambda match: f"\\u{ord(match[0]):04x}", text).encode()
+def _post_renderer(folder: Path, kept: Sequence[Kept], major: int) -> list[str]:
+    """The flags for it. Helm 3 takes a program, and Helm 4 a plug-in."""
+    folder.mkdir()
+    (folder / "kept.json").write_text(json.dumps(kept))
+    arguments = ["-P", "-m", "moorage.charts.manifest_edits", str(folder / "kept.json")]
+    if major == 3:
+        return [f"--post-renderer={sys.executable}", *(f"--post-renderer-args={word}" for word in arguments)]
+    plugin = {
+        "apiVersion": "v1",
+        "type": "postrenderer/v1",
+        "name": "keep",
+        "version": "1.0.0",
+        "runtime": "subprocess",
+    }
+    command = {"platformCommand": [{"command": sys.executable, "args": arguments}]}
+    (folder / "plugin.yaml").write_text(json.dumps({**plugin, "runtimeConfig": command}))
+    return ["--post-renderer=keep"]
 
 
 def _large_numbers(value: object, path: str) -> Iterator[tuple[str, int]]:
@@ -133,5 +171,5 @@ def _large_numbers(value: object, path: str) -> Iterator[tuple[str, int]]:
     elif isinstance(value, list):
         for index, inner in enumerate(value):
             yield from _large_numbers(inner, f"{path}[{index}]")
-    elif isinstance(value, int) and abs(value) > _EXACT_AS_FLOAT:
+    elif isinstance(value, int) and abs(value) >= _LARGE:
         yield path, value

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from pydantic import BaseModel, Field
 
-from moorage.charts import actions, releases, testing
+from moorage.charts import actions, releases, safeguards, testing
 from moorage.charts.documents.resolve import DEFAULT_DELETE_TIMEOUT, DEFAULT_TEST_TIMEOUT
 from moorage.charts.helm import HelmError
 from moorage.charts.manifest import Manifest, ReleaseId
@@ -58,6 +58,7 @@ async def test_manifest(work: Workspace, manifest: Manifest, *, enable_all: bool
     result = Tests([], [], {})
     async with work.locked():
         for chart in manifest.charts:
+            work.hide(chart)
             history = await releases.history(work.api, chart.release)
             if history and (chart.test or enable_all):
                 with work.meter.measuring("chart_test", manifest.name, chart.name, timeout=chart.test_timeout):
@@ -79,6 +80,7 @@ async def roll_back(work: Workspace, name: str, how: Rollback) -> Revision:
         deadline = time.monotonic() + seconds
         if latest.status.startswith("pending"):
             await releases.mark_failed(work.api, latest)
+        await safeguards.before_change(work, latest)
         work.say(release, f"Rolling back to revision {target.number}")
         await work.helm.roll_back(release, target.number, seconds, force=how.force)
         if how.recreate_pods:
@@ -102,7 +104,7 @@ async def delete(work: Workspace, names: Sequence[str], *, purge: bool) -> list[
         for release, revision in found.items():
             if purge or revision.status != "uninstalled":
                 work.say(release, "Uninstalling")
-                await work.helm.uninstall(release, DEFAULT_DELETE_TIMEOUT, keep_history=not purge)
+                await safeguards.uninstall(work, revision, DEFAULT_DELETE_TIMEOUT, keep_history=not purge)
                 deleted.append(release)
                 work.say(release, "Uninstalled", "done")
     return deleted
@@ -112,7 +114,7 @@ async def _test(work: Workspace, revision: Revision, seconds: int, result: Tests
     try:
         await testing.run(work, revision, seconds, cleanup=cleanup)
     except HelmError as error:
-        result.failed[revision.release] = str(error)
+        result.failed[revision.release] = work.masked(revision.release, str(error))
         work.say(revision.release, "Failed", "failed")
     else:
         result.passed.append(revision.release)

@@ -63,6 +63,8 @@ class Chart:
     release: ReleaseId
     is_v1: bool
     values: Mapping[str, Any] = field(repr=False)
+    secrets: frozenset[str] = field(repr=False, default=frozenset())
+    """The texts in its values that came from secret documents."""
     timeout: int
     native_wait: bool
     waits: tuple[Wait, ...]

@@ -4,7 +4,7 @@ import asyncio
 from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
-from moorage.charts import apply, decision, diffs, drift, rendering
+from moorage.charts import apply, decision, diffs, drift, masking, releases, rendering, safeguards
 from moorage.charts.deploy import Outcome
 from moorage.charts.helm import HelmError
 from moorage.charts.manifest import Chart, Manifest, ReleaseId, selector
@@ -29,7 +29,8 @@ async def plan(work: Workspace, manifest: Manifest, *, cleanup: bool) -> list[Ch
     )
     for old in await apply.leftovers(work, manifest) if cleanup else ():
         diff = diffs.between(old.objects, (), old.release.namespace)
-        changes.append(Change(old.release, "remove", "the manifest no longer has it", diff))
+        reason = _with_losses("the manifest no longer has it", await safeguards.data_deleted(work, old))
+        changes.append(Change(old.release, "remove", reason, diff))
     return changes
 
 
@@ -78,6 +79,10 @@ def outline(manifest: Manifest, changes: list[Change] | None = None) -> dict[str
     return result
 
 
+def _with_losses(reason: str, deleted: list[str]) -> str:
+    return "; ".join(filter(None, (reason, f"it deletes {', '.join(deleted)}, with the data" if deleted else "")))
+
+
 def _fields(change: Change) -> dict[str, str]:
     return asdict(change) | {"release": change.release.name, "namespace": change.release.namespace}
 
@@ -91,16 +96,21 @@ async def _change(work: Workspace, chart: Chart, bundle: Bundle, known: list[Rev
             drifts = await drift.find(work, latest)
             # The Secrets that stay are passed too, so that their text is masked in the others.
             same = [(objects.ref(item), item, item) for item in latest.objects]
-            diff = diffs.of([*((item.ref, item.live, item.repaired) for item in drifts), *same])
-            return Change(release, "repair" if drifts else "unchanged", ", ".join(map(str, drifts)), diff)
+            diff = diffs.of([*((item.ref, item.live, item.repaired) for item in drifts), *same], chart.secrets)
+            reason = ", ".join(map(str, drifts)) or releases.NEVER_READY * latest.was_never_ready
+            return Change(release, "repair" if reason else "unchanged", reason, diff)
         reason = f"revision {latest.number} is {latest.status}" if latest and latest.status != "deployed" else ""
         if decided.action == "reinstall" and chart.protected:
             reason += ", and it is protected"
             return Change(release, "protected" if chart.continue_processing else "fail", reason)
         new = await rendering.render(work, chart, bundle, is_upgrade=decided.action == "upgrade")
     except HelmError as error:
-        return Change(release, "fail", str(error))
+        return Change(release, "fail", masking.masked(str(error), masking.forms(chart.secrets)))
     before = [*old.objects, *(item for _, item in old.hooks)] if old else []
-    diff = diffs.between(before, [*new.objects, *new.hooks], release.namespace)
+    secrets = [*chart.secrets, *masking.earlier(chart.secrets, chart.values, old and old.record.get("config"))]
+    diff = diffs.between(before, [*new.objects, *new.hooks], release.namespace, secrets)
     reason = reason or ("" if diff else "its chart or values have changed, and none of its objects")
+    if going := latest if decided.action == "reinstall" else old:
+        staying = () if decided.action == "reinstall" else new.objects
+        reason = _with_losses(reason, await safeguards.data_deleted(work, going, staying))
     return Change(release, "upgrade" if decided.action == "keep" else decided.action, reason, diff)

@@ -21,6 +21,8 @@ from moorage.kube.objects import Object, dig
 from moorage.model.errors import MoorageError
 
 MANIFEST_LABEL = "moorage/manifest"
+WAITING_LABEL = "moorage/waiting"
+NEVER_READY = "its waits had not passed"
 _INPUTS_LABEL = "moorage/inputs"
 _SECRET = KNOWN["Secret"]
 _TEST_EVENTS = {"test", "test-success", "test-failure"}
@@ -67,6 +69,11 @@ class Revision:
     @property
     def tests(self) -> list[tuple[dict[str, Any], Object]]:
         return [(hook, item) for hook, item in self.hooks if _TEST_EVENTS & set(hook["events"])]
+
+    @property
+    def was_never_ready(self) -> bool:
+        """Its waits failed, or were cut short."""
+        return self.labels.get(WAITING_LABEL) == str(self.number)
 
     def has_inputs(self, chart: Chart, bundle: Bundle) -> bool | None:
         """None if we did not make this revision. Helm hands labels on to later ones, so ours holds the number."""
@@ -116,21 +123,29 @@ async def get(api: Api, release: ReleaseId, number: int) -> Revision | None:
     return Revision({"kind": "Secret", **secret}) if secret else None
 
 
-async def relabel(api: Api, revision: Revision, labels: Mapping[str, str]) -> None:
+async def relabel(api: Api, revision: Revision, labels: Mapping[str, str | None]) -> None:
     await _patch(api, revision, {"metadata": {"labels": labels}})
 
 
 async def mark_failed(api: Api, revision: Revision) -> None:
     """Helm refuses to touch a release that is pending, and has no command to end that."""
     info = {**revision.record["info"], "status": "failed", "description": "Its client was stopped before it ended"}
-    packed = base64.b64encode(gzip.compress(json.dumps({**revision.record, "info": info}).encode()))
-    metadata = {"labels": {"status": "failed"}, "resourceVersion": revision.secret["metadata"]["resourceVersion"]}
-    await _patch(api, revision, {"metadata": metadata, "data": {"release": base64.b64encode(packed).decode()}})
+    await _store(api, revision, {"info": info}, {"status": "failed"})
 
 
-async def _patch(api: Api, revision: Revision, patch: object) -> None:
+async def store_manifest(api: Api, revision: Revision, text: str) -> Revision:
+    return await _store(api, await get(api, revision.release, revision.number) or revision, {"manifest": text}, {})
+
+
+async def _store(api: Api, revision: Revision, parts: Mapping[str, object], labels: Mapping[str, str]) -> Revision:
+    packed = base64.b64encode(gzip.compress(json.dumps({**revision.record, **parts}).encode()))
+    metadata = {"labels": labels, "resourceVersion": revision.secret["metadata"]["resourceVersion"]}
+    return await _patch(api, revision, {"metadata": metadata, "data": {"release": base64.b64encode(packed).decode()}})
+
+
+async def _patch(api: Api, revision: Revision, patch: object) -> Revision:
     path = _SECRET.path(revision.release.namespace, revision.secret["metadata"]["name"])
-    await api.send("PATCH", path, patch, media="application/merge-patch+json")
+    return Revision(await api.send("PATCH", path, patch, media="application/merge-patch+json"))
 
 
 def _inputs(number: int, chart: Chart, bundle: Bundle) -> str:

@@ -23,6 +23,7 @@ KINDS = {kind.lower(): kind for kind in (*WORKLOADS, "CronJob")}
 # Many changes come together, and each release that waits looks at them all.
 _GATHER_SECONDS = 0.05
 _MOST_NAMED = 5
+_STORAGE_CLASSES = "/apis/storage.k8s.io/v1/storageclasses"
 
 
 class Blocker(NamedTuple):
@@ -55,6 +56,10 @@ class Waiter:
         await self._informers.follow([*product(WORKLOADS, places), *(ref[:2] for ref in named)])
         if written:
             await asyncio.gather(*map(self._informers.refresh, {*named, *(own.workloads if places else ())}))
+        named = await self._without_late_claims(named)
+        for ref in own.workloads:
+            if dig(self._informers.get(ref), "spec", "paused"):
+                self._work.say(self._release, f"{ref} is paused, so its rollout is not waited for", "warning")
         heeded = self._heeding_labels(waits)
 
         def blockers() -> Iterator[Blocker]:
@@ -80,6 +85,16 @@ class Waiter:
                 if blocker := next(self._judge(ref, Demand()), None):
                     return f"the hook {await self._explain(blocker)}"
         return None
+
+    async def _without_late_claims(self, refs: list[Ref]) -> list[Ref]:
+        """Those are bound only once a pod uses them, and then that pod's wait covers them."""
+        claims = [ref for ref in refs if ref.kind == "PersistentVolumeClaim"]
+        late = set()
+        with suppress(MoorageError):  # One who may not list the classes waits for every claim.
+            classes = (await self._work.api.send("GET", _STORAGE_CLASSES))["items"] if claims else ()
+            late = {item["metadata"]["name"] for item in classes if item["volumeBindingMode"] == "WaitForFirstConsumer"}
+        unbound = {ref for ref in claims if dig(self._informers.get(ref), "spec", "storageClassName") in late}
+        return [ref for ref in refs if ref not in unbound]
 
     async def _until_none(self, blockers: Callable[[], Iterator[Blocker]], deadline: float) -> None:
         while found := list({item.subject: item for item in blockers()}.values()):

@@ -7,8 +7,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, Self, TypeVar
 
+from moorage.charts import masking
 from moorage.charts.helm import Helm
-from moorage.charts.manifest import ReleaseId
+from moorage.charts.manifest import Chart, ReleaseId
 from moorage.charts.sources.library import Library
 from moorage.charts.sources.policy import SourcePolicy
 from moorage.kube import lease
@@ -64,6 +65,7 @@ class Workspace:
         self.helm = Helm(setup.find_helm, kubeconfig, setup.cache, setup.at_once)
         self._shared: dict[object, asyncio.Task[Any]] = {}
         self._last_notes: dict[ReleaseId | None, Note] = {}
+        self._secrets: dict[ReleaseId | None, list[str]] = {}
 
     async def __aenter__(self) -> Self:
         return self
@@ -78,8 +80,14 @@ class Workspace:
         self._shared[key] = task
         return await asyncio.shield(task)
 
+    def hide(self, chart: Chart) -> None:
+        self._secrets[chart.release] = masking.forms(chart.secrets)
+
+    def masked(self, release: ReleaseId | None, message: str) -> str:
+        return str(masking.masked(message, self._secrets.get(release, [])))
+
     def say(self, release: ReleaseId | None, message: str, level: Level = "working") -> None:
-        note = Note(release, level, message)
+        note = Note(release, level, self.masked(release, message))
         if self._last_notes.get(release) != note:
             self._last_notes[release] = note
             self._on_note(note)

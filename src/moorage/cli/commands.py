@@ -21,6 +21,7 @@ COMMANDS = {
     "audit": ("admin:audit", "Show who did what, newest first."),
     "apply": ("armada.commands:apply", "Install or upgrade an Armada manifest's charts."),
     "plan": ("armada.commands:plan", "Show what an apply would install, change, repair or remove."),
+    "render": ("armada.render:render", "Print a site's documents after Deckhand's layering and substitution."),
     "validate": ("armada.commands:validate", "Check an Armada manifest's documents."),
     "rollback": ("armada.commands:rollback", "Take a release back to an earlier revision."),
     "delete": ("armada.commands:delete", "Uninstall a manifest's releases, or named ones."),

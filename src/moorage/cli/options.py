@@ -28,7 +28,12 @@ class _Group(typer.Typer):
 
     def command(self, *arguments: Any, **keywords: Any) -> Callable[[Any], Any]:
         register = super().command(*arguments, **keywords)
-        return lambda function: register(_spread(function))
+
+        def decorate(function: Any) -> Any:
+            register(_spread(function))
+            return function  # One command may call another.
+
+        return decorate
 
 
 def group(*, add_completion: bool = False) -> typer.Typer:

@@ -218,7 +218,11 @@ class DriverContract:
                     driver.ensure_nodegroup(target, replace(group, node_count=len(members)))
             return not (seen.busy_groups or any(machine.waiting_for for machine in seen.machines))
 
-        self._wait(is_settled, "the machines")
+        try:
+            self._wait(is_settled, "the machines")
+        except AssertionError as error:
+            error.add_note(str([(item.name, item.waiting_for, item.log_tail) for item in observations[-1].machines]))
+            raise
         return observations[-1]
 
 

@@ -9,7 +9,7 @@ from urllib.parse import quote
 
 import httpx2
 
-from moorage.kube.kubeconfig import Login
+from moorage.kube.kubeconfig import Kubeconfig, Login
 from moorage.kube.objects import Object, dig, key_of
 from moorage.model.errors import MoorageError, UnavailableError
 from moorage.model.hosts import is_loopback
@@ -20,6 +20,7 @@ Result = TypeVar("Result")
 _AT_ONCE = 8
 _TRIES = 4
 _PAGE = 500
+_LONGEST_RETRY_AFTER = 30
 MERGE_PATCH = "application/merge-patch+json"
 
 
@@ -82,7 +83,10 @@ class Api:
         self._turns = asyncio.Semaphore(_AT_ONCE)
         self._discovered = {(item.api_version, item.kind): item for item in KNOWN.values()}
         self._extensions = {"sni_hostname": kubeconfig.server_name} if kubeconfig.server_name else {}
-        self._log_in()
+        self._logging_in = asyncio.Lock()
+        # A plug-in may take minutes, which the other clusters of this event loop must not wait for.
+        if not (isinstance(kubeconfig, Kubeconfig) and kubeconfig.has_plugin):
+            self._log_in()
 
     async def close(self) -> None:
         for client in self._clients:
@@ -95,13 +99,22 @@ class Api:
         log.debug("%s %s", method, path)
         content, headers = None if body is None else json.dumps(body), {"Content-Type": media}
 
+        pause, refused = 0, None
+
         async def attempt() -> httpx2.Response:
+            nonlocal pause, refused
+            if pause:
+                await asyncio.sleep(pause)
+            client = await self._client(refused)
             async with self._turns:
-                reply = await self._clients[-1].request(
+                reply = await client.request(
                     method, path, content=content, params=query, headers=headers, extensions=self._extensions
                 )
-            if reply.status_code == 401:
-                self._log_in()
+            refused, asked = client if reply.status_code == 401 else None, reply.headers.get("Retry-After", "")
+            # A drain asks again by itself, and has other pods to see to meanwhile.
+            pause = (
+                min(int(asked[:9]), _LONGEST_RETRY_AFTER) if asked.isdecimal() and not path.endswith("/eviction") else 0
+            )
             if not reply.is_success:
                 raise _refusal(reply)
             return reply
@@ -126,8 +139,16 @@ class Api:
     async def listing(self, resource: Resource, namespace: str = "", **query: str) -> tuple[list[Object], str]:
         """With the list's resource version."""
         items: list[Object] = []
+        query["limit"] = str(_PAGE)
         while True:
-            page = await self.send("GET", resource.path(namespace), limit=str(_PAGE), **query)
+            try:
+                page = await self.send("GET", resource.path(namespace), **query)
+            except KubeError as error:
+                if error.status != 410 or "continue" not in query:
+                    raise
+                # Its pages are too slow for etcd's compaction, so it is read whole.
+                items, query = [], {key: value for key, value in query.items() if key not in ("continue", "limit")}
+                continue
             items += [{"kind": resource.kind, **item} for item in page["items"] or ()]
             if not page["metadata"].get("continue"):
                 return items, page["metadata"].get("resourceVersion", "")
@@ -138,7 +159,7 @@ class Api:
     ) -> AsyncIterator[tuple[str, Object]]:
         """It ends before an Octavia amphora drops it as idle, at 50 s; so a dead connection is not waited on either."""
         query |= {"watch": "1", "resourceVersion": version, "allowWatchBookmarks": "true", "timeoutSeconds": "45"}
-        client = self._clients[-1]
+        client = await self._client()
         async with client.stream(
             "GET", resource.path(namespace), params=query, timeout=55, extensions=self._extensions
         ) as reply:
@@ -192,10 +213,18 @@ class Api:
             if "/" not in item["name"]
         ]
 
+    async def _client(self, refused: httpx2.AsyncClient | None = None) -> httpx2.AsyncClient:
+        """Requests that are refused together share one new login."""
+        if not self._clients or self._clients[-1] is refused:
+            async with self._logging_in:
+                if not self._clients or self._clients[-1] is refused:
+                    await asyncio.to_thread(self._log_in)
+        return self._clients[-1]
+
     def _log_in(self) -> None:
         login, kubeconfig = self._kubeconfig.log_in(), self._kubeconfig
-        self._clients.append(
-            httpx2.AsyncClient(
+        try:
+            client = httpx2.AsyncClient(
                 base_url=kubeconfig.server,
                 verify=login.tls,
                 headers=login.headers,
@@ -204,7 +233,11 @@ class Api:
                 timeout=httpx2.Timeout(60, connect=10),
                 limits=httpx2.Limits(max_connections=None, max_keepalive_connections=None),
             )
-        )
+        except ImportError:
+            raise MoorageError("A SOCKS proxy needs the Python package socksio; install that with pip") from None
+        except (ValueError, httpx2.InvalidURL):
+            raise MoorageError("The cluster's server or proxy is no http, https or socks5 URL") from None
+        self._clients.append(client)
 
 
 async def ask(endpoint: Endpoint, question: Callable[[Api], Awaitable[Result]], seconds: float) -> Result:

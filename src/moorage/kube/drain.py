@@ -29,10 +29,16 @@ class Drainer:
 
     async def drain(self, node: str, report: Callable[[str | None], None]) -> None:
         """Reports what it is waiting for, and None once the node is empty."""
+        at_first: set[str] | None = None
         while True:
             try:
                 async with self._deciding:
-                    remaining = await self._pods_on(node)
+                    found = await self._pods_on(node)
+                    at_first = {pod["metadata"]["uid"] for pod in found} if at_first is None else at_first
+                    # One that a cordon cannot keep away is evicted once. Its successor goes with the node.
+                    remaining = [
+                        pod for pod in found if pod["metadata"]["uid"] in at_first or not pods.ignores_cordon(pod)
+                    ]
                     if not remaining:
                         return report(None)
                     neighbours: dict[str, list[Object]] = {}

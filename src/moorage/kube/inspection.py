@@ -35,7 +35,7 @@ def inspect(access: Access, masters: int) -> Inspection:
         return Inspection(
             view=KubeView(nodes={node["metadata"]["name"]: nodes.view(node, volumes) for node in found}),
             strict_budgets=list(strict_budgets(budgets, running)),
-            fragile_pods=list(_fragile(running)),
+            fragile_pods=[*_fragile(running), *_set_by_hand(found)],
             deprecated_apis=await _ask_every_server(access, masters),
         )
 
@@ -94,6 +94,13 @@ def _fragile(running: Sequence[Object]) -> Iterator[Hazard]:
             yield Hazard(f"The pod {pods.name(pod)} loses its {' and '.join(kinds)} data on {node}", frozenset({node}))
         if not pods.controller(pod):
             yield Hazard(f"The pod {pods.name(pod)} has no controller to make it again", frozenset({node}))
+
+
+def _set_by_hand(found: Sequence[Object]) -> Iterator[Hazard]:
+    for node in found:
+        if lost := nodes.set_by_hand(node):
+            name, advice = node["metadata"]["name"], "its node group's node_labels and node_taints would last"
+            yield Hazard(f"The node {name} loses what was set by hand: {', '.join(lost)}; {advice}", frozenset({name}))
 
 
 async def _ask_every_server(access: Access, masters: int) -> dict[str, str]:

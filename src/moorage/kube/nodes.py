@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from moorage.kube import fields
 from moorage.kube.objects import Object, condition, dig
 from moorage.model.node_settings import DISK_LABEL_PREFIX, UNCONFIGURED, Taint, managed_names
 from moorage.model.observation import NodeView
@@ -32,6 +33,23 @@ def obstacle(node: Object) -> str | None:
         return str(ready.get("message", "it has not reported yet"))
     # The scheduler goes by the taint, which outlasts the condition.
     return next((f"it is tainted {item['key']}" for item in _taints(node) if item["key"] in _NOT_READY_TAINTS), None)
+
+
+def set_by_hand(node: Object) -> list[str]:
+    """The labels and taints that a successor will not have."""
+    labels = [path[-1] for path in fields.set_by_hand(node) if path[:-1] == ("metadata", "labels")]
+    taints = [f"{item['key']}:{item['effect']}" for item in _taints(node)] * (
+        ("spec", "taints") in fields.set_by_hand(node)
+    )
+    own = _managed(node) | {"node-role.kubernetes.io/control-plane:NoSchedule"}
+    return [
+        *(f"the label {key}" for key in labels if key not in own),
+        *(
+            f"the taint {name}"
+            for name in taints
+            if name not in own and not name.startswith(("node.kubernetes.io/", "moorage"))
+        ),
+    ]
 
 
 def configuring(node: Object, labels: Mapping[str, str], taints: frozenset[Taint]) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """Kubernetes objects as plain JSON: reading them from YAML as Kubernetes would, and naming them."""
 
+import json
 import re
 from collections.abc import Mapping
 from typing import Any, ClassVar, NamedTuple
@@ -43,17 +44,33 @@ class Ref(NamedTuple):
 
 
 def parse(text: str | bytes) -> list[dict[str, Any]]:
-    """The maps of a YAML stream, with each List replaced by its items. Raises yaml.YAMLError."""
+    """The maps of a YAML stream, with each kind of list replaced by its items. Raises yaml.YAMLError."""
     level = 0
     for event in yaml.parse(text, _Loader) if len(text) > 5000 else ():
         # The C loader recurses without a limit.
         level += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
         if level > 200:
             raise yaml.YAMLError("it is nested too deeply")
-    found = [item for item in yaml.load_all(text, _Loader) if isinstance(item, dict)]
-    return [
-        item for outer in found for item in ((outer.get("items") or []) if outer.get("kind") == "List" else [outer])
-    ]
+    return _unlisted(list(yaml.load_all(text, _Loader)), {})
+
+
+def as_json(value: object) -> str:
+    """For a reader of YAML, which knows no escaped surrogates, and forbids or folds some raw characters."""
+    text = json.dumps(value, ensure_ascii=False)
+    return re.sub("[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]", lambda match: f"\\u{ord(match[0]):04x}", text)
+
+
+def _unlisted(items: list[Any], defaults: Object) -> list[dict[str, Any]]:
+    """The entries of a ConfigMapList, say, need not repeat their kind."""
+    found = []
+    for item in ({**defaults, **entry} for entry in items if isinstance(entry, dict)):
+        kind = str(item.get("kind"))
+        if kind == "List" or (kind.endswith("List") and isinstance(item.get("items", ""), list | None)):
+            inner = {"apiVersion": item.get("apiVersion"), "kind": kind[:-4]} if kind != "List" else {}
+            found += _unlisted(item.get("items") or [], inner)
+        else:
+            found.append(item)
+    return found
 
 
 def ref(item: Object) -> Ref:

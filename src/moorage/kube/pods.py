@@ -1,6 +1,9 @@
 """What a drain needs to know of a pod."""
 
+from moorage.kube import fields
 from moorage.kube.objects import Object, condition, dig
+
+_CORDON = "node.kubernetes.io/unschedulable"
 
 
 def name(pod: Object) -> str:
@@ -14,6 +17,14 @@ def controller(pod: Object) -> Object | None:
 def must_leave(pod: Object) -> bool:
     """A DaemonSet would put its pod straight back, and a static pod belongs to the node."""
     return dig(controller(pod), "kind") not in ("DaemonSet", "Node")
+
+
+def ignores_cordon(pod: Object) -> bool:
+    """It tolerates one, or its controller names its node."""
+    return ("spec", "nodeName") in fields.set_by_controllers(pod) or any(
+        item.get("key", _CORDON) == _CORDON and item.get("effect", "NoSchedule") == "NoSchedule"
+        for item in pod["spec"].get("tolerations", ())
+    )
 
 
 def is_serving(pod: Object) -> bool:

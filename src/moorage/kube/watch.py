@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import httpx2
 
-from moorage.kube.api import Api, Resource
+from moorage.kube.api import Api, KubeError, Resource
 from moorage.kube.objects import Object, key_of, revision
 from moorage.model.errors import MoorageError
 from moorage.util.retry import Backoff
@@ -43,7 +43,7 @@ class Watch:
 
     async def follow(self) -> None:
         """Until it is cancelled. Whatever breaks the watch, a new list mends the copy."""
-        failures = 0
+        failures, was_refused = 0, False
         while True:
             try:
                 if self._version is None:
@@ -59,6 +59,9 @@ class Watch:
                 is_expected = isinstance(error, MoorageError | httpx2.HTTPError | OSError | ValueError)
                 if not is_expected:
                     log.exception("The watch of %s has met a fault; listing them again", self._resource.plural)
+                elif isinstance(error, KubeError) and error.status in (403, 405) and self._version and not was_refused:
+                    was_refused = True
+                    log.warning("The watch of %s is refused, so they are polled (%s)", self._resource.plural, error)
                 if self._version is None or not is_expected:
                     self._note(str(error) or type(error).__name__)
                 self._version, failures = None, failures + 1

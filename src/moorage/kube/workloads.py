@@ -44,6 +44,8 @@ def is_replaced(pod: Object) -> bool:
 
 
 def _deployment(item: Object, demand: Demand) -> Obstacle | None:
+    if dig(item, "spec", "paused"):  # Its rollout cannot go on, and Helm passes it too.
+        return None
     if not _is_observed(item):
         return _UNOBSERVED
     if (progress := condition(item, "Progressing")).get("reason") == "ProgressDeadlineExceeded":

@@ -50,7 +50,7 @@ class Armada:
         if not 0 < len(locations) <= _MOST_HREFS:
             raise InvalidError(f"Give from 1 to {_MOST_HREFS} hrefs")
         policy, token = self._work.setup.policy, self._caller.token or None
-        return [asyncio.run(hrefs.read(location, policy, token)) for location in locations]
+        return [text for location in locations for text in asyncio.run(hrefs.read(location, policy, token))]
 
     def validate(self, given: load.Input) -> list[Problem]:
         """The warnings."""

@@ -180,7 +180,7 @@ async def _body(request: Request) -> bytes:
     async for chunk in request.stream():
         body += chunk
         if len(body) > MOST_BYTES:
-            raise InvalidError(f"The body is larger than the limit of {MOST_BYTES >> 20} MiB")
+            raise HTTPException(413, f"The body is larger than the limit of {MOST_BYTES >> 20} MiB")
     return bytes(body)
 
 

@@ -1,12 +1,15 @@
-"""Picks Armada's documents out of a stream."""
+"""Picks the documents, which have a schema and a name, out of a stream."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
 from moorage.charts.documents import reader, schema
-from moorage.charts.documents.problems import Place, Problem
+from moorage.charts.documents.problems import Place, Problem, kind_of
 from moorage.charts.documents.reader import Map
+from moorage.charts.masking import Secrets
+
+_SECRET_KINDS = ("Passphrase", "PrivateKey", "CertificateKey", "CertificateAuthorityKey")
 
 
 class Text(NamedTuple):
@@ -15,17 +18,43 @@ class Text(NamedTuple):
     content: bytes
 
 
-@dataclass
+class DocumentError(Exception):
+    """Its arguments are the place, the path and the message."""
+
+
+@dataclass(eq=False)
 class Document:
     schema: str
     name: str
     metadata: Map
     data: Any
     place: Place
+    whole: Map
+    """As it was read."""
+    faults: list[Problem] = field(default_factory=list)
+    """From rendering it, or those that it draws on."""
+    secrets: Secrets = field(default_factory=Secrets)
+    """Those of its whole site."""
 
     @property
     def kind(self) -> str:
-        return self.schema.split("/")[1]
+        return kind_of(self.schema)
+
+    @property
+    def key(self) -> tuple[str, str]:
+        return self.schema, self.name
+
+    @property
+    def origin(self) -> Place:
+        return self.metadata.place_of("name")
+
+    @property
+    def is_broken(self) -> bool:
+        return any(fault.kind != "warning" for fault in self.faults)
+
+    @property
+    def is_secret(self) -> bool:
+        return self.metadata.get("storagePolicy") == "encrypted" or self.kind in _SECRET_KINDS
 
     @property
     def is_v1(self) -> bool:
@@ -34,7 +63,7 @@ class Document:
     def problem(
         self, place: Place, path: str, message: str, kind: Literal["schema", "reference", "warning"] = "schema"
     ) -> Problem:
-        return Problem(place, message, path, (self.schema, self.name), kind)
+        return Problem(place, message, path, self.key, kind)
 
 
 def collect(texts: Iterable[Text], problems: list[Problem]) -> list[Document]:
@@ -60,8 +89,8 @@ def _document(item: object, file: str, problems: list[Problem]) -> Document | No
     elif name.startswith("armada/") and name not in schema.SHAPES:
         complaint = f"{name} is not one of Armada's" + schema.suggestion(name, schema.SHAPES)
         problems.append(Problem(item.place_of("schema"), complaint, "schema"))
+    elif isinstance(metadata, Map) and isinstance(metadata.get("name"), str):
+        return Document(name, metadata["name"], metadata, item.get("data"), item.place_of("data"), item)
     elif name in schema.SHAPES:
-        if isinstance(metadata, Map) and isinstance(metadata.get("name"), str):
-            return Document(name, metadata["name"], metadata, item.get("data"), item.place_of("data"))
         problems.append(Problem(item.place_of("metadata"), "is required, as text", "metadata.name"))
     return None

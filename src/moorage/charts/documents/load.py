@@ -1,16 +1,19 @@
 """From texts to a Manifest, or to every problem that stands in the way."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from graphlib import CycleError, TopologicalSorter
 
-from moorage.charts.documents import deckhand, document, overrides, resolve, schema
+from moorage.charts import masking
+from moorage.charts.documents import document, overrides, resolve, schema
+from moorage.charts.documents.deckhand import site
 from moorage.charts.documents.document import Document, Text
 from moorage.charts.documents.problems import ManifestError, Place, Problem
 from moorage.charts.documents.reader import Items, Map
 from moorage.charts.manifest import Manifest
 
+Graph = dict[tuple[str, str], list[tuple[str, str]]]
 _REFERENCES = {
     "Manifest": ("chart_groups", "ChartGroup"),
     "ChartGroup": ("chart_group", "Chart"),
@@ -34,27 +37,65 @@ class Input:
 def load(given: Input, *, any_manifest: bool = False) -> tuple[Manifest, list[Problem]]:
     """With the warnings. For `any_manifest`, several manifests are no error, and all are checked."""
     problems: list[Problem] = []
-    documents = document.collect(given.documents, problems)
-    overrides.merge_documents(documents, document.collect(given.values, problems), problems)
-    # What is missing may only be in a file that could not be read.
-    is_whole = not any(problem.kind == "syntax" for problem in problems)
+    rendered = _rendered(given.documents, problems)
+    documents = [item for item in rendered if item.schema in schema.SHAPES]
+    changes = [item for item in document.collect(given.values, problems) if item.schema in schema.SHAPES]
+    overrides.merge_documents(documents, changes, problems)
+    is_whole = _is_whole(problems)
     for setting in given.settings if is_whole else ():
         overrides.apply_setting(documents, setting, problems)
     index: dict[str, dict[str, Document]] = {kind: {} for kind in _REFERENCES}
     for item in documents:
-        problems += _check(item)
+        item.faults += () if item.is_broken else _check(item)
         if (first := index[item.kind].setdefault(item.name, item)) is not item:
             problems.append(item.problem(item.place, "", f"it is ignored, as {first.place} has its name", "warning"))
-    place = Place(", ".join(text.name for text in given.documents))
+    names = [text.name for text in given.documents]
+    place = Place(", ".join(names[:3]) + f" and {len(names) - 3} more" * (len(names) > 3))
     chosen = _choose(index["Manifest"], given.target_manifest, place, problems, any_manifest) if is_whole else []
-    if is_whole:
-        problems += _check_references(chosen, index)
+    reached: Graph = {}
+    problems += _check_references(chosen, index, reached)
+    used = [item for item in documents if not chosen or (item.kind, item.name) in reached]
+    fatal = {fault for item in used for fault in item.faults}
+    for item in rendered:
+        problems += (_masked(fault if fault in fatal else _as_unused(fault), item) for fault in item.faults)
     _raise_errors(problems)
     manifests = [resolve.manifest(item, index, given.timeout) for item in chosen]
     for manifest in manifests:
         problems += _check_releases(manifest, index)
     _raise_errors(problems)
-    return manifests[0], problems
+    return manifests[0], list(dict.fromkeys(problems))
+
+
+def render(texts: Sequence[Text]) -> tuple[list[Document], list[Problem]]:
+    """The documents of every schema, with the warnings."""
+    problems: list[Problem] = []
+    documents = _rendered(texts, problems)
+    problems += (_masked(fault, item) for item in documents for fault in item.faults)
+    _raise_errors(problems)
+    return documents, list(dict.fromkeys(problems))
+
+
+def _rendered(texts: Sequence[Text], problems: list[Problem]) -> list[Document]:
+    documents = document.collect(texts, problems)
+    rendered = site.render(documents)
+    if _is_whole(problems) or (rendered == documents and not any(item.is_broken for item in rendered)):
+        return rendered
+    return []
+
+
+def _is_whole(problems: list[Problem]) -> bool:
+    """Otherwise, what is missing may only be in a file that could not be read."""
+    return not any(problem.kind == "syntax" for problem in problems)
+
+
+def _as_unused(fault: Problem) -> Problem:
+    if fault.kind == "warning":
+        return fault
+    return replace(fault, message=f"{fault.message} (the manifest does not use it)", kind="warning")
+
+
+def _masked(fault: Problem, item: Document) -> Problem:
+    return replace(fault, message=masking.masked(fault.message, masking.forms(item.secrets.within(item.data))))
 
 
 def _raise_errors(problems: list[Problem]) -> None:
@@ -64,8 +105,6 @@ def _raise_errors(problems: list[Problem]) -> None:
 
 def _check(item: Document) -> list[Problem]:
     faults = [item.problem(*fault) for fault in schema.check(item.data, schema.SHAPES[item.schema], item.place, "data")]
-    if unrendered := deckhand.check(item, is_valid=not faults):
-        return [unrendered] if unrendered.kind != "warning" else [unrendered, *_idle_actions(item)]
     return faults or list(_idle_actions(item))
 
 
@@ -94,10 +133,9 @@ def _choose(
     return []
 
 
-def _check_references(chosen: list[Document], index: resolve.Index) -> Iterator[Problem]:
-    """Of the documents that the chosen manifests lead to."""
+def _check_references(chosen: list[Document], index: resolve.Index, reached: Graph) -> Iterator[Problem]:
+    """Of the documents that the chosen manifests lead to, which it puts into `reached`."""
     pending = list(chosen)
-    reached: dict[tuple[str, str], list[tuple[str, str]]] = {}
     while pending:
         item = pending.pop()
         if (item.kind, item.name) in reached:
@@ -114,7 +152,7 @@ def _check_references(chosen: list[Document], index: resolve.Index) -> Iterator[
     yield from _check_graph(reached, index)
 
 
-def _check_graph(reached: dict[tuple[str, str], list[tuple[str, str]]], index: resolve.Index) -> Iterator[Problem]:
+def _check_graph(reached: Graph, index: resolve.Index) -> Iterator[Problem]:
     sizes: dict[tuple[str, str], int] = {}
     try:
         for kind, name in TopologicalSorter(reached).static_order():

@@ -34,11 +34,11 @@ def apply_setting(documents: list[Document], setting: str, problems: list[Proble
         problems.append(Problem(place, f"must be KIND:NAME:PATH=VALUE, where KIND is {', '.join(_KINDS)}"))
         return
     known = {item.name: item for item in reversed(documents) if item.kind == _KINDS[match["kind"]]}
-    keys = [key.replace("\\.", ".") for key in re.split(r"(?<!\\)\.", match["path"])]
+    keys = [key for part in re.split(r"(?<!\\)\.", match["path"]) for key in _keys(part.replace("\\.", "."))]
     if (target := known.get(match["name"])) is None:
         message = f"there is no {match['kind']} {match['name']}" + schema.suggestion(match["name"], known)
         problems.append(Problem(place, message, kind="reference"))
-    elif not all(keys) or len(keys) > MOST_DEPTH:
+    elif "" in keys or len(keys) > MOST_DEPTH:
         problems.append(Problem(place, "the path must be keys with single dots between them"))
     else:
         try:
@@ -58,11 +58,33 @@ def _merged(old: Any, new: Any, place: Place) -> Any:
     return result
 
 
-def _with(old: Any, shape: Shape, keys: list[str], text: str, place: Place) -> Any:
+def _keys(part: str) -> list[str | int]:
+    """`hosts[0]` is the key hosts, and then the entry 0."""
+    match = re.fullmatch(r"([^\[]*)((?:\[[0-9]{1,9}\])+)", part)
+    return [match[1], *map(int, re.findall("[0-9]+", match[2]))] if match else [part]
+
+
+def _with_entry(old: Any, shape: Shape, index: int, keys: list[str | int], text: str, place: Place) -> Items:
+    if not isinstance(old, Items | None):
+        raise ValueError(f"[{index}] picks an entry of a list, and that is no list")
+    if index > len(old or ()):
+        raise ValueError(f"the list has {len(old or ())} entries in the documents, so [{index}] would leave a gap")
+    result = Items()
+    result[:], result.places = old or (), list(old.places if old else ())
+    result[index : index + 1] = [_with(next(iter(result[index:]), None), shape.items or ANY, keys, text, place)]
+    result.places[index : index + 1] = [place]
+    return result
+
+
+def _with(old: Any, shape: Shape, keys: list[str | int], text: str, place: Place) -> Any:
     if not keys:
         return _typed(text, old, shape, place)
+    if isinstance(keys[0], int):
+        return _with_entry(old, shape, keys[0], keys[1:], text, place)
+    if "[" in keys[0]:
+        raise ValueError(f"{keys[0]} is not a key with a list's index, such as hosts[0]")
     if isinstance(old, list):
-        raise ValueError(f"{keys[0]} is inside a list, which --set can only replace whole; use --values")
+        raise ValueError(f"{keys[0]} is inside a list; pick an entry, as in hosts[0].{keys[0]}")
     result = old.copy() if isinstance(old, Map) else Map(place)
     inner_shape = shape.keys.get(keys[0]) or shape.others or ANY
     result.put(keys[0], _with(result.get(keys[0]), inner_shape, keys[1:], text, place), place)
@@ -82,7 +104,7 @@ def _typed(text: str, old: object, shape: Shape, place: Place) -> object:
         if isinstance(old, list) and old and not isinstance(old[0], dict | list):
             items[:] = [_typed(item, old[0], ANY, place) for item in items]
         return items
-    if shape is ANY and isinstance(old, int | float) and re.fullmatch(r"-?(0|[1-9][0-9]{0,17})(\.[0-9]+)?", text):
+    if shape is ANY and isinstance(old, int | float) and re.fullmatch(r"-?(0|[1-9][0-9]{0,17})(\.[0-9]*[1-9])?", text):
         return float(text) if "." in text else int(text)
     return None if is_free and text == "null" else text
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from moorage.model.errors import InvalidError
 
@@ -12,6 +12,8 @@ _MOST_SHOWN = 100
 class Place(NamedTuple):
     file: str
     line: int | None = None
+    parts: tuple[Any, ...] = ()
+    """The places of what has been substituted into this text."""
 
     def __str__(self) -> str:
         return f"{self.file}:{self.line}" if self.line else self.file
@@ -27,7 +29,7 @@ class Problem:
     kind: Literal["syntax", "schema", "reference", "warning"] = "schema"
 
     def __str__(self) -> str:
-        subject = f"{self.document[0].split('/')[1]} {self.document[1]}" if self.document else ""
+        subject = f"{kind_of(self.document[0])} {self.document[1]}" if self.document else ""
         return ": ".join(part for part in (str(self.place), subject, self.path, self.message) if part)
 
 
@@ -38,3 +40,7 @@ class ManifestError(InvalidError):
         more = [f"and {len(errors) - _MOST_SHOWN} more"] if len(errors) > _MOST_SHOWN else []
         heading = [f"The documents have {len(errors)} problems:"] if len(errors) > 1 else []
         super().__init__("\n  ".join([*heading, *errors[:_MOST_SHOWN], *more]))
+
+
+def kind_of(schema: str) -> str:
+    return schema.split("/")[schema.count("/") > 0]

@@ -16,9 +16,10 @@ from moorage.charts.documents.problems import Place, Problem
 MOST_BYTES = 16 * 1024 * 1024
 MOST_DEPTH = 100
 MOST_NODES = 500_000
+MOST_EXPANDED_BYTES = 2 * MOST_BYTES
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _TAG = "tag:yaml.org,2002:"
-_PLAIN_AS_IT_LOOKS = re.compile(r"(?i:true|false)|[-+]?(0|[1-9][0-9]*)(\.[0-9]*([eE][-+][0-9]+)?)?|\.[0-9]+")
+_PLAIN_AS_IT_LOOKS = re.compile(r"(?i:true|false)|[-+]?(0|[1-9][0-9]*)(\.0|\.[0-9]*[1-9]([eE][-+][0-9]+)?)?|\.[0-9]+")
 _TOO_DEEP = f"this is nested deeper than the limit of {MOST_DEPTH} levels"
 _HINTS = {
     b"\t": "; indent with spaces, not tabs",
@@ -26,6 +27,12 @@ _HINTS = {
     b"```": "; remove the Markdown fence",
 }
 _MERGE = object()
+
+
+class BareKey(str):
+    """A key that YAML reads as a number, a flag or null."""
+
+    __slots__ = ()
 
 
 class Map(dict[str, Any]):
@@ -52,11 +59,17 @@ class Items(list[Any]):
         super().__init__()
         self.places: list[Place] = []
 
+    def copy(self) -> "Items":
+        twin = Items()
+        twin[:], twin.places = self, self.places[:]
+        return twin
+
 
 class _Built(NamedTuple):
     value: Any
     nodes: int
     depth: int
+    characters: int
 
 
 class _RefusedError(Exception):
@@ -64,7 +77,7 @@ class _RefusedError(Exception):
 
 
 def read(content: bytes, file: str, problems: list[Problem]) -> list[Any]:
-    """The documents that are not empty. An alias shares its anchor's value, so none may be changed in place."""
+    """The documents that are not empty. An alias shares its anchor's value, as in Deckhand."""
     if len(content) > MOST_BYTES:
         problems.append(Problem(Place(file), f"it is larger than the limit of {MOST_BYTES >> 20} MiB", kind="syntax"))
         return []
@@ -91,7 +104,7 @@ class _Reader:
         self._events: Iterator[Any] = yaml.parse(content, _LOADER)
         self._problems, self.place = problems, Place(file)
         self._anchors: dict[str, _Built] = {}
-        self._nodes = 0
+        self._nodes = self._characters = 0
         self._scalars = yaml.SafeLoader("")
 
     def documents(self) -> Iterator[Any]:
@@ -106,27 +119,32 @@ class _Reader:
         return event
 
     def _node(self, event: Any, level: int) -> _Built:
-        before = self._nodes
+        before, characters = self._nodes, self._characters
         if isinstance(event, yaml.AliasEvent):
             if event.anchor not in self._anchors:
                 raise _RefusedError(f"the alias *{event.anchor} has no finished anchor before it in this document")
             built = self._anchors[event.anchor]
-            self._count(built.nodes, level + built.depth - 1)
+            self._count(built.nodes, level + built.depth - 1, built.characters)
             return built
-        self._count(1, level)
+        self._count(1, level, len(getattr(event, "value", "")))
         if isinstance(event, yaml.ScalarEvent):
             value, depth = self._scalar(event), 0
         elif event.tag not in (None, "!", f"{_TAG}map", f"{_TAG}seq"):
             raise _RefusedError(f"the tag {event.tag} is not supported")
         else:
             value, depth = self._map(level) if isinstance(event, yaml.MappingStartEvent) else self._items(level)
-        built = _Built(value, self._nodes - before, depth + 1)
+        built = _Built(value, self._nodes - before, depth + 1, self._characters - characters)
         if event.anchor:
             self._anchors[event.anchor] = built
         return built
 
-    def _count(self, nodes: int, level: int) -> None:
+    def _count(self, nodes: int, level: int, characters: int) -> None:
         self._nodes += nodes
+        self._characters += characters
+        if self._characters > MOST_EXPANDED_BYTES:
+            raise _RefusedError(
+                f"with its aliases expanded, the file passes the limit of {MOST_EXPANDED_BYTES >> 20} MiB"
+            )
         if level > MOST_DEPTH:
             raise _RefusedError(_TOO_DEEP)
         if self._nodes > MOST_NODES:
@@ -152,7 +170,7 @@ class _Reader:
                 continue
             if isinstance(key, dict | list):
                 raise _RefusedError("a key must be plain text; is this a template that was not filled in?")
-            name = key if isinstance(key, str) else {None: "null"}.get(key, str(key).lower())
+            name = key if isinstance(key, str) else BareKey({None: "null"}.get(key, str(key).lower()))
             if name in result:
                 self._warn(place, f"the key {name} is given twice, and this one wins")
             result.put(name, "<<" if built.value is _MERGE else built.value, place)
@@ -191,3 +209,8 @@ class _Reader:
 
     def _warn(self, place: Place, message: str) -> None:
         self._problems.append(Problem(place, message, kind="warning"))
+
+
+def entries(value: object) -> list[tuple[str | int, Any]]:
+    """Of a map or a list; anything else has none."""
+    return list(value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else ())

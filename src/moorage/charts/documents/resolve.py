@@ -32,6 +32,7 @@ def _chart(document: Document, index: Index, prefix: str, timeout: int | None, t
         release=ReleaseId(data["namespace"], f"{prefix}-{data['release']}"),
         is_v1=document.is_v1,
         values=data.get("values", {}),
+        secrets=document.secrets.within(data),
         timeout=timeout or wait.get("timeout") or data.get("timeout") or DEFAULT_TIMEOUT,
         native_wait=wait.get("native", {}).get("enabled", document.is_v1),
         waits=_waits(wait, is_v1=document.is_v1),

@@ -65,11 +65,11 @@ def suggestion(word: str, known: Mapping[str, object]) -> str:
     return f"; did you mean {close[0]}?" if close else ""
 
 
-def _record(*required: str, others: Shape | None = None, **keys: Shape) -> Shape:
+def record(*required: str, others: Shape | None = None, **keys: Shape) -> Shape:
     return Shape((Map,), keys, required, others)
 
 
-def _list(items: Shape) -> Shape:
+def list_of(items: Shape) -> Shape:
     return Shape((Items,), items=items)
 
 
@@ -77,7 +77,7 @@ def _text(pattern: str, complaint: str) -> Shape:
     return Shape((str,), rule=lambda text: None if re.fullmatch(pattern, text) else f"{complaint}, not {text!r}")
 
 
-def _one_of(*words: str) -> Shape:
+def one_of(*words: str) -> Shape:
     return _text("|".join(words), f"must be one of {', '.join(words)}")
 
 
@@ -101,15 +101,15 @@ def _source(source: Map) -> str | None:
     return None
 
 
-_TEXT, _FLAG, _FREE = Shape((str,)), Shape((bool,)), _record(others=ANY)
+_TEXT, _FLAG, _FREE = Shape((str,)), Shape((bool,)), record(others=ANY)
 _SECONDS = Shape((int,), rule=lambda number: None if 0 <= number < 10**8 else "must be a number of seconds")
-_LABELS = _record(others=_TEXT)
-_NAMES = _list(_TEXT)
+_LABELS = record(others=_TEXT)
+_NAMES = list_of(_TEXT)
 _RELEASE = _text(r"[a-z0-9]([-a-z0-9.]*[a-z0-9])?", "must be lower-case letters, digits, '-' and '.'")
 # A leading dash would make an option of it.
 _ARGUMENT = _text(r"[^-\x00-\x20][^\x00-\x1f]*", "must not be empty, or start with '-' or a space")
 _SOURCE_KEYS = {
-    "type": _one_of("local", "tar", "git", "helm", "oci"),
+    "type": one_of("local", "tar", "git", "helm", "oci"),
     "location": _ARGUMENT,
     "subpath": _text(r"[^\x00]*", "must be a path"),
     "reference": _text(r"[^-+\x00-\x20:*][^\x00-\x20:*]*", "must be a branch, tag, commit or ref"),
@@ -119,23 +119,23 @@ _SOURCE_KEYS = {
     "auth_method": _TEXT,
 }
 _SOURCE = Shape((Map,), _SOURCE_KEYS, ("type", "location"), ANY, rule=_source)
-_ITEM_KEYS = {"type": _one_of(*WAIT_TYPES), "labels": _LABELS, "min_ready": Shape((int, str), rule=_min_ready)}
+_ITEM_KEYS = {"type": one_of(*WAIT_TYPES), "labels": _LABELS, "min_ready": Shape((int, str), rule=_min_ready)}
 _ITEM_KEYS_V2 = _ITEM_KEYS | {"required": _FLAG, "allow_async_updates": _FLAG}
-_TEST_KEYS = {"enabled": _FLAG, "timeout": _SECONDS, "options": _record(cleanup=_FLAG)}
-_ACTIONS = _list(_record("type", type=_TEXT, name=_TEXT, labels=_LABELS))
+_TEST_KEYS = {"enabled": _FLAG, "timeout": _SECONDS, "options": record(cleanup=_FLAG)}
+_ACTIONS = list_of(record("type", type=_TEXT, name=_TEXT, labels=_LABELS))
 _CHART_KEYS = {
     "release": _RELEASE,
     "namespace": _text(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?", "must be up to 63 lower-case letters, digits and '-'"),
     "values": _FREE,
     "dependencies": _NAMES,
     "source": _SOURCE,
-    "protected": _record(continue_processing=_FLAG),
-    "delete": _record(timeout=_SECONDS, others=ANY),
+    "protected": record(continue_processing=_FLAG),
+    "delete": record(timeout=_SECONDS, others=ANY),
 }
 
 
 def _wait(resources: Shape) -> Shape:
-    return _record(timeout=_SECONDS, labels=_LABELS, native=_record(enabled=_FLAG), resources=resources)
+    return record(timeout=_SECONDS, labels=_LABELS, native=record(enabled=_FLAG), resources=resources)
 
 
 def _edits(kind: str) -> Shape:
@@ -149,14 +149,14 @@ def _edits(kind: str) -> Shape:
     return Shape((bool, Map, Items), _ITEM_KEYS_V2, items=Shape((Map,), _ITEM_KEYS_V2, rule=rule), rule=rule)
 
 
-_MANIFEST = _record("release_prefix", "chart_groups", others=None, release_prefix=_RELEASE, chart_groups=_NAMES)
+_MANIFEST = record("release_prefix", "chart_groups", others=None, release_prefix=_RELEASE, chart_groups=_NAMES)
 _GROUP_KEYS = {"chart_group": _NAMES, "sequenced": _FLAG, "name": _TEXT, "description": _TEXT}
 SHAPES = {
     "armada/Manifest/v1": _MANIFEST,
     "armada/Manifest/v2": _MANIFEST,
-    "armada/ChartGroup/v1": _record("chart_group", test_charts=_FLAG, **_GROUP_KEYS),
-    "armada/ChartGroup/v2": _record("chart_group", **_GROUP_KEYS),
-    "armada/Chart/v1": _record(
+    "armada/ChartGroup/v1": record("chart_group", test_charts=_FLAG, **_GROUP_KEYS),
+    "armada/ChartGroup/v2": record("chart_group", **_GROUP_KEYS),
+    "armada/Chart/v1": record(
         "release",
         "namespace",
         "chart_name",
@@ -164,21 +164,21 @@ SHAPES = {
         chart_name=_TEXT,
         test=Shape((bool, Map), _TEST_KEYS),
         timeout=_SECONDS,
-        wait=_wait(_list(Shape((Map,), _ITEM_KEYS, ("type",), rule=_wait_item))),
+        wait=_wait(list_of(Shape((Map,), _ITEM_KEYS, ("type",), rule=_wait_item))),
         install=_FREE,
-        upgrade=_record(
+        upgrade=record(
             no_hooks=_FLAG,
-            options=_record(force=_FLAG, recreate_pods=_FLAG),
-            pre=_record(delete=_ACTIONS, update=_ACTIONS, create=_ACTIONS),
-            post=_record(create=_ACTIONS),
+            options=record(force=_FLAG, recreate_pods=_FLAG),
+            pre=record(delete=_ACTIONS, update=_ACTIONS, create=_ACTIONS),
+            post=record(create=_ACTIONS),
         ),
         **_CHART_KEYS,
     ),
-    "armada/Chart/v2": _record(
+    "armada/Chart/v2": record(
         "release",
         "namespace",
         "source",
-        test=_record(**_TEST_KEYS),
+        test=record(**_TEST_KEYS),
         wait=_wait(
             Shape(
                 (Items, Map),
@@ -186,9 +186,9 @@ SHAPES = {
                 items=Shape((Map,), _ITEM_KEYS_V2, ("type",), rule=_wait_item),
             )
         ),
-        upgrade=_record(
-            options=_record(force=_FLAG, no_hooks=_FLAG),
-            pre=_record(delete=_list(_record("type", type=_TEXT, labels=_LABELS))),
+        upgrade=record(
+            options=record(force=_FLAG, no_hooks=_FLAG),
+            pre=record(delete=list_of(record("type", type=_TEXT, labels=_LABELS))),
         ),
         **_CHART_KEYS,
     ),

@@ -42,6 +42,7 @@ async def download(
 ) -> Path:
     """The unpacked folder. With a `digest`, a cached copy needs no request; with an ETag, it needs no transfer."""
     policy.check_url(url)
+    digest = digest.removeprefix("sha256:")
     if digest.isalnum() and (cache / digest).is_dir():
         return cache / digest
     note, known = cache / f"{key(url)}.json", {}
@@ -51,11 +52,12 @@ async def download(
     cache.mkdir(mode=0o700, parents=True, exist_ok=True)
     with tempfile.NamedTemporaryFile(dir=cache, prefix=".unfinished-") as file:
         condition = {"If-None-Match": known["etag"]} if is_cached else {}
-        async with policy.get(url, {**headers, **condition}, proxy) as reply:
+        async with policy.get(url, {**headers, **condition, "Accept-Encoding": "identity"}, proxy) as reply:
             if reply.status_code == 304 and is_cached:
                 eviction.mark_used(note)
                 return cache / str(known["digest"])
-            async for chunk in chunks(reply, url, MOST_BYTES):
+            # Some servers call a .tgz's own compression an encoding.
+            async for chunk in chunks(reply, url, MOST_BYTES, raw=True):
                 file.write(chunk)
         file.flush()
         folder = await asyncio.to_thread(unpack, Path(file.name), public(url), cache, digest)

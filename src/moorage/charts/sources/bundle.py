@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
@@ -56,14 +57,23 @@ class Bundle:
             (folder / name).write_bytes(content)
 
 
-def read(folder: Path, check_link: CheckLink) -> Bundle:
+def read_packaged(folder: Path, check_link: CheckLink) -> Bundle:
+    """Helm takes every file of an archive. We give it a folder, so a .helmignore that would matter there has to go."""
+    whole, rules = read(folder, check_link, ignoring=False), _ignore_rules(folder, check_link)
+    negates = re.search(rb"(?m)^\s*!", whole.files.get(".helmignore", b""))
+    if not negates and {name for name, _ in _walk(folder, "", rules, check_link)} == whole.files.keys():
+        return whole
+    return Bundle({name: content for name, content in whole.files.items() if name != ".helmignore"})
+
+
+def read(folder: Path, check_link: CheckLink, *, ignoring: bool = True) -> Bundle:
     if not (folder / "Chart.yaml").is_file():
         found = sorted(str(path.parent.relative_to(folder)) for path in folder.glob("*/Chart.yaml"))
         hint = f"; there are charts in {', '.join(found[:10])}" if found else ""
         raise InvalidError(f"there is no Chart.yaml at its location and subpath{hint}")
     files: dict[str, bytes] = {}
     size = 0
-    for name, path in _walk(folder, "", _ignore_rules(folder, check_link), check_link):
+    for name, path in _walk(folder, "", _ignore_rules(folder, check_link) if ignoring else [], check_link):
         size += path.stat().st_size
         if size > MOST_BYTES or len(files) >= MOST_FILES:
             raise InvalidError(f"it has more than the limit of {MOST_BYTES >> 20} MiB or {MOST_FILES:,} files")

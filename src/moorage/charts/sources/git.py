@@ -63,7 +63,7 @@ def _checked_location(source: Source, policy: SourcePolicy) -> str:
 class _Git:
     def __init__(self, source: Source, policy: SourcePolicy) -> None:
         self._source = source
-        ssh = ["ssh", "-oBatchMode=yes", "-oStrictHostKeyChecking=yes"]
+        ssh = ["-oBatchMode=yes", "-oStrictHostKeyChecking=yes"]
         if source.uses_ssh_key:
             if policy.ssh_key is None:
                 raise InvalidError("The auth_method ssh needs a key; name one with the setting ssh_key_path")
@@ -71,7 +71,7 @@ class _Git:
         self._env = {name: value for name, value in os.environ.items() if name not in ("GIT_DIR", "GIT_INDEX_FILE")} | {
             "GIT_TERMINAL_PROMPT": "0",
             "GIT_ALLOW_PROTOCOL": "http:https:ssh:git:file",
-            "GIT_SSH_COMMAND": shlex.join(ssh),
+            "GIT_SSH_COMMAND": f"{os.environ.get('GIT_SSH_COMMAND') or 'ssh'} {shlex.join(ssh)}",
             **({"GIT_SSL_CAINFO": str(policy.ca_file)} if policy.ca_file else {}),
         }
         self._options = ["-c", "core.autocrlf=false", "-c", "core.hooksPath=/dev/null"]

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from moorage.charts.manifest import Recipe, Source
-from moorage.charts.sources import archives, bundle, eviction, git, repositories, schema_links
+from moorage.charts.sources import archives, bundle, eviction, git, registries, repositories, schema_links
 from moorage.charts.sources.bundle import Bundle
 from moorage.charts.sources.policy import SourcePolicy, public
 from moorage.model.errors import InvalidError
@@ -18,7 +18,7 @@ _REFETCH = Backoff(tries=3)
 _FETCHERS: dict[str, Callable[[Source, Path, SourcePolicy], Coroutine[Any, Any, Path]]] = {
     "git": git.checkout,
     "helm": repositories.from_repository,
-    "oci": repositories.from_registry,
+    "oci": registries.from_registry,
 }
 
 
@@ -93,10 +93,11 @@ class Library:
         is_fetched = root.is_relative_to(self._cache)
         check: Callable[[Path], object] = stay_inside if is_fetched else self._policy.path
         folder = root if source.type in ("helm", "oci") else root / source.subpath.lstrip("/")
-        if is_fetched and source.type != "git" and folder == root and not (root / "Chart.yaml").exists():
+        is_packaged = is_fetched and source.type != "git" and folder == root and not (root / "Chart.yaml").exists()
+        if is_packaged:
             # A packaged chart is one folder, of the chart's name.
             folder = next((path.parent for path in root.glob("*/Chart.yaml") if len(list(root.iterdir())) == 1), root)
         check(folder)
         if folder not in self._bundles:
-            self._bundles[folder] = bundle.read(folder, check)
+            self._bundles[folder] = (bundle.read_packaged if is_packaged else bundle.read)(folder, check)
         return self._bundles[folder]

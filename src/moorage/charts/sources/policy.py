@@ -70,6 +70,10 @@ class SourcePolicy:
                             yield reply
                             return
                         address = address.join(reply.headers["Location"])
+        except ImportError:
+            raise InvalidError(
+                f"Cannot get {public(url)} through a SOCKS proxy without socksio; install that with pip"
+            ) from None
         except (httpx2.HTTPError, httpx2.InvalidURL, ssl.SSLError) as error:
             hint = "; name its CA with the setting chart_ca_file" if "certificate" in str(error).lower() else ""
             raise InvalidError(f"Cannot get {public(url)}: {error or type(error).__name__}{hint}") from None
@@ -82,11 +86,11 @@ class SourcePolicy:
             return b"".join([chunk async for chunk in chunks(reply, url, limit)])
 
 
-async def chunks(reply: httpx2.Response, url: str, limit: int) -> AsyncIterator[bytes]:
+async def chunks(reply: httpx2.Response, url: str, limit: int, *, raw: bool = False) -> AsyncIterator[bytes]:
     if reply.status_code != 200:
         raise InvalidError(f"Cannot get {public(url)}: it answered {reply.status_code} {reply.reason_phrase}")
     size = 0
-    async for chunk in reply.aiter_bytes():
+    async for chunk in reply.aiter_raw() if raw else reply.aiter_bytes():
         if (size := size + len(chunk)) > limit:
             raise InvalidError(f"{public(url)} is larger than the limit of {limit >> 20} MiB")
         yield chunk

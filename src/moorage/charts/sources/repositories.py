@@ -1,50 +1,62 @@
-"""Charts from a Helm repository, or from an OCI registry. Both name each archive's digest, which is checked."""
+"""Charts from a Helm repository. Its index names each archive's digest, which is checked."""
 
 import asyncio
-import json
-import os
 import re
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote, urlencode, urljoin, urlsplit
+from urllib.parse import urljoin, urlsplit
 
 import yaml
 
 from moorage.charts.manifest import Source
-from moorage.charts.sources import archives, eviction
-from moorage.charts.sources.policy import SourcePolicy, chunks, public
+from moorage.charts.sources import archives, eviction, ranges, registries
+from moorage.charts.sources.policy import SourcePolicy, public
 from moorage.model.errors import InvalidError
-from moorage.model.hosts import is_loopback
 from moorage.util.files import write_private
 
 _LARGEST_INDEX = 128 * 1024 * 1024
-_LARGEST_REPLY = 4 * 1024 * 1024
-_CHART_LAYER = "application/vnd.cncf.helm.chart.content.v1.tar+gzip"
 _MALFORMED = (LookupError, TypeError, ValueError, AttributeError, yaml.YAMLError)
 
 
 async def from_repository(source: Source, cache: Path, policy: SourcePolicy) -> Path:
-    """A version is taken never to change, so once it is cached the repository is not asked again."""
+    """An exact version is taken never to change, so once it is cached the repository is not asked again."""
     policy.check_url(source.location)
     note = cache / f"{archives.key(source.location, source.subpath, source.reference)}.version"
     with suppress(FileNotFoundError):
         if source.reference and (folder := cache / note.read_text()).is_dir():
             eviction.mark_used(note)
             return folder
-    base = source.location.rstrip("/") + "/"
-    index = await policy.read(base + "index.yaml", _LARGEST_INDEX, proxy=source.proxy)
+    index = await policy.read(_resolved(source.location, "index.yaml"), _LARGEST_INDEX, proxy=source.proxy)
+    where = public(source.location).rstrip("/") + "/"
     try:
         entries = await asyncio.to_thread(_entries, index, source.subpath)
         if not entries:
-            raise InvalidError(f"{public(base)} has no chart {source.subpath}")
-        entry = entries[_choose(list(entries), source)]
-        url, digest = urljoin(base, entry["urls"][0]), entry.get("digest", "")
+            raise InvalidError(f"{where} has no chart {source.subpath}")
+        entry = entries[ranges.required(list(entries), source.reference, where)]
+        url, digest = _resolved(source.location, entry["urls"][0]), entry.get("digest", "")
     except _MALFORMED:
-        raise InvalidError(f"{public(base)}index.yaml is not the index of a Helm repository") from None
-    folder = await archives.download(url, cache, policy, source.proxy, digest=digest)
-    write_private(note, folder.name)
+        raise InvalidError(f"{where}index.yaml is not the index of a Helm repository") from None
+    if url.startswith("oci://"):
+        has_version = re.search("[:@]", url.rpartition("/")[2])
+        there = replace(source, location=url, subpath=".", reference=None if has_version else entry["version"])
+        folder = await registries.from_registry(there, cache, policy)
+    else:
+        folder = await archives.download(url, cache, policy, source.proxy, digest=digest)
+    if entry["version"].removeprefix("v") == (source.reference or "").removeprefix("v"):
+        write_private(note, folder.name)
     return folder
+
+
+def _resolved(repository: str, reference: str) -> str:
+    """As in Helm, a relative one keeps the repository's query, and the password goes to that host alone."""
+    base, given = urlsplit(repository), urlsplit(reference)
+    if not given.scheme:
+        joined = urlsplit(urljoin(base._replace(path=base.path.rstrip("/") + "/").geturl(), reference))
+        return joined._replace(query=joined.query or base.query * (joined.netloc == base.netloc)).geturl()
+    is_home = (given.scheme, given.netloc) == (base.scheme, base.netloc.rpartition("@")[2])
+    return given._replace(netloc=base.netloc).geturl() if is_home else reference
 
 
 def _entries(index: bytes, chart: str) -> dict[str, Any]:
@@ -63,83 +75,3 @@ def _entries(index: bytes, chart: str) -> dict[str, Any]:
     start, end = [yaml.StreamStartEvent(), yaml.DocumentStartEvent()], [yaml.DocumentEndEvent(), yaml.StreamEndEvent()]
     versions = yaml.load(yaml.emit([*start, *kept, *end]), yaml.BaseLoader) if kept else []
     return {entry["version"]: entry for entry in versions}
-
-
-async def from_registry(source: Source, cache: Path, policy: SourcePolicy) -> Path:
-    match = re.fullmatch(r"oci://([^/@\s]+)/([a-z0-9][a-z0-9._/-]*?)/?(?::([\w][\w.+-]*))?", source.location)
-    if not match:
-        raise InvalidError(f"{public(source.location)} is not of the form oci://HOST/PATH/CHART")
-    host, path, tag = match[1], match[2], source.reference or match[3]
-    if source.subpath not in (".", path.rpartition("/")[2]):
-        path = f"{path}/{quote(source.subpath)}"
-    registry = _Registry(host, path, source, policy)
-    try:
-        tag = tag or _choose([item.replace("_", "+") for item in (await registry.get("tags/list"))["tags"]], source)
-        manifest = await registry.get(f"manifests/{quote(tag.replace('+', '_'), safe=':')}")
-        (digest,) = [layer["digest"] for layer in manifest["layers"] if layer["mediaType"] == _CHART_LAYER]
-        url = f"{registry.url}/blobs/{quote(digest, safe=':')}"
-    except _MALFORMED:
-        raise InvalidError(f"{source.location} is not a Helm chart") from None
-    return await archives.download(url, cache, policy, source.proxy, digest.removeprefix("sha256:"), **registry.headers)
-
-
-class _Registry:
-    def __init__(self, host: str, path: str, source: Source, policy: SourcePolicy) -> None:
-        self._host, self._source, self._policy = host, source, policy
-        self.url = f"https://{host}/v2/{path}"
-        self.headers = {"Accept": "application/vnd.oci.image.manifest.v1+json"}
-
-    async def get(self, path: str) -> Any:
-        try:
-            return await self._get(path)
-        except InvalidError as error:
-            # As Docker does, and only on this machine, where nobody can listen in.
-            is_plain = self.url.startswith("https") and "SSL" in str(error) and "CERTIFICATE" not in str(error)
-            if not (is_plain and is_loopback(urlsplit(self.url).hostname or "")):
-                raise
-        self.url = "http" + self.url.removeprefix("https")
-        return await self._get(path)
-
-    async def _get(self, path: str) -> Any:
-        url = f"{self.url}/{path}"
-        async with self._policy.get(url, self.headers, self._source.proxy) as reply:
-            if reply.status_code != 401 or "Authorization" in self.headers:
-                return json.loads(b"".join([chunk async for chunk in chunks(reply, url, _LARGEST_REPLY)]))
-            challenge = reply.headers.get("WWW-Authenticate", "")
-        self.headers["Authorization"] = await self._answer(challenge)
-        return await self._get(path)
-
-    async def _answer(self, challenge: str) -> str:
-        login = None if self._policy.is_limited else _saved_login(self._host)
-        if not challenge.lower().startswith("bearer"):
-            if login is None:
-                raise InvalidError(f"{self._host} needs a login; run: helm registry login {self._host}")
-            return login
-        fields = dict(re.findall(r'(\w+)="([^"]*)"', challenge))
-        url = f"{fields.pop('realm')}?{urlencode(fields)}"
-        headers = {"Authorization": login} if login else None
-        granted = json.loads(await self._policy.read(url, _LARGEST_REPLY, headers, self._source.proxy))
-        return f"Bearer {granted.get('token') or granted['access_token']}"
-
-
-def _saved_login(host: str) -> str | None:
-    """As `helm registry login` or `docker login` has saved it. Credential helpers are not asked."""
-    helm = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config") / "helm/registry/config.json"
-    for path in (Path(os.environ.get("HELM_REGISTRY_CONFIG") or helm), Path.home() / ".docker/config.json"):
-        with suppress(OSError, *_MALFORMED):
-            return f"Basic {json.loads(path.read_text())['auths'][host]['auth']}"
-    return None
-
-
-def _choose(versions: list[str], source: Source) -> str:
-    """The one asked for, or else the highest that is no pre-release."""
-    stable = [item for item in versions if re.fullmatch(r"v?\d+\.\d+\.\d+(\+.*)?", item)]
-    stable.sort(key=lambda item: [int(number) for number in re.findall(r"\d+", item)[:3]], reverse=True)
-    wanted = source.reference and source.reference.removeprefix("v")
-    for version in versions if wanted else stable:
-        if not wanted or version.removeprefix("v") == wanted:
-            return version
-    raise InvalidError(
-        f"{public(source.location)} has no version {source.reference or 'that is not a pre-release'} of the chart; "
-        f"give an exact one, such as {', '.join((stable or versions)[:5])}"
-    )

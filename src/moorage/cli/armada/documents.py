@@ -7,11 +7,12 @@ from collections.abc import Mapping, Sequence
 from functools import cache
 
 from moorage.charts.documents import load
-from moorage.charts.documents.document import Text
+from moorage.charts.documents.document import Document, Text
+from moorage.charts.documents.problems import Problem
 from moorage.charts.documents.reader import MOST_BYTES
 from moorage.charts.manifest import Manifest
 from moorage.charts.sources import hrefs
-from moorage.charts.sources.policy import SourcePolicy
+from moorage.charts.sources.policy import SourcePolicy, public
 from moorage.cli.armada.options import Common, Documents
 from moorage.cli.output import say
 from moorage.config import settings as settings_file
@@ -22,8 +23,8 @@ settings = cache(settings_file.load)
 
 
 def manifest(wanted: Documents, common: Common, *, any_manifest: bool = False) -> Manifest:
-    texts, count = read([*wanted.locations, *(wanted.values or ())], common), len(wanted.locations)
-    given = load.Input(texts[:count], texts[count:], wanted.settings or (), wanted.target_manifest, wanted.timeout)
+    texts, values = read(wanted.locations, common), read(wanted.values or (), common)
+    given = load.Input(texts, values, wanted.settings or (), wanted.target_manifest, wanted.timeout)
     return _load(given, any_manifest=any_manifest)
 
 
@@ -35,7 +36,7 @@ def read(locations: Sequence[str], common: Common) -> list[Text]:
             if location == "-":
                 texts.append(Text("standard input", sys.stdin.buffer.read(MOST_BYTES + 1)))
             else:
-                texts.append(asyncio.run(hrefs.read(location, policy, token)))
+                texts += asyncio.run(hrefs.read(location, policy, token))
         except InvalidError as error:
             errors.append(str(error))
     if errors:
@@ -46,21 +47,31 @@ def read(locations: Sequence[str], common: Common) -> list[Text]:
 def bundle(location: str) -> tuple[str, dict[str, Mapping[str, bytes]]]:
     """A manifest's text and its charts' files, so that the server needs no access to their sources."""
     setup = chart_setup(settings(), lambda *_: None, for_others=False)
-    text = asyncio.run(hrefs.read(location, setup.policy))
-    charts = _load(load.Input([text])).charts
+    texts = asyncio.run(hrefs.read(location, setup.policy))
+    charts = _load(load.Input(texts)).charts
 
     async def fetch() -> dict[str, Mapping[str, bytes]]:
         async with setup.library(say) as library:
             return {chart.name: (await library.bundle(chart.recipe)).files for chart in charts}
 
     try:
-        return text.content.decode("utf-8-sig"), asyncio.run(fetch())
+        return hrefs.joined(texts).decode(), asyncio.run(fetch())
     except UnicodeDecodeError:
-        raise InvalidError(f"{text.name} is not UTF-8 text; save it as that") from None
+        raise InvalidError(f"{public(location)} is not UTF-8 text; save it as that") from None
 
 
 def _load(given: load.Input, *, any_manifest: bool = False) -> Manifest:
     found, warnings = load.load(given, any_manifest=any_manifest)
+    _warn(warnings)
+    return found
+
+
+def rendered(locations: Sequence[str], common: Common) -> list[Document]:
+    found, warnings = load.render(read(locations, common))
+    _warn(warnings)
+    return found
+
+
+def _warn(warnings: list[Problem]) -> None:
     for warning in dict.fromkeys(map(str, warnings)):
         say(f"Warning: {warning}")
-    return found

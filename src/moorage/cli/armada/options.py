@@ -11,6 +11,9 @@ from moorage.cli.options import complete_cluster
 from moorage.cli.output import say
 
 SETTING = "KIND:NAME:PATH=VALUE"
+Locations = Annotated[
+    list[str], typer.Argument(metavar="LOCATION...", help="Files, folders or URLs; - for standard input.")
+]
 TargetManifest = Annotated[str | None, typer.Option(help="Which manifest, if there are several.")]
 Cleanup = Annotated[bool, typer.Option("--enable-chart-cleanup", help="Uninstall releases that the manifest has lost.")]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Say what would be done, and change nothing.")]
@@ -74,7 +77,7 @@ class Tiller:
 
 @dataclass
 class Documents:
-    locations: Annotated[list[str], typer.Argument(metavar="LOCATION...", help="Files or URLs; - for standard input.")]
+    locations: Locations
     target_manifest: TargetManifest = None
     settings: Annotated[list[str] | None, typer.Option("--set", metavar=SETTING, help="Override one value.")] = None
     values: Annotated[list[str] | None, typer.Option("--values", "-f", metavar="FILE", help="Overriding files.")] = None

@@ -10,6 +10,7 @@ import typer
 
 from moorage.charts.deploy import Options
 from moorage.charts.maintenance import Rollback
+from moorage.charts.sources import hrefs
 from moorage.cli.armada import documents
 from moorage.cli.armada.options import Documents, Target
 from moorage.cli.output import print_json
@@ -61,8 +62,8 @@ def describe(target: Target, *, status: bool, listing: bool) -> None:
 
 
 def _as_yaml(wanted: Documents, target: Target) -> dict[str, Any]:
-    texts = [text.content.removeprefix(b"\xef\xbb\xbf") for text in documents.read(wanted.locations, target)]
-    return {"content": b"\n---\n".join(texts), "headers": {"Content-Type": "application/x-yaml"}}
+    content = hrefs.joined(documents.read(wanted.locations, target))
+    return {"content": content, "headers": {"Content-Type": "application/x-yaml"}}
 
 
 def _send(target: Target, method: str, path: list[str], query: Mapping[str, Any], **body: Any) -> Any:

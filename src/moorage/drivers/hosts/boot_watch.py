@@ -10,7 +10,7 @@ from moorage.drivers.contract import MoorageError
 from moorage.drivers.hosts import remote
 from moorage.drivers.hosts.records import Host, Member, Store
 
-DNS_CHECK = "dns-check"
+_NEED_ADDONS = ("overlay", "volumes", "dns-check")
 _REST_SECONDS = 2
 
 
@@ -68,8 +68,8 @@ class BootWatch:
     def _note(self, host: Host, boot: Boot, state: str, program: str = "", log: str = "") -> None:
         boot.log_tail = log.replace("\t", "\n").strip() or None
         boot.fault = f"{program} keeps stopping; its last log lines:\n{boot.log_tail}" if state == "fault" else None
-        # DNS comes with the add-ons, which may be installed only once the nodes are up.
-        boot.lacks_dns = program == DNS_CHECK
+        # DNS, and the right to list the nodes, come with the add-ons, which may be installed only once the nodes are up.
+        boot.lacks_dns = program in _NEED_ADDONS
         boot.waiting_for = program if state == "waiting" and not boot.lacks_dns else None
         if state == "up" or boot.lacks_dns:
             self._store.change_member(host, _mark_booted)
