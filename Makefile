@@ -11,7 +11,7 @@ SUITES += test-web test-manual test-postgres test-install test-swarm
 # Every suite starts the same programs many times.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: up down check format docs bench lock test-all test-capi-real test-cgroup2 $(SUITES)
+.PHONY: up down check format docs bench lock test-all test-capi-real test-cgroup2 test-sid $(SUITES)
 
 up: $(READY) ## Set up, start the server, and make a cluster
 	@$(BIN)/moorage up $(ARGS)
@@ -35,7 +35,8 @@ format: $(DEV_READY)
 	$(BIN)/ruff check --fix-only
 	$(BIN)/ruff format
 
-docs: $(DEV_READY) ## Rewrite the table of settings from the code
+docs: $(DEV_READY) ## Rewrite the table of settings, and the cluster file's schema, from the code
+	$(BIN)/moorage up --schema > docs/cluster.schema.json
 	$(BIN)/python docs/settings_page.py docs/settings.md
 
 bench: $(DEV_READY) ## The figures of docs/performance.md
@@ -97,6 +98,9 @@ test-compat: $(DEV_READY) ## What release 191dd51 offered and stored, with today
 
 test-cgroup2: $(DEV_READY) ## Clusters on cgroup v2 under QEMU, with and without root
 	$(SUITE) tests/cgroup2 $(ARGS)
+
+test-sid: $(DEV_READY) ## Clusters in a root of Debian's sid, with containerd 2 and a current etcd
+	$(SUITE) tests/sid $(ARGS)
 
 lock: $(DEV_READY) ## Pin the dependencies of pyproject.toml; ARGS=--upgrade moves the pins
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate \

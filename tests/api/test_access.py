@@ -57,6 +57,8 @@ ROUTES = {
     "POST /v1/clusters/{cluster}/actions/resize": ({"node_count": 2}, "401 403 ok ok 404 404"),
     # Those who may get as far as the driver, which cannot load images.
     "POST /v1/clusters/{cluster}/actions/load-image": (None, "401 403 400 400 404 404"),
+    "GET /v1/clusters/{cluster}/nodes/{node}/logs": (None, "401 403 400 400 404 404"),
+    "POST /v1/clusters/{cluster}/actions/plan-resize": ({"node_count": 0}, "401 403 ok ok 404 404"),
     "POST /v1/clusters/{cluster}/nodegroups": ({"name": "{fresh}"}, "401 403 ok ok 404 404"),
     "GET /v1/clusters/{cluster}/nodegroups": (None, "401 ok ok ok 404 ok"),
     "GET /v1/clusters/{cluster}/nodegroups/{nodegroup}": (None, "401 ok ok ok 404 ok"),
@@ -89,6 +91,16 @@ ROUTES = {
     "GET /v1/quotas/{project}/{resource}": (None, "401 ok ok ok 403 ok"),
     "PATCH /v1/quotas/{project}/{resource}": ({"hard_limit": 500}, "401 403 403 ok 403 ok"),
     "DELETE /v1/quotas/{project}/{resource}": (None, "401 403 403 ok 403 ok"),
+    # Those who may get as far as hearing that the hosts driver is off.
+    "POST /v1/hosts": ({"address": "127.0.0.1"}, "401 403 403 400 403 400"),
+    "POST /v1/host_keys": ({"address": "127.0.0.1"}, "401 403 403 400 403 400"),
+    **dict.fromkeys(
+        ("GET /v1/hosts", "GET /v1/hosts/{name}", "DELETE /v1/hosts/{name}"), (None, "401 403 403 400 403 400")
+    ),
+    "POST /v1/hosts/{name}/check": (None, "401 403 403 400 403 400"),
+    "GET /v1/pools": (None, "401 400 400 400 400 400"),
+    "PUT /v1/pools/{pool}/projects/{project}": (None, "401 403 403 400 403 400"),
+    "DELETE /v1/pools/{pool}/projects/{project}": (None, "401 403 403 400 403 400"),
     "GET /v1/stats": (None, "401 ok ok ok ok ok"),
     "GET /v1/audit": (None, "401 403 403 ok 403 ok"),
     "GET /v1/mservices": (None, "401 403 403 ok 403 ok"),
@@ -107,7 +119,9 @@ class Things(dict):
     """What a route's placeholders stand for. Each is made when first named, so that no call spoils another's."""
 
     def __init__(self, owner, admin, project):
-        super().__init__(resource="Cluster", verb="cancel", fresh=f"new-{uuid.uuid4()}")
+        super().__init__(
+            resource="Cluster", verb="cancel", node="any", name="any", pool="any", fresh=f"new-{uuid.uuid4()}"
+        )
         self.makers = {
             "template": lambda: owner.templates.create("t", image_id="ubuntu").uuid,
             "cluster": lambda: owner.clusters.create("c", template=self["template"], wait=False).uuid,

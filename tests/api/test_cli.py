@@ -46,10 +46,9 @@ def test_wrong_usage_exits_with_2(server, arguments):
     assert "Usage:" in server.cli(*arguments, status=2).stderr
 
 
-def test_with_no_server_the_error_says_how_to_start_one(tmp_path):
+def test_with_nothing_to_delete_no_server_is_started(tmp_path):
     idle = Server(tmp_path)
     idle.env.pop("MOORAGE_DATABASE_URL", None)  # A shared database would have to be asked.
-    assert "moorage up" in idle.cli("cluster", "list", status=1).stderr
     idle.cli("down", "--all")
     assert not idle.home.path.exists()
 
@@ -103,3 +102,12 @@ def test_the_shell_completes_cluster_names(cli, client):
     client.clusters.create("completed", template="plain")
     env = {"_MOORAGE_COMPLETE": "complete_bash", "COMP_WORDS": "moorage cluster show com", "COMP_CWORD": "3"}
     assert cli(env=env).stdout.split() == ["completed"]
+
+
+def test_ports_are_refused_on_another_driver_and_labels_cannot_steer_the_terminal(cli):
+    assert (
+        "for the local driver"
+        in cli("cluster", "create", "c", "--template", "plain", "--label", "local_ports=1:2", status=1).stderr
+    )
+    cli("cluster", "create", "odd", "--template", "plain", "--label", "note=\x1b[2J")
+    assert "note=\\x1b[2J" in cli("cluster", "show", "odd").stdout

@@ -118,7 +118,7 @@ def test_a_template_in_use_or_built_in_stays(server, client):
         ({"coe": "mesos"}, "The driver heat provides mesos on vm servers, but is not enabled"),
         ({"driver": "ironic"}, "no driver 'ironic'"),
         ({"flavor_id": "m9"}, "no flavor 'm9'"),
-        ({"network_driver": "calico"}, "enforces no NetworkPolicy"),
+        ({"network_driver": "calico"}, "has no network_driver"),
         ({"tls_disabled": True}, "always uses TLS"),
         ({"dns_nameserver": "1.1.1.1,x"}, "dns_nameserver is not valid"),
         ({"dns_nameserver": "127.0.0.53"}, "cannot reach the dns_nameserver"),

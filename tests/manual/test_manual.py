@@ -9,8 +9,10 @@ from pathlib import Path
 
 import pytest
 import typer.main
+import yaml
 
 from docs import settings_page
+from moorage.binaries.catalog import CondaBundle
 from moorage.cli.main import app
 from tests.support import host
 from tests.support.server import REPOSITORY, Server
@@ -18,7 +20,7 @@ from tests.support.server import REPOSITORY, Server
 PAGES = [REPOSITORY / "README.md", *sorted(REPOSITORY.glob("docs/*.md"))]
 # The others' examples need a cloud, a registry or a browser, or are run by their own suites.
 # "changes" leaves the shared cluster large, so it comes last.
-RUN = "from-armada api armada-api identity client upgrades federations production changes"
+RUN = "sites from-armada api armada-api identity client upgrades federations production changes"
 _BLOCK = re.compile(r"(<!-- not run.*-->\n)?^```(\w+)\n((?s:.*?))^```", re.MULTILINE)
 
 
@@ -97,6 +99,22 @@ def run_examples(server, name, prelude=""):
 @pytest.mark.main_path
 def test_getting_started_runs_from_nothing(server):
     run_examples(server, "getting-started")
+
+
+def test_the_laptop_page_runs(server):
+    run_examples(server, "laptop")
+
+
+@pytest.mark.main_path
+def test_the_ci_jobs_are_well_formed(tmp_path):
+    github, gitlab = blocks(REPOSITORY / "docs/ci.md", "yaml")
+    folder = host.binaries().fetch_bundle(CondaBundle(("actionlint=1.7.12",), ("bin/actionlint",)), lambda *_: None)
+    checked = subprocess.run(
+        [folder / "bin/actionlint", "-"], input=github, cwd=tmp_path, capture_output=True, text=True
+    )
+    assert checked.returncode == 0, checked.stdout
+    # actionlint knows only GitHub's format.
+    subprocess.run(["bash", "-n"], input="\n".join(yaml.safe_load(gitlab)["test"]["script"]), text=True, check=True)
 
 
 @pytest.mark.usefixtures("demo")

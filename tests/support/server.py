@@ -116,7 +116,9 @@ class Server:
         self.env["PYTHONPATH"] = os.pathsep.join([str(REPOSITORY), str(REPOSITORY / "tests/support/site")])
         if self.postgres and "database_url" not in settings:
             self.configure(database_url=self.postgres.new_database())
-        self.configure(home=self.home.path, port=self.port, **{"local_egress": False, **settings})
+        self.configure(
+            home=self.home.path, port=self.port, **{"local_egress": False, "programs_from": "packages", **settings}
+        )
 
     def configure(self, **settings):
         self.env |= {f"MOORAGE_{name.upper()}": str(value) for name, value in settings.items()}

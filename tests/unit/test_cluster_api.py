@@ -11,12 +11,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from moorage.drivers import values
 from moorage.drivers.cluster_api import effective, groups, names, options
 from moorage.drivers.cluster_api.cache import Objects
 from moorage.drivers.cluster_api.driver import ClusterApiDriver
 from moorage.drivers.contract import DriverContext, InvalidError
 from moorage.drivers.openstack import addons, storage
+from moorage.nodes.settings import parse_flags
 from tests.support import host
 from tests.support.blueprints import OFFER, blueprint, default_addons, shared_facts
 from tests.support.records import a_cluster, a_target, a_template
@@ -177,7 +177,7 @@ def test_any_volume_types_get_storage_classes_of_their_own(kinds):
 
 @given(st.dictionaries(st.from_regex(r"[a-z][a-z-]{0,5}", fullmatch=True), st.text(max_size=6), max_size=4))
 def test_options_are_read_as_a_shell_would(flags):
-    assert values.flags(shlex.join(f"--{name}={text}" for name, text in flags.items())) == flags
+    assert parse_flags(shlex.join(f"--{name}={text}" for name, text in flags.items())) == flags
 
 
 def test_the_doctor_names_each_setting_that_is_missing(tmp_path):

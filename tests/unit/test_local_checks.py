@@ -13,6 +13,7 @@ from moorage.binaries.resolver import Binaries, Program
 from moorage.drivers.contract import DriverContext
 from moorage.drivers.local import capacity, egress, layout, privileges, programs
 from moorage.drivers.local.driver import LocalDriver
+from moorage.drivers.testing import new_target
 from moorage.model.errors import InvalidError, MoorageError
 from moorage.model.node_settings import host_label
 from moorage.nodes.kubernetes import containerd
@@ -70,7 +71,7 @@ def test_only_what_is_on_the_hosts_loopback_is_relayed():
     template = a_template(
         http_proxy="http://user:word@localhost:3128", https_proxy="proxy.test:8080", insecure_registry="registry.test"
     )
-    assert egress.host_ports(template) == [("localhost", 3128)]
+    assert egress.host_ports(new_target(template)) == [("localhost", 3128)]
     options = egress.node_options(template)
     variables = options.proxy_env
     assert (variables["HTTP_PROXY"], variables["HTTPS_PROXY"]) == (
@@ -83,7 +84,7 @@ def test_only_what_is_on_the_hosts_loopback_is_relayed():
 
 def test_without_egress_or_a_nameserver_no_query_is_forwarded():
     assert egress.nameservers(a_template(), egress=False) == []
-    assert egress.nameservers(a_template(), egress=True) == ["10.0.2.3"]
+    assert egress.nameservers(a_template(), egress=True) == ["10.213.0.2"]
 
 
 def test_an_image_must_fit_the_orchestrator(driver):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 
 Record = dict[str, Any]
 _SERVICE = "container-infrastructure-management"
@@ -33,12 +33,14 @@ class Api:
         # The endpoint that is made for openstack.cloud.coe_cluster hides the true statuses.
         self._endpoint = endpoint.rstrip("/").replace("/ansible/v1", "/v1")
         self._timeout = options["timeout"]
+        self.warnings: list[str] = []
         self._deadline = time.monotonic() + self._timeout
 
     def send(self, method: str, *path: str, body: object = None) -> Record:
         reply = self._request(method, path, body)
         if not reply.ok:
             raise TaskError(_complaint(reply))
+        self.warnings += filter(None, map(unquote, reply.headers.get("Moorage-Warning", "").split(", ")))
         return dict(reply.json()) if reply.content else {}
 
     def find(self, *path: str) -> Record | None:

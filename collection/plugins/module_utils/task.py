@@ -60,8 +60,10 @@ def run(options: dict[str, Record], work: Callable[[Task], None], **rules: Any) 
         module.fail_json(msg=missing_required_lib("openstacksdk"))
     task = None
     try:
-        task = Task(Api(module.params), module.params, check_mode=module.check_mode)
+        task = Task(api := Api(module.params), module.params, check_mode=module.check_mode)
         work(task)
+        for warning in api.warnings:
+            module.warn(warning)
     except (TaskError, ClientException, SDKException) as error:
         module.fail_json(msg=str(error), **(task.result if task else {}))
     else:

@@ -1,5 +1,6 @@
 """Puts the routes and the middleware together."""
 
+from collections.abc import Callable
 from typing import Any
 
 from fastapi import FastAPI, Request
@@ -36,9 +37,11 @@ _CLUSTER_ROUTES = (clusters, templates, addons, cluster_changes, nodegroups, cer
 _OTHER_ROUTES = (federations, operations, quotas, hosts, admin, users)
 
 
-def create_app(context: Context, settings: Settings, dashboard: ASGIApp) -> ASGIApp:
+def create_app(
+    context: Context, settings: Settings, dashboard: ASGIApp, trouble: Callable[[], str | None] = lambda: None
+) -> ASGIApp:
     magnum, armada = RequestLimits(Authentication(_magnum_app())), RequestLimits(ArmadaApp())
-    pages, monitor = RequestLimits(dashboard), monitoring.Monitoring(context, settings.metrics_token)
+    pages, monitor = RequestLimits(dashboard), monitoring.Monitoring(context, settings.metrics_token, trouble)
 
     async def dispatch(scope: Scope, receive: Receive, send: Send) -> None:
         path = scope["path"]

@@ -1,7 +1,7 @@
 """Readiness, and Prometheus's metrics. The metrics name no cluster and no project."""
 
 import hmac
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
@@ -33,13 +33,15 @@ def count_request(method: str, route: str, status: int, seconds: float) -> None:
 class Monitoring:
     """It is also the collector of the gauges, which are read from the database at each scrape."""
 
-    def __init__(self, context: Context, token: str | None) -> None:
-        self._context, self._token = context, token
+    def __init__(self, context: Context, token: str | None, trouble: Callable[[], str | None]) -> None:
+        self._context, self._token, self._trouble = context, token, trouble
         self._gauges = CollectorRegistry()
         self._gauges.register(self)
 
     def answer(self, request: Request) -> Response:
         if request.scope["path"] == "/readyz":
+            if reason := self._trouble():
+                return JSONResponse({"ready": False, "reason": reason}, 503)
             try:
                 stats.check_ready(self._context)
             except StorageError:

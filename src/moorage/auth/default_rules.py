@@ -65,6 +65,7 @@ DEFAULT_RULES = {
     # Moorage's own. Whoever may have a cluster's kubeconfig may as well apply to it.
     "cluster:change_releases": "rule:certificate:create",
     "cluster:get_releases": _READER,
+    "cluster:get_logs": "rule:certificate:create",
     "cluster:load_image": _MEMBER,
     **_each("operation", "get get_all", _READER),
     "audit:get_all": _ADMIN,

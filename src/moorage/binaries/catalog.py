@@ -27,6 +27,8 @@ class DebianBundle:
     package: str
     programs: tuple[str, ...]
     """Bare names, since releases disagree on /bin and /usr/bin."""
+    split_off: tuple[str, ...] = ()
+    """Packages to which later releases have moved some of the programs."""
 
     @property
     def name(self) -> str:
@@ -43,9 +45,18 @@ class FetchError(MoorageError):
         super().__init__(f"Could not fetch {bundle.name}: {cause}; {advice}")
 
 
+def release_of(kubernetes: str) -> str:
+    """For a built-in minor version, or a whole version."""
+    return KUBERNETES_VERSIONS.get(kubernetes, kubernetes)
+
+
+def is_built_in(kubernetes: str) -> bool:
+    return release_of(kubernetes) in KUBERNETES_VERSIONS.values()
+
+
 def bundles(kubernetes: str, *, portable: bool = False) -> dict[str, Bundle]:
-    """The bundle of each program, by the program's name, for a minor version of Kubernetes."""
-    version = KUBERNETES_VERSIONS[kubernetes]
+    """The bundle of each program, by the program's name, for that version of Kubernetes."""
+    version = release_of(kubernetes)
     server = ("bin/kube-apiserver", "bin/kube-controller-manager", "bin/kube-scheduler")
     known: tuple[Bundle, ...] = (
         CondaBundle((f"kubernetes-server={version}",), server),
@@ -54,10 +65,11 @@ def bundles(kubernetes: str, *, portable: bool = False) -> dict[str, Bundle]:
         CondaBundle(("kubernetes-helm=4.2.0",), ("bin/helm",)),
         CondaBundle(("etcd=3.4.16",), ("bin/etcd", "bin/etcdctl")),
         CondaBundle(("coredns=1.8.4",), ("bin/coredns",)),
+        CondaBundle(("traefik=3.7.1",), ("bin/traefik",)),
         CondaBundle(("runc=1.4.1", "libseccomp=2.6.0"), ("bin/runc",)),
         CondaBundle(("cni-plugins=1.3.0",), tuple(f"lib/cni/{plugin}" for plugin in CNI_PLUGINS)),
         DebianBundle("containerd", ("containerd", "containerd-shim-runc-v2", "ctr")),
-        DebianBundle("docker.io", ("dockerd", "docker-proxy", "docker")),
+        DebianBundle("docker.io", ("dockerd", "docker-proxy", "docker"), split_off=("docker-cli",)),
         DebianBundle("tini", ("tini-static",)),
         DebianBundle("nftables", ("nft",)),
         DebianBundle("iptables", ("xtables-nft-multi",)),

@@ -34,9 +34,15 @@ def fetch(bundle: DebianBundle, state: Path, scratch: Path, report: Callable[[in
         # One broken source fails the update, yet the package may be in another.
         apt.run("update", tick=lambda: report(0, 0), check=False)
         stamp.touch()
-    plan = apt.run("--simulate", "--no-install-recommends", "install", bundle.package)
+    # A pattern, unlike a name, may match nothing.
+    optional = [f"?exact-name({name})" for name in bundle.split_off]
+    plan = apt.run("--simulate", "--no-install-recommends", "install", bundle.package, *optional)
+    planned, installed = dict(re.findall(r"^Inst (\S+) \((\S+)", plan, re.MULTILINE)), _installed()
     # A second C library on the search path would not match the host's loader.
-    packages = [bundle.package, *re.findall(r"^Inst (lib(?!c6|c-)\S+)", plan, re.MULTILINE)]
+    libraries = [
+        name for name in planned if re.match("lib(?!c6|c-)", name) and f"{name} {planned[name]}" not in installed
+    ]
+    packages = [bundle.package, *(name for name in bundle.split_off if name in planned), *libraries]
     sizes = re.findall(r"^'\S+' \S+ (\d+)", apt.run("--print-uris", "download", *packages), re.MULTILINE)
     total = sum(map(int, sizes))
     apt.run(
@@ -48,16 +54,24 @@ def fetch(bundle: DebianBundle, state: Path, scratch: Path, report: Callable[[in
             raise MoorageError(f"Could not unpack {archive.name}: {result.stderr.strip()}")
 
 
+def _installed() -> set[str]:
+    """Each as its name and version. apt is shown none, since a package such as docker-ce conflicts with ours."""
+    command = ["dpkg-query", "--show", "--showformat=${db:Status-Status} ${Package} ${Version}\\n"]
+    lines = subprocess.run(command, capture_output=True, text=True).stdout.splitlines()
+    return {line.removeprefix("installed ") for line in lines}
+
+
 class _Apt:
     def __init__(self, bundle: DebianBundle, state: Path, scratch: Path) -> None:
         self._bundle, self._scratch = bundle, scratch
         (state / "lists/partial").mkdir(parents=True, exist_ok=True)
         self._config = state / "apt.conf"
+        (state / "status").touch()
         self._config.write_text(
             "".join(f"#clear APT::Update::{hook};\n" for hook in _HOOKS)
             + f'#clear AptCli::Hooks;\nDir::State::Lists "{state}/lists";\nDir::Cache "{state}";\n'
             + 'Dir::Cache::pkgcache "pkgcache.bin";\nAcquire::Languages "none";\nAcquire::Retries "2";\n'
-            + 'Debug::NoLocking "true";\n'
+            + f'Dir::State::status "{state}/status";\nDebug::NoLocking "true";\n'
         )
 
     def run(self, *arguments: str, tick: Callable[[], None] = lambda: None, check: bool = True) -> str:

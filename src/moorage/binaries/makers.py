@@ -1,6 +1,8 @@
 """Static builds from each program's own makers, which run on any distribution, on x86-64 and on Arm."""
 
 import hashlib
+import os
+import platform
 import shutil
 import tarfile
 import tempfile
@@ -10,11 +12,13 @@ from typing import NamedTuple
 
 import httpx2
 
+from moorage.binaries.catalog import CNI_PLUGINS
 from moorage.model.errors import MoorageError
 from moorage.util.files import locked
 
 ETCD_VERSION, CNI_VERSION = "v3.5.24", "v1.7.1"
-_CONTAINERD, _RUNC, _COREDNS, _CATATONIT, _DOCKER = "1.7.28", "v1.3.3", "1.12.1", "v0.2.1", "28.5.2"
+_CONTAINERD, _RUNC, _COREDNS, _CATATONIT, _DOCKER = "2.1.5", "v1.3.3", "1.12.1", "v0.2.1", "28.5.2"
+_HELM, _TRAEFIK = "v4.2.0", "v3.7.1"
 _MACHINES = {"amd64": "x86_64", "arm64": "aarch64"}
 
 
@@ -24,6 +28,25 @@ class Download(NamedTuple):
     address: str
     checksums: str | None
     """None where its makers publish none."""
+
+
+class UnreachableError(MoorageError):
+    """As against a download that is wrong, which no other source may hide."""
+
+
+def publishes(program: str) -> bool:
+    return program.startswith(("kube", "etcd", "containerd")) or program in (
+        *CNI_PLUGINS,
+        "ctr",
+        "runc",
+        "coredns",
+        "helm",
+        "traefik",
+    )
+
+
+def own_architecture() -> str:
+    return {machine: name for name, machine in _MACHINES.items()}.get(platform.machine(), platform.machine())
 
 
 def download_of(program: str, kubernetes: str, architecture: str, *, for_docker: bool = False) -> Download:
@@ -46,6 +69,12 @@ def download_of(program: str, kubernetes: str, architecture: str, *, for_docker:
         return Download(f"{release}/runc.{architecture}", f"{release}/runc.sha256sum")
     if program == "catatonit":
         return Download(f"{github('openSUSE/catatonit', _CATATONIT)}/catatonit.{machine}", None)
+    if program == "helm":
+        address = f"get.helm.sh/helm-{_HELM}-linux-{architecture}.tar.gz"
+        return Download(address, f"{address}.sha256sum")
+    if program == "traefik":
+        release = f"{github('traefik/traefik', _TRAEFIK)}/traefik_{_TRAEFIK}"
+        return Download(f"{release}_linux_{architecture}.tar.gz", f"{release}_checksums.txt")
     if program == "coredns":
         address = f"{github('coredns/coredns', f'v{_COREDNS}')}/coredns_{_COREDNS}_linux_{architecture}.tgz"
     else:
@@ -83,7 +112,10 @@ def fetch(
 def _download(url: str, checksums: str | None, path: Path, report: Callable[[int, int], None]) -> None:
     digest = hashlib.sha256()
     try:
-        with httpx2.Client(follow_redirects=True, timeout=60) as http, path.open("wb") as file:
+        with (
+            httpx2.Client(follow_redirects=True, timeout=httpx2.Timeout(60, connect=10)) as http,
+            path.open("wb") as file,
+        ):
             published = checksums and http.get(checksums).raise_for_status().text
             with http.stream("GET", url) as reply:
                 for chunk in reply.raise_for_status().iter_bytes(1 << 20):
@@ -92,7 +124,7 @@ def _download(url: str, checksums: str | None, path: Path, report: Callable[[int
                     report(file.tell(), int(reply.headers.get("Content-Length", 0)))
     except httpx2.HTTPError as error:
         cause = str(error).partition("\n")[0] or type(error).__name__
-        raise MoorageError(f"Could not fetch {url} ({cause}); try again, or name a mirror") from None
+        raise UnreachableError(f"Could not fetch {url} ({cause}); try again, or name a mirror") from None
     if checksums and digest.hexdigest() not in str(published).split():
         raise MoorageError(f"{url} does not have the checksum that {checksums} gives")
 
@@ -100,7 +132,7 @@ def _download(url: str, checksums: str | None, path: Path, report: Callable[[int
 def _unpack(archive: Path, url: str, folder: Path, program: str) -> None:
     folder.mkdir()
     if not url.endswith((".tgz", ".tar.gz")):
-        archive.rename(folder / program)
+        archive.rename(folder / program).chmod(0o755)
         return
     try:
         with tarfile.open(archive, "r|gz") as tar:
@@ -108,5 +140,6 @@ def _unpack(archive: Path, url: str, folder: Path, program: str) -> None:
                 if member.isfile() and member.mode & 0o100 and (source := tar.extractfile(member)):
                     with (folder / Path(member.name).name).open("wb") as file:
                         shutil.copyfileobj(source, file)
+                        os.fchmod(file.fileno(), 0o755)
     except tarfile.TarError as error:
         raise MoorageError(f"{url} is no archive of programs: {error}") from None

@@ -5,11 +5,11 @@ from typing import Annotated, Any
 import typer
 import yaml
 
-from moorage.cli import check, options, rollouts, shell
+from moorage.cli import check, images, node_logs, options, rollouts, shell, shrinking
 from moorage.cli.connect import connect
 from moorage.cli.options import ClusterName, Flavor, Format, Labels, MasterFlavor, Output, Wait, Yes
 from moorage.cli.output import confirm, print_operation, print_record, print_records, say
-from moorage.cli.progress import Progress, with_progress
+from moorage.cli.progress import with_progress
 from moorage.config import settings as settings_file
 from moorage.server.home import Home
 from moorage.util.files import write_private
@@ -74,8 +74,11 @@ def update(
     rollback: Annotated[bool, typer.Option("--rollback", help="If the change fails, undo it.")] = False,
     wait: Wait = True,
     output: Output = Format.TABLE,
+    yes: Yes = False,
 ) -> None:
-    """Change a cluster's name, labels or size, in place."""
+    """Change a cluster's name, labels or size."""
+    if nodes is not None:
+        shrinking.ask_first(connect(), cluster, nodes, yes=yes)
     given = labels.arguments(name, masters, nodes)
     given |= {"name": name, "master_count": masters, "node_count": nodes}
     changed = with_progress(connect().clusters.update)(cluster, rollback=rollback, wait=wait, **given)
@@ -89,9 +92,18 @@ def resize(
     nodegroup: Annotated[str | None, typer.Option(help="The group; by default the default workers.")] = None,
     remove: options.RemoveNodes = None,
     wait: Wait = True,
+    dry_run: options.PlanOnly = False,
+    yes: Yes = False,
 ) -> None:
     """Add or remove nodes. A node is drained before it goes."""
-    start = with_progress(connect().clusters.resize)
+    client = connect()
+    if dry_run:
+        rollouts.print_plan(
+            client.clusters.plan_resize(cluster, count, nodegroup=nodegroup, nodes_to_remove=remove or ())
+        )
+        return
+    shrinking.ask_first(client, cluster, count, nodegroup, remove or (), yes=yes)
+    start = with_progress(client.clusters.resize)
     print_operation(start(cluster, count, nodegroup=nodegroup, nodes_to_remove=remove or (), wait=wait), wait)
 
 
@@ -148,20 +160,8 @@ def kubeconfig(
         print(text, end="")
 
 
-@app.command()
-def load_image(
-    cluster: ClusterName,
-    archive: Annotated[Path, typer.Argument(exists=True, dir_okay=False, help="An OCI or Docker archive.")],
-    name: Annotated[str | None, typer.Option(help="A name for the archive's only image.")] = None,
-    wait: Wait = True,
-) -> None:
-    """Put an archive's images on every node."""
-    with Progress() as progress:
-        progress.show(f"Sending {archive}")
-        operation = connect().clusters.load_image(cluster, archive, name=name, wait=wait, on_progress=progress.follow)
-    print_operation(operation, wait)
-
-
+app.command()(images.load_image)
+app.command()(node_logs.logs)
 app.command()(check.check)
 app.command()(rollouts.upgrade)
 app.command()(rollouts.rotate_ca)

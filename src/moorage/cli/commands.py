@@ -11,11 +11,12 @@ from moorage.cli import options
 
 # A function or a group under moorage.cli, and the first line of its help. A function's docstring is the rest.
 COMMANDS = {
-    "up": ("up_down:up", "Make a cluster, and start a server if none runs."),
-    "down": ("up_down:down", "Delete a cluster, or all the local ones."),
+    "up": ("up:up", "Make a cluster, and start a server if none runs."),
+    "down": ("down:down", "Delete a cluster, or all the local ones."),
     "env": ("env:env", "Print the shell's settings for a cluster."),
     "ui": ("ui:ui", "Open the dashboard, signed in."),
     "serve": ("serve:serve", "Run the server in the foreground."),
+    "server": ("server:app", "Start, stop and inspect this machine's background server."),
     "doctor": ("doctor:doctor", "Say what this host lacks, and how to get it."),
     "stats": ("admin:stats", "Count the clusters and their nodes."),
     "audit": ("admin:audit", "Show who did what, newest first."),

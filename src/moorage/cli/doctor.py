@@ -10,7 +10,7 @@ from moorage.config import settings as settings_file
 from moorage.config.settings import Settings
 from moorage.drivers.contract import Finding
 from moorage.model.errors import MoorageError
-from moorage.server import listener
+from moorage.server import listener, rescue
 from moorage.server.home import Home
 from moorage.server.wiring import load_drivers
 
@@ -43,6 +43,8 @@ def _server_findings(settings: Settings) -> list[Finding]:
             # A cache that already holds the programs may well be read-only.
             level: Literal["problem", "warning"] = "problem" if subject == "home" else "warning"
             findings.append(Finding(subject, level, f"cannot write to {folder}; set MOORAGE_{subject.upper()}"))
+    if findings[0].level == "ok":
+        findings.append(Finding.of("storage", lambda: rescue.check_storage(settings)))
     try:
         if server := Home(settings.home).running_server():
             return [*findings, Finding("server", "ok", f"process {server.pid}, at {server.url}")]

@@ -27,7 +27,7 @@ def env(
     version = None
     if connect.is_local(settings) and not home.running_server() and kept:
         what = "kubeconfig" if "KUBECONFIG" in kept else "certificate"
-        say(f"Warning: no server is running, so the {what} was not checked; `moorage up` starts one")
+        say(f"Warning: no server is running, so the {what} was not checked; `moorage server start` starts one")
         url, token = home.last_url(), settings.token or next(iter(admin_token.earlier(home)), None)
         variables |= kept
     else:

@@ -11,9 +11,9 @@ from typing import Annotated
 import typer
 
 from moorage.cli import connect, options, shell
+from moorage.cli.connect import ensure_server
 from moorage.cli.options import Format, Output, Yes
 from moorage.cli.output import confirm, print_record, print_records, say
-from moorage.cli.own_server import ensure_server
 from moorage.cli.progress import Progress
 from moorage.cli.ssh_config import Destination, SshConfig, Way, destination
 from moorage.client import ApiError, Client, Host
@@ -77,7 +77,7 @@ def add_hosts(
     targets = [Destination(item.host, item.user or access.user, item.port or access.port) for item in targets]
     routes = [config.route(target, access.jump) for target in targets]
     with Progress() as progress:
-        ensure_server(settings, progress)
+        ensure_server(settings, progress.show)
     client, added, trusted = connect.connect(settings), [], set[str]()
     for target, route in zip(targets, routes, strict=True):
         name = one.name or re.sub("[^a-z0-9]+", "-", f"{target.host.lower()[:44]}-{target.port or ''}").strip("-")

@@ -9,6 +9,7 @@ import moorage
 from moorage.cli import options
 from moorage.cli.armada import options as armada_options
 from moorage.cli.commands import LazyGroup
+from moorage.cli.output import printable
 from moorage.model.errors import MoorageError, UnreachableError
 
 app = options.group(add_completion=True)
@@ -41,7 +42,7 @@ def main() -> None:
     try:
         app(prog_name="moorage")
     except UnreachableError as error:
-        start = "start the server with `moorage up` or `moorage serve`, and accepted work goes on"
+        start = "run `moorage server start`, and accepted work goes on"
         sys.exit(f"Error: {error}; check MOORAGE_URL or, on this machine, {start}")
     except (MoorageError, OSError) as error:
-        sys.exit(f"Error: {error}")
+        sys.exit(printable(f"Error: {error}"))

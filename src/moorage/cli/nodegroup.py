@@ -5,7 +5,7 @@ from typing import Annotated, Any
 import typer
 
 from moorage.cli import cluster as cluster_commands
-from moorage.cli import options
+from moorage.cli import options, shrinking
 from moorage.cli.connect import connect
 from moorage.cli.options import ClusterName, Flavor, Format, Labels, Output, Wait, Yes
 from moorage.cli.output import confirm, print_operation, print_record, print_records
@@ -86,6 +86,7 @@ def update(
     remove_taint: Annotated[list[str] | None, typer.Option(metavar="KEY", help="A taint to remove.")] = None,
     wait: Wait = True,
     output: Output = Format.TABLE,
+    yes: Yes = False,
 ) -> None:
     """Change a group's bounds, labels or taints, in place. The count moves into new bounds."""
     given = vars(bounds) | labels.arguments(*vars(bounds).values(), node_label, remove_node_label, taint, remove_taint)
@@ -96,6 +97,8 @@ def update(
         raise MoorageError(f"The node group {old.name} has no node label {key!r}")
     for key in set(remove_taint or ()) - {item["key"] for item in old.node_taints}:
         raise MoorageError(f"The node group {old.name} has no taint {key!r}")
+    if bounds.max_node_count and old.min_node_count <= bounds.max_node_count < old.node_count:
+        shrinking.ask_first(client, cluster, bounds.max_node_count, name, yes=yes)
     kept_labels = {key: value for key, value in old.node_labels.items() if key not in (remove_node_label or ())}
     dropped = {*(remove_taint or ()), *(item["key"] for item in taints)}
     kept_taints = [item for item in old.node_taints if item["key"] not in dropped]
@@ -111,9 +114,11 @@ def resize(
     count: Annotated[int, typer.Argument(min=0, help="How many nodes it is to have.")],
     remove: options.RemoveNodes = None,
     wait: Wait = True,
+    dry_run: options.PlanOnly = False,
+    yes: Yes = False,
 ) -> None:
     """Add or remove nodes. A node is drained before it goes."""
-    cluster_commands.resize(cluster, count, name, remove, wait)
+    cluster_commands.resize(cluster, count, name, remove, wait, dry_run, yes)
 
 
 @app.command()

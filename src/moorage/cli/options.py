@@ -5,22 +5,17 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass, is_dataclass
 from datetime import timedelta
-from enum import StrEnum
 from functools import wraps
 from typing import Annotated, Any
 
 import typer
 
+from moorage.cli.output import Format as Format
 from moorage.model.errors import MoorageError
 
 DEFAULT_CLUSTER = "demo"
 DEFAULT_TEMPLATE = "k8s-1.34"
 _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
-
-
-class Format(StrEnum):
-    TABLE = "table"
-    JSON = "json"
 
 
 class _Group(typer.Typer):
@@ -85,7 +80,7 @@ def _completer(resource: str) -> Callable[[str], list[str]]:
         from moorage.cli.connect import connect  # `--help` and `apply` import this module, and need no client.
 
         try:
-            found = getattr(connect(timeout=2), resource).list()
+            found = getattr(connect(timeout=2, may_start=False), resource).list()
         except (MoorageError, OSError):
             return []
         return [item.name for item in found if item.name.startswith(incomplete)]
@@ -99,6 +94,7 @@ ClusterName = Annotated[str, typer.Argument(help="The cluster's name or UUID.", 
 Output = Annotated[Format, typer.Option("--output", "-o", help="How to print the result.")]
 Wait = Annotated[bool, typer.Option(help="Show progress until it is done, or return once it is accepted.")]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
+PlanOnly = Annotated[bool, typer.Option("--dry-run", help="Only print what would change.")]
 Labels = Annotated[list[str] | None, typer.Option("--label", metavar="KEY=VALUE", help="A label; repeatable.")]
 Flavor = Annotated[str | None, typer.Option("--flavor", help="The workers' flavor, such as m1.small.")]
 MasterFlavor = Annotated[str | None, typer.Option("--master-flavor", help="The masters' flavor.")]

@@ -2,19 +2,37 @@
 
 import json
 import os
+import re
 import sys
 from collections.abc import Mapping, Sequence
+from enum import StrEnum
+from functools import cache
 from typing import Any
 
 import typer
 
-from moorage.cli.options import Format
-
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _COLOURS = {"+": "\x1b[32m", "-": "\x1b[31m", "@": "\x1b[36m"}
 
 
+class Format(StrEnum):
+    TABLE = "table"
+    JSON = "json"
+
+
 def say(message: str) -> None:
-    print(message, file=sys.stderr, flush=True)
+    print(printable(message), file=sys.stderr, flush=True)
+
+
+@cache
+def warn(message: str) -> None:
+    """Once, though a warning may come both in a reply and as an event."""
+    say(f"Warning: {message}")
+
+
+def printable(text: str) -> str:
+    """Users' text must not steer the terminal."""
+    return _CONTROL.sub(lambda match: repr(match[0])[1:-1], text)
 
 
 def confirm(question: str, *, yes: bool) -> None:
@@ -58,6 +76,7 @@ def print_record(record: Any, output: Format, *, omit: tuple[str, ...] = ()) -> 
 
 def print_table(rows: Sequence[Sequence[str]]) -> None:
     """Plain columns that are never cut or wrapped, so that a UUID can be copied and a line searched."""
+    rows = [list(map(printable, row)) for row in rows]
     widths = [max(map(len, column)) + 3 for column in zip(*rows, strict=True)][:-1]
     for *cells, last in rows:
         start = "".join(cell.ljust(width) for cell, width in zip(cells, widths, strict=True))
@@ -66,7 +85,7 @@ def print_table(rows: Sequence[Sequence[str]]) -> None:
 
 def print_diff(diff: str) -> None:
     is_coloured = sys.stdout.isatty() and not os.environ.get("NO_COLOR")
-    for line in diff.splitlines():
+    for line in printable(diff).splitlines():
         print(f"{_COLOURS[line[0]]}{line}\x1b[0m" if is_coloured and line[:1] in _COLOURS else line)
 
 

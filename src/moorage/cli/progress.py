@@ -7,9 +7,10 @@ from typing import ParamSpec, Self, TypeVar
 from rich.filesize import decimal
 
 from moorage.cli.live_rows import LiveRows
-from moorage.cli.output import say
+from moorage.cli.output import say, warn
 from moorage.client import Operation
 
+_NOTABLE_SECONDS = 1.5
 Given = ParamSpec("Given")
 Result = TypeVar("Result")
 
@@ -21,6 +22,8 @@ class Progress:
         self._started = time.monotonic()
         self._current: str | None = None
         self._quarters = 0
+        self._waiting_since: tuple[str, float] | None = None
+        self._waits_shown: set[str] = set()
         self._events_shown: dict[str, int] = {}
 
     def __enter__(self) -> Self:
@@ -39,13 +42,19 @@ class Progress:
         # A failure's last event is its reason, which the error message gives.
         events = operation.events[:-1] if operation.state in ("failed", "cancelled") else operation.events
         for event in events[self._events_shown.get(operation.id, 0) :]:
-            self.show(event.message)
+            if event.message.startswith("Warning: "):
+                warn(event.message.removeprefix("Warning: "))
+            elif not event.message.startswith("Waiting for "):
+                self.show(event.message)
+        if events and not operation.finished_at and events[-1].message.startswith("Waiting for "):
+            self._show_wait(events[-1].message)
         self._events_shown[operation.id] = len(events)
         if operation.bytes_total and operation.reason:
             self.show(operation.reason, operation.bytes_done or 0, operation.bytes_total)
 
     def show(self, doing: str, done: int = 0, total: int = 0) -> None:
         is_new = doing != self._current
+        self._waiting_since = None
         if is_new:
             self._settle(failed=False)
             self._current, self._quarters = doing, 0
@@ -56,6 +65,17 @@ class Progress:
         elif total and 4 > 4 * done // total > self._quarters:
             self._quarters = 4 * done // total
             say(f"{self._clock()}   {decimal(done)} of {decimal(total)}")
+
+    def _show_wait(self, message: str) -> None:
+        """Most waits pass in a moment, and their details change often. A log gets only those that last, each once."""
+        subject = message.partition(" (")[0]
+        if self._waiting_since is None or self._waiting_since[0] != subject:
+            self._waiting_since = subject, time.monotonic()
+        if self._live:
+            self._live.rows[None] = (message, 0, 0)
+        elif time.monotonic() - self._waiting_since[1] > _NOTABLE_SECONDS and subject not in self._waits_shown:
+            self._waits_shown.add(subject)
+            say(f"{self._clock()} {message}")
 
     def _settle(self, *, failed: bool) -> None:
         """Leave the step that has ended on the screen."""

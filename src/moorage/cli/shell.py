@@ -15,6 +15,7 @@ from moorage.cli.progress import Progress
 from moorage.client import Client, Cluster
 from moorage.client.clusters import KUBECONFIG_LIFETIME
 from moorage.config.settings import Settings
+from moorage.model import versions
 from moorage.model.errors import MoorageError
 from moorage.model.lookup import as_uuid
 from moorage.pki import certificates, kubeconfig
@@ -66,8 +67,14 @@ def kubeconfig_of(reference: str, settings: Settings) -> Path:
     return ensure_kubeconfig(client, Home(settings.home), client.clusters.get(reference), reference)
 
 
+def loaded_images(home: Home, cluster: Cluster) -> Path:
+    """What `up -f` has loaded on it."""
+    return home.kubeconfigs / f"{cluster.uuid}.images"
+
+
 def forget_kubeconfig(home: Home, cluster: Cluster) -> None:
     """And a swarm's certificates, which stand in its place."""
+    loaded_images(home, cluster).unlink(missing_ok=True)
     for name in (cluster.name, cluster.uuid):
         folder, path = _docker_folder(home, name), home.kubeconfigs / f"{name}.yaml"
         # What has this name may belong to a namesake.
@@ -79,8 +86,10 @@ def forget_kubeconfig(home: Home, cluster: Cluster) -> None:
 
 def ensure_programs(settings: Settings, coe_version: str | None, *, swarm: bool = False) -> Path:
     """A folder of links to moorage, and to kubectl and helm or to docker. One that cannot be had is reported."""
-    minor = ".".join((coe_version or "").removeprefix("v").split(".")[:2])
-    minor = minor if minor in KUBERNETES_VERSIONS else DEFAULT_KUBERNETES
+    version = str(versions.parse(coe_version) or "").removeprefix("v")
+    minor = version.rpartition(".")[0]
+    if minor not in KUBERNETES_VERSIONS:
+        minor = version if version.startswith("1.") and not swarm else DEFAULT_KUBERNETES
     folder = settings.home / "bin" / ("swarm" if swarm else f"k8s-{minor}")
     settings.home.mkdir(mode=0o700, parents=True, exist_ok=True)
     folder.mkdir(parents=True, exist_ok=True)

@@ -1,4 +1,5 @@
 import os
+from collections.abc import Callable
 from contextlib import closing
 from itertools import islice
 from typing import Self
@@ -19,9 +20,11 @@ from moorage.model.errors import MoorageError
 class Client:
     """Wherever a cluster or a template is named, its UUID will do as well."""
 
-    def __init__(self, url: str, token: str, *, timeout: float = 60) -> None:
-        """`timeout` is the seconds allowed to one request, not to a wait."""
-        self._connection = Connection(url, token, timeout)
+    def __init__(
+        self, url: str, token: str, *, timeout: float = 60, on_warning: Callable[[str], None] | None = None
+    ) -> None:
+        """`timeout` is the seconds allowed to one request, not to a wait. By default, warnings are logged."""
+        self._connection = Connection(url, token, timeout, on_warning)
         self.templates = Templates(self._connection)
         self.operations = Operations(self._connection)
         self.clusters = Clusters(self._connection)

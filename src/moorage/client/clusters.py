@@ -1,8 +1,9 @@
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from datetime import timedelta
 from os import PathLike
 from pathlib import Path
-from typing import Any, Literal
+from typing import IO, Any, Literal
 
 from moorage.client import patches
 from moorage.client.operations import ChangingResource, OnProgress, Operations
@@ -91,6 +92,13 @@ class Clusters(ChangingResource):
         reply = self._connection.send("POST", "clusters", cluster, "actions", "resize", json=body)
         return self._follow(reply, wait, timeout, on_progress)
 
+    def plan_resize(
+        self, cluster: str, node_count: int, *, nodegroup: str | None = None, nodes_to_remove: Sequence[str] = ()
+    ) -> UpgradePlan:
+        """Its warnings name the data that the resize would lose."""
+        body = {"node_count": node_count, "nodegroup": nodegroup, "nodes_to_remove": list(nodes_to_remove)}
+        return parse(UpgradePlan, self._call("POST", "clusters", cluster, "actions", "plan-resize", json=body))
+
     def upgrade(
         self,
         cluster: str,
@@ -127,6 +135,10 @@ class Clusters(ChangingResource):
     def nodes(self, cluster: str) -> Sequence[Node]:
         return [parse(Node, item) for item in self._connection.get("clusters", cluster, "nodes")["nodes"]]
 
+    def logs(self, cluster: str, node: str, *, lines: int = 100) -> Mapping[str, str]:
+        """By program, the last lines that it has logged on that node."""
+        return dict(self._connection.get("clusters", cluster, "nodes", node, "logs", lines=lines)["logs"])
+
     def render(self, name: str, *, template: str, **fields: object) -> Sequence[Mapping[str, Any]]:
         """What `create` would send to the driver's cloud, with secrets masked."""
         body = {"name": name, "cluster_template_id": template, **fields}
@@ -151,7 +163,7 @@ class Clusters(ChangingResource):
     def load_image(
         self,
         cluster: str,
-        archive: str | PathLike[str],
+        archive: str | PathLike[str] | IO[bytes],
         *,
         name: str | None = None,
         wait: bool = True,
@@ -159,7 +171,7 @@ class Clusters(ChangingResource):
         on_progress: OnProgress | None = None,
     ) -> Operation:
         """Put the images of an OCI or Docker archive on every node. `name` renames its only image."""
-        with Path(archive).open("rb") as file:
+        with Path(archive).open("rb") if isinstance(archive, str | PathLike) else nullcontext(archive) as file:
             upload: dict[str, Any] = {"params": {"name": name} if name else {}}
             upload["headers"] = {"Content-Type": "application/octet-stream"}
             upload["content"] = iter(lambda: file.read(1024 * 1024), b"")

@@ -1,9 +1,10 @@
 """HTTP to one server: headers, errors and paging."""
 
+import logging
 import ssl
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 
 import httpx2
 
@@ -15,7 +16,8 @@ _PAGE_SIZE = 1000
 
 
 class Connection:
-    def __init__(self, url: str, token: str, timeout: float) -> None:
+    def __init__(self, url: str, token: str, timeout: float, on_warning: Callable[[str], None] | None = None) -> None:
+        self.on_warning = on_warning or logging.getLogger("moorage.client").warning
         self.url = url.rstrip("/").removesuffix("/v1")
         try:
             address = httpx2.URL(self.url)
@@ -47,6 +49,8 @@ class Connection:
             raise UnreachableError(f"No answer from {self.url} ({error or type(error).__name__})") from error
         if not reply.is_success:
             raise ApiError(reply.status_code, self._complaint(reply))
+        for text in reply.headers.get_list("Moorage-Warning", split_commas=True):
+            self.on_warning(unquote(text))
         return reply
 
     def get(self, *path: str, **query: object) -> Any:

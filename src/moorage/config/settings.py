@@ -97,6 +97,13 @@ class Settings(_Sources):
     programs_dir: Annotated[FullPath, AfterValidator(_existing_folder)] | None = Field(
         None, description="A folder of programs to use [before any other](local-driver.md#programs)"
     )
+    programs_from: Literal["makers", "packages"] = Field(
+        "makers",
+        description="`makers` tries [their own builds](local-driver.md#programs) first; `packages` never does",
+    )
+    programs_mirror: str | None = Field(
+        None, pattern=_URL, description="A mirror of the makers' downloads, with their host names as its first folders"
+    )
     conda_channel: str = Field("conda-forge", description="A channel's name, or a mirror's URL")
     offline: bool = Field(False, description="Never download. A missing program is then an error")
 

@@ -7,7 +7,7 @@ its message to the user; from a check it refuses the request, and from a step it
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from pathlib import Path
@@ -17,6 +17,7 @@ from pydantic import BaseModel
 
 from moorage.binaries.resolver import Binaries
 from moorage.config.types import CommaList, FullPath
+from moorage.model import shaping
 from moorage.model.cluster import Cluster, NodeGroup
 from moorage.model.credentials import Authority, ClusterKeys, Credential, KeyPair, Keyring
 from moorage.model.driver_state import MemoryState, State
@@ -26,6 +27,8 @@ from moorage.model.node_settings import Taint
 from moorage.model.observation import Machine, Observation
 from moorage.model.target import Target
 from moorage.model.template import ClusterType, Image, Template, TemplateSpec
+from moorage.nodes.kubernetes.flag_check import check_flags
+from moorage.nodes.settings import NodeSettings
 from moorage.nodes.standalone import programs
 from moorage.nodes.standalone.programs import Bundle, Platform
 
@@ -74,6 +77,8 @@ class Capability(Enum):
     """New machines get `Target.keys_of` their group, so replacing them all replaces the CAs."""
     SNAPSHOT = auto()
     """It implements `snapshot`."""
+    LOGS = auto()
+    """It implements `logs`."""
     CONTROLLERS = auto()
     """Controllers choose, drain, replace and heal its machines. `ensure_nodegroup` tells them what is wanted."""
 
@@ -96,6 +101,17 @@ class DriverContext:
         if isinstance(self.settings, model):
             return self.settings
         return model.model_validate({key: value for key, value in self.options.items() if key in model.model_fields})
+
+    def check_node_labels(self, target: Target) -> None:
+        """Raises InvalidError for one of `nodes.NODE_LABELS` that cannot be read, or that a cached program refuses."""
+        for group in target.cluster.nodegroups if target.template.coe == "kubernetes" else ():
+            labels = shaping.of(target.cluster, group)
+            NodeSettings.of(labels)
+            # What running nodes were made with has been asked about before.
+            if group.wanted_version and not (
+                group.nodes and shaping.shaped(target.cluster, group).shape == group.shape
+            ):
+                check_flags(self.toolbox, group.wanted_version.removeprefix("v"), labels)
 
     def bundles(
         self,
@@ -191,6 +207,18 @@ class Driver(ABC):
     def addons(self, target: Target) -> Sequence[Mapping[str, Any]]:
         """Kubernetes objects that a new cluster needs. It is complete when their Deployments are."""
         return ()
+
+    def optional_addon(self, target: Target, name: str) -> Sequence[Mapping[str, Any]]:
+        """The objects of one of `Observation.optional_addons`. The last is a Deployment."""
+        raise NotImplementedError
+
+    def effective_labels(self, template: TemplateSpec, labels: Mapping[str, str]) -> Collection[str] | None:
+        """The keys that it acts on. Users are warned of the others, unless this is None."""
+        return None
+
+    def logs(self, target: Target, name: str, lines: int) -> Mapping[str, str]:
+        """By program, the last lines that it has logged on that machine."""
+        raise NotImplementedError
 
     def addon_manifest(self, target: Target) -> tuple[Path, Sequence[str]] | None:
         """An Armada manifest that nodes need, and `--set` overrides for it. It follows `addons`, and each upgrade."""

@@ -26,7 +26,12 @@ __all__ = ["ADMIN", "DriverContract", "new_context", "new_target", "new_template
 
 ADMIN = Caller(user_id="user", project_id="project", roles=IMPLIED_ROLES[Role.ADMIN])
 NewDriver = Callable[[], Driver]
-_OPTIONAL = {Capability.LOAD_IMAGE: "load_image", Capability.SNAPSHOT: "snapshot", Capability.CONTROLLERS: "hold"}
+_OPTIONAL = {
+    Capability.LOAD_IMAGE: "load_image",
+    Capability.SNAPSHOT: "snapshot",
+    Capability.CONTROLLERS: "hold",
+    Capability.LOGS: "logs",
+}
 
 
 def new_context(folder: Path, settings: Mapping[str, Any] | None = None) -> DriverContext:

@@ -2,7 +2,6 @@
 
 import ipaddress
 import re
-import shlex
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from itertools import combinations
@@ -77,26 +76,6 @@ def line(text: str) -> str:
     if not text.isprintable():
         raise ValueError("one line of text")
     return text
-
-
-def flags(text: str) -> dict[str, str]:
-    """A program's options as Magnum's labels give them: `--name=value`, `--name value` or `--name`."""
-    found: dict[str, str] = {}
-    bare = None
-    try:
-        words = shlex.split(text)
-    except ValueError:
-        raise ValueError("options whose quotes are all closed") from None
-    for word in words:
-        if match := re.fullmatch(r"--([a-z0-9][a-z0-9-]*)(=(.*))?", word, re.DOTALL):
-            if match[1] in found:
-                raise ValueError(f"options that are each given once, unlike --{match[1]}")
-            found[match[1]], bare = (match[3], None) if match[2] else ("true", match[1])
-        elif bare and not word.startswith("--"):
-            found[bare], bare = word, None
-        else:
-            raise ValueError(f"options such as --name=value, not {word!r}")
-    return found
 
 
 def url(text: str) -> str:

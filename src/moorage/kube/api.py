@@ -183,10 +183,16 @@ class Api:
         options = {"fieldManager": "moorage", "force": "true", "fieldValidation": "Strict"}
         return dict(await self.send("PATCH", path, item, media="application/apply-patch+yaml", **options))
 
-    async def delete(self, resource: Resource, item: Object, *, dependants_first: bool = True) -> None:
+    async def delete(
+        self, resource: Resource, item: Object, *, dependants_first: bool = True, at_once: bool = False
+    ) -> None:
         """Never a later object of the same name."""
         policy = "Foreground" if dependants_first else "Background"
-        options = {"propagationPolicy": policy, "preconditions": {"uid": item["metadata"]["uid"]}}
+        options = {
+            "propagationPolicy": policy,
+            "preconditions": {"uid": item["metadata"]["uid"]},
+            **({"gracePeriodSeconds": 0} if at_once else {}),
+        }
         try:
             await self.send("DELETE", resource.path(*key_of(item)), options)
         except KubeError as error:

@@ -9,7 +9,7 @@ from moorage.kube import background, nodes, workloads
 from moorage.kube.api import KNOWN, MERGE_PATCH, Api, KubeError, explain
 from moorage.kube.connection import Access
 from moorage.kube.drain import Drainer
-from moorage.kube.objects import Object, dig
+from moorage.kube.objects import Object, dig, key_of
 from moorage.kube.watch import UNASKED, Watch
 from moorage.model.errors import MoorageError, UnavailableError
 from moorage.model.node_settings import Taint
@@ -18,6 +18,7 @@ from moorage.util.retry import Backoff
 
 Result = TypeVar("Result")
 _ADDON_LABEL = {"app.kubernetes.io/managed-by": "moorage"}
+_OPTIONAL_LABEL = "moorage/addon"
 # Written after the add-ons, and naming their Deployments: its presence proves that all were applied.
 _RECEIPT = "moorage-addons"
 _SCOPES: dict[str, tuple[str, str, dict[str, str]]] = {
@@ -54,11 +55,18 @@ class ClusterCache:
         awaited = [name for item in known["receipt"] for name in dig(item, "data", "deployments", default="").split()]
         addons = {item["metadata"]["name"]: item for item in known["addons"]}
         ready = {name for name, item in addons.items() if not workloads.obstacle(item, workloads.Demand())}
+        optional = {
+            name: workloads.obstacle(item, workloads.Demand())
+            for item in known["addons"]
+            if (name := dig(item, "metadata", "labels", _OPTIONAL_LABEL))
+        }
         return KubeView(
             nodes={node["metadata"]["name"]: nodes.view(node, known["volumes"]) for node in known["nodes"]},
             addons_installed=bool(known["receipt"]),
             unready_addons=tuple(name for name in awaited if name not in ready),
             addon_replicas={name: item["spec"].get("replicas", 1) for name, item in addons.items()},
+            optional_addons={name: lack and lack.reason for name, lack in optional.items()},
+            failed_addons=frozenset(name for name, lack in optional.items() if lack and lack.is_final),
             default_service_account=bool(known["account"]),
             published_cas=sum(str(item.get("data")).count("BEGIN CERT") for item in known["cas"]),
             drains=dict(self._drains),
@@ -75,6 +83,28 @@ class ClusterCache:
             labels = {**item["metadata"].get("labels", {}), **_ADDON_LABEL}
             applying = self._api.apply({**item, "metadata": {**item["metadata"], "labels": labels}})
             self._write(applying, "addons" if item["kind"] == "Deployment" else None)
+
+    def add_optional(self, name: str, objects: Sequence[Object]) -> None:
+        """Its Deployment is the last, and marks it as installed. A definition that the user has made stays theirs."""
+        for item in objects:
+            is_definition = item["kind"] == "CustomResourceDefinition"
+            if not (is_definition and self._write(self._api.get(KNOWN[item["kind"]], *key_of(item)))):
+                labels = {**item["metadata"].get("labels", {}), _OPTIONAL_LABEL: name}
+                self.install_addons([{**item, "metadata": {**item["metadata"], "labels": labels}}])
+
+    def remove_optional(self, _name: str, objects: Sequence[Object]) -> None:
+        """Definitions stay, since users' own objects would go with them."""
+
+        async def remove(item: Object) -> None:
+            resource = await self._api.resource_of(item)
+            if resource and (live := await self._api.get(resource, *key_of(item))):
+                await self._api.delete(resource, live, dependants_first=False)
+                if item["kind"] == "Deployment":
+                    self._watches["addons"].record(live, gone=True)
+
+        for item in objects:
+            if item["kind"] != "CustomResourceDefinition":
+                self._write(remove(item))
 
     def write_receipt(self, objects: Sequence[Object]) -> None:
         deployments = " ".join(item["metadata"]["name"] for item in objects if item["kind"] == "Deployment")
@@ -118,7 +148,7 @@ class ClusterCache:
         self._write(begin())
 
     def delete_node(self, name: str) -> None:
-        """Its machine has gone, so the others need not wait for its leases to run out."""
+        """Its machine has gone, so nothing need wait for its leases to run out, or for its pods to be collected."""
 
         async def forget() -> None:
             for leader in _LEADERS:
@@ -127,6 +157,12 @@ class ClusterCache:
                     released = {**lease, "spec": {**lease["spec"], "holderIdentity": ""}}
                     await self._api.send("PUT", KNOWN["Lease"].path("kube-system", leader), released)
             if node := self._watches["nodes"].objects.get(("", name)):
+                # Or else the pods' successors could be sent to it.
+                await self._api.send(
+                    "PATCH", KNOWN["Node"].path(name=name), {"spec": {"unschedulable": True}}, media=MERGE_PATCH
+                )
+                for pod in (await self._api.listing(KNOWN["Pod"], fieldSelector=f"spec.nodeName={name}"))[0]:
+                    await self._api.delete(KNOWN["Pod"], pod, dependants_first=False, at_once=True)
                 await self._api.delete(KNOWN["Node"], node, dependants_first=False)
                 self._watches["nodes"].record(self._watches["nodes"].objects.get(("", name), node), gone=True)
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 from datetime import datetime
 from typing import Any
 
-from moorage.model import labels, node_settings, versions
+from moorage.model import labels, node_settings, shaping, versions
 from moorage.model.cluster import MASTER_ROLE, Cluster, NodeGroup, NodeGroupRequest
 from moorage.model.errors import ConflictError, InvalidError
 from moorage.model.new_cluster import check_masters
@@ -61,7 +61,7 @@ def add_group(
     _check_group(group)
     if problem := _outside_bounds(group, group.node_count):
         raise ConflictError(problem)
-    return replace(cluster, nodegroups=(*cluster.nodegroups, group))
+    return replace(cluster, nodegroups=(*cluster.nodegroups, shaping.shaped(cluster, group)))
 
 
 def edit_group(cluster: Cluster, group: NodeGroup, fields: Fields) -> Cluster:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, TypeVar, get_type_hints
 
 import msgspec
 
+from moorage.model import shaping
 from moorage.model.cluster import Cluster, NodeGroup
 from moorage.model.federation import Federation
 
@@ -66,6 +67,10 @@ def held_back(cluster: Cluster, queued: Sequence[Edit], *, is_rollout: bool = Fa
     running operation has left to do: a resize to 100 that is stuck at 5 ends once someone asks for 3. A rollout keeps
     its own count, since it tells its current batch by the machines beyond that.
     """
+    shapes = [
+        edit._replace(old=_shaping(edit.old), new=_shaping(edit.new)) for edit in queued if edit.field == "labels"
+    ]
+    cluster = reverted(cluster, shapes[::-1]) if shapes else cluster
     for group in cluster.nodegroups:
         edits = [edit for edit in queued if edit.group == group.uuid]
         if not edits:
@@ -79,6 +84,10 @@ def held_back(cluster: Cluster, queued: Sequence[Edit], *, is_rollout: bool = Fa
             count = min(max(group.node_count, min(count, len(healthy))), max(count, staying))
         cluster = cluster.with_group(replace(group, node_count=count, nodes_to_remove=names))
     return cluster
+
+
+def _shaping(labels: dict[str, str]) -> dict[str, str]:
+    return {key: value for key, value in labels.items() if key in shaping.LABELS}
 
 
 def _of_record(group: str | None, before: Record, after: Record) -> Iterator[Edit]:

@@ -1,10 +1,11 @@
 """Turns a request and its template into the record of a new cluster, or refuses it."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from datetime import datetime
 from typing import TypeVar
 
-from moorage.model import labels, lifecycle
+from moorage.model import labels, lifecycle, shaping
 from moorage.model.cluster import MASTER_ROLE, WORKER_ROLE, Cluster, ClusterRequest, NodeGroup
 from moorage.model.errors import InvalidError
 from moorage.model.identity import Caller
@@ -51,7 +52,7 @@ def new_cluster(
             created_at=now,
         )
 
-    return Cluster(
+    cluster = Cluster(
         uuid=cluster_id,
         name=name,
         project_id=caller.project_id,
@@ -72,6 +73,7 @@ def new_cluster(
         status_reason=lifecycle.QUEUED,
         created_at=now,
     )
+    return replace(cluster, nodegroups=tuple(shaping.shaped(cluster, item) for item in cluster.nodegroups))
 
 
 def check_masters(count: int, *, balanced: bool) -> None:

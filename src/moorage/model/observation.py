@@ -26,6 +26,8 @@ class Machine:
     """When it got its certificates, if they are Moorage's to renew."""
     holds_volumes: bool | None = False
     """It has volumes that `hand_over` can move to another machine. None leaves that to its cluster to say."""
+    keeps_volumes: bool = False
+    """If it is deleted with no heir, its volumes wait for its group's next machine."""
     pinned: bool = False
     """Users rely on its address, so a rollout calls `renew_machine` even if there are spare machines."""
     registers: bool = True
@@ -45,6 +47,8 @@ class Observation:
     exists: bool
     """Whether anything at all is left of the cluster."""
     infrastructure_ready: bool = False
+    infrastructure_outdated: bool = False
+    """It works, but `ensure_infrastructure` has yet to bring it to the spec."""
     machines: tuple[Machine, ...] = ()
     """Within a group, the oldest first."""
     waiting_for: str | None = None
@@ -62,6 +66,8 @@ class Observation:
     container_version: str | None = None
     addon_replicas: Mapping[str, int] = field(default_factory=dict)
     """For those of the add-ons' Deployments whose size follows the number of masters."""
+    optional_addons: frozenset[str] = frozenset()
+    """The names of those that the cluster's labels turn on. `Driver.optional_addon` has their objects."""
     busy_groups: Mapping[str, str] = field(default_factory=dict)
     """By a group's name, what the cloud is still doing to it, worded to follow "Waiting for"."""
     node_counts: Mapping[str, int] = field(default_factory=dict)
@@ -96,6 +102,10 @@ class KubeView:
     addons_installed: bool = False
     unready_addons: tuple[str, ...] = ()
     addon_replicas: Mapping[str, int] = field(default_factory=dict)
+    optional_addons: Mapping[str, str | None] = field(default_factory=dict)
+    """Those that are installed, each with what it lacks to be ready."""
+    failed_addons: frozenset[str] = frozenset()
+    """Those of them that will not be."""
     default_service_account: bool = False
     published_cas: int = 0
     """How many CAs a new pod is told to trust."""

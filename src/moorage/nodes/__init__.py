@@ -21,12 +21,14 @@ from moorage.nodes.mesos.engine import Mesos
 from moorage.nodes.render.systemd import systemd_files
 from moorage.nodes.render.user_data import cloud_init, ignition
 from moorage.nodes.retry import NotReadyError
+from moorage.nodes.settings import NODE_LABELS, NodeSettings
 from moorage.nodes.standalone.engines import Standalone, StandaloneKubernetes, StandaloneSwarm
 from moorage.nodes.standalone.programs import KUBERNETES_VERSIONS, Bundle, Platform
 from moorage.nodes.swarm.engine import Swarm
 
 __all__ = [
     "KUBERNETES_VERSIONS",
+    "NODE_LABELS",
     "POD_RANGE",
     "SERVICE_RANGE",
     "Bundle",
@@ -38,6 +40,7 @@ __all__ = [
     "Node",
     "NodeFacts",
     "NodeOptions",
+    "NodeSettings",
     "NotReadyError",
     "Platform",
     "Ports",

@@ -10,6 +10,7 @@ from typing import Any, Literal
 from moorage.model.cluster import DEFAULT_WORKER, MASTER_ROLE
 from moorage.model.credentials import Authority, ClusterKeys
 from moorage.model.node_settings import label_value
+from moorage.nodes.settings import LISTS, NodeSettings
 from moorage.pki import certificates, kubeconfig
 
 # Magnum's ranges, which its users' charts and firewalls already expect.
@@ -138,6 +139,8 @@ class NodeFacts:
     root: str = ""
     """Put before every path, for a node that has no root of its own."""
     options: NodeOptions = NodeOptions()
+    settings: NodeSettings = field(default_factory=NodeSettings)
+    """What its cluster's labels choose. They count before `options`."""
     systemd: bool = True
     """Whether it is a whole machine, whose system brings the container runtime, and which sets itself up as it boots.
 
@@ -185,10 +188,12 @@ class Description:
 
     def command(self, program: str, flags: Mapping[str, object], *, from_system: bool = False) -> tuple[str, ...]:
         """`from_system` is for a program that a whole machine's image brings."""
-        given = {**flags, **self.facts.options.flags.get(program, {})}.items()
+        given = {**flags, **self.facts.options.flags.get(program, {})}
+        for name, text in self.facts.settings.flags.get(program, {}).items():
+            given[name] = f"{given[name]},{text}" if name in LISTS and given.get(name) else text
         on_path = from_system and self.facts.systemd
         path = ("/usr/bin/env", program) if on_path else (f"{self.programs_folder}/{program}",)
-        return (*path, *(f"--{name}={value}" for name, value in given if value is not None))
+        return (*path, *(f"--{name}={value}" for name, value in given.items() if value is not None))
 
     def config(self, program: str, settings: Mapping[str, Any]) -> dict[str, Any]:
         considerate = _SHARING_A_KERNEL.get(program, {}) if self.facts.options.shares_kernel else {}

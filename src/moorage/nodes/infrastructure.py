@@ -2,17 +2,19 @@
 
 import ssl
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
 from moorage.kube.connection import Access
+from moorage.model import shaping
 from moorage.model.cluster import NodeGroup
 from moorage.model.target import Target
 from moorage.nodes.description import NodeFacts, NodeOptions, Ports
 from moorage.nodes.kubernetes.etcd_pod import EtcdPod
 from moorage.nodes.retry import NotReadyError, Result
+from moorage.nodes.settings import NodeSettings
 from moorage.nodes.swarm.docker import Docker
 
 
@@ -64,6 +66,10 @@ class Infrastructure(ABC):
     def node_options(self, group: NodeGroup) -> NodeOptions:
         return NodeOptions()
 
+    def shaping_labels(self, group: NodeGroup, node: Node) -> Mapping[str, str]:
+        """A driver that describes a node again at each boot gives those that the node was made with."""
+        return shaping.in_effect(self.target.cluster, group) if self.target.template.coe == "kubernetes" else {}
+
     def facts(self, group: NodeGroup, node: Node) -> NodeFacts:
         """A driver replaces what it knows better, such as `joins_etcd`."""
         cluster = self.target.cluster
@@ -86,6 +92,7 @@ class Infrastructure(ABC):
             certificate_lifetime=self.target.certificate_lifetime,
             ports=self.ports,
             options=self.node_options(group),
+            settings=NodeSettings.of(self.shaping_labels(group, node)),
         )
 
     @property

@@ -36,6 +36,17 @@ def plan(
     return step
 
 
+def optional_addons(observed: Observation, kube: KubeView | None) -> Iterator[Step]:
+    if kube and not kube.api_error:
+        for name in sorted(observed.optional_addons ^ kube.optional_addons.keys()):
+            yield steps.SetAddon(name, name in observed.optional_addons)
+        for name in kube.failed_addons:
+            yield steps.Fail(
+                f"The add-on {name} does not start; see: kubectl -n kube-system describe pods -l k8s-app={name}"
+            )
+        yield from (Wait(f"the add-on {name} ({lack})") for name, lack in kube.optional_addons.items() if lack)
+
+
 def uncordon_all(
     cluster: Cluster, observed: Observation, kube: KubeView, groups: Collection[str]
 ) -> list[steps.Change]:
@@ -118,6 +129,8 @@ def _pending_steps(
     )
     if observed.waiting_for:
         yield Wait(observed.waiting_for)
+    if observed.infrastructure_outdated:
+        yield steps.UpdateInfrastructure()
 
 
 def _start_machines(

@@ -1,7 +1,9 @@
 """The planner's steps for taking machines out, without losing etcd's quorum or a volume."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
+from moorage.model.cluster import WORKER_ROLE
 from moorage.model.observation import KubeView, Machine
 from moorage.reconcile import steps
 from moorage.reconcile.selection import RollingUpdate, Selection, holds_volumes, is_healthy
@@ -58,6 +60,8 @@ def delete(item: Selection, machine: Machine, kube: KubeView | None, rolling: Ro
     nodes = kube.nodes if kube else None
     node = nodes.get(machine.name) if nodes else None
     lost, movable = (node.claims, node.movable_claims) if node else ((), ())
+    if machine.keeps_volumes and not (item.staying or item.group.status.deleting):
+        return steps.DeleteMachine(item.group, machine.name, lost, moved_claims=movable)
     if not (holds_volumes(machine, nodes) and item.staying):
         return steps.DeleteMachine(item.group, machine.name, lost + movable)
     successor = min(
@@ -65,6 +69,13 @@ def delete(item: Selection, machine: Machine, kube: KubeView | None, rolling: Ro
         key=lambda other: (not is_healthy(other, nodes), other in item.to_replace, holds_volumes(other, nodes)),
     )
     return steps.DeleteMachine(item.group, machine.name, lost, successor.name, movable)
+
+
+def outline(item: Selection, kube: KubeView | None) -> Iterator[steps.DeleteMachine]:
+    """What a shrink would do, if every master were healthy."""
+    as_workers = replace(item, group=replace(item.group, role=WORKER_ROLE))
+    planned = (delete(as_workers, machine, kube, None) for machine in item.leaving)
+    return (step for step in planned if isinstance(step, steps.DeleteMachine))
 
 
 def is_out_of_service(item: Selection, kube: KubeView) -> bool:

@@ -77,6 +77,18 @@ class InstallAddons(Change):
     message = "Installing the add-ons"
 
 
+class UpdateInfrastructure(Change):
+    message = "Changing the cluster's ports"
+
+
+class SetAddon(Change):
+    name: str
+    wanted: bool
+
+    def __str__(self) -> str:
+        return f"{'Installing' if self.wanted else 'Removing'} {self.name}"
+
+
 class ScaleAddon(Change):
     message = "Scaling the add-on {name} to {replicas}"
     name: str
@@ -109,11 +121,13 @@ class DeleteMachine(GroupChange):
     successor: str | None = None
     """The machine that takes over its volumes."""
     moved_claims: tuple[str, ...] = ()
+    """With no successor, they are kept for the group's next machine."""
 
     def __str__(self) -> str:
         lost = f", with the data of {', '.join(self.lost_claims)}" if self.lost_claims else ""
         moved = f"the data of {', '.join(self.moved_claims)}" if self.moved_claims else "what its volumes hold"
-        return f"Removing {self.name}{lost}" + (f"; {moved} moves to {self.successor}" if self.successor else "")
+        kept = f"; {moved} is kept for the group's next node" if self.moved_claims else ""
+        return f"Removing {self.name}{lost}" + (f"; {moved} moves to {self.successor}" if self.successor else kept)
 
 
 class RenewMachine(GroupChange):

@@ -1,15 +1,15 @@
 """Turns a request for an upgrade into its moves and its pre-flight report, or refuses it."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from moorage.model import labels, versions
+from moorage.model import labels, shaping, versions
 from moorage.model.cluster import Cluster, NodeGroup
 from moorage.model.errors import ConflictError, InvalidError
 from moorage.model.observation import KubeView, Machine, Observation
 from moorage.model.template import Template, shape
-from moorage.reconcile import selection
+from moorage.reconcile import rollout, selection
 from moorage.reconcile.steps import Retarget
 
 _FIXED_FIELDS = ("coe", "driver", "server_type", "network_driver", "tls_disabled", "apiserver_port")
@@ -70,16 +70,21 @@ def moves(
         if not group.is_default and target.uuid not in (old.uuid, group.template_id):
             raise ConflictError(f"The node group {group.name} can move only to its cluster's template, {old.name}")
     fields = (target.uuid, target.image_id, target.coe_version, shape(target, target.image_id))
-    return [
-        Retarget(
+    planned, after = [], cluster
+    for group in groups:
+        move = Retarget(
             group.uuid,
             dict(zip(_MOVED_FIELDS, fields, strict=True)),
             labels.following(templates[group.template_id].labels, target.labels, group.labels),
             labels.following(old.labels, target.labels, cluster.labels) if group.is_master else {},
             f"Moving {group.name} to the template {target.name}",
         )
-        for group in groups
-    ]
+        after = rollout.retargeted(after, move)
+        reshaped = (
+            shaping.shaped(after, after.group(group.uuid)) if group.uuid in shaping.changed(cluster, after) else group
+        )
+        planned.append(replace(move, fields={**move.fields, "shape": fields[-1] + shaping.own_part(reshaped.shape)}))
+    return planned
 
 
 def starting_point(cluster: Cluster) -> dict[str, str]:

@@ -20,6 +20,7 @@ _STOP_SECONDS = 30
 def start(settings: Settings) -> RunningServer:
     """Start a server unless one runs, and return once it listens."""
     home = Home(settings.home)
+    home.check_disk()
     if not home.path.exists():
         listener.listen(settings.host, settings.port).close()
     home.path.mkdir(mode=0o700, parents=True, exist_ok=True)

@@ -1,6 +1,8 @@
 """The files in MOORAGE_HOME, and how to tell whether a server is using them."""
 
 import json
+import os
+import shutil
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,6 +12,7 @@ from moorage.model.errors import MoorageError
 from moorage.model.identity import User
 from moorage.util.files import locked, write_private
 
+_LEAST_FREE_BYTES = 1 << 20
 CLOUD = "moorage"
 ANSIBLE_CLOUD = "moorage-ansible"
 
@@ -36,6 +39,13 @@ class Home:
 
     def driver_folder(self, driver: str) -> Path:
         return self.path / "drivers" / driver
+
+    def check_disk(self) -> None:
+        nearest = next(path for path in (self.path, *self.path.parents) if os.access(path, os.F_OK))
+        if (free := shutil.disk_usage(nearest).free) < _LEAST_FREE_BYTES:
+            raise MoorageError(
+                f"The disk of {self.path} is full, with {free >> 10} KiB free; make room, or run: moorage down --all"
+            )
 
     def is_in_use(self) -> bool:
         """Whether a server runs, or is starting."""

@@ -91,7 +91,7 @@ async def _serve(http: uvicorn.Server, listening: socket.socket) -> None:
 
 def _http_config(context: Context, settings: Settings) -> uvicorn.Config:
     return uvicorn.Config(
-        api.create_app(context, settings, web.create_app(context)),
+        api.create_app(context, settings, web.create_app(context), partial(_trouble, settings)),
         log_config=None,
         access_log=False,
         server_header=False,
@@ -104,6 +104,16 @@ def _http_config(context: Context, settings: Settings) -> uvicorn.Config:
         ssl_certfile=settings.tls_certificate,
         ssl_keyfile=settings.tls_key,
     )
+
+
+def _trouble(settings: Settings) -> str | None:
+    """For /readyz, which anyone may read, so it names no path."""
+    try:
+        Home(settings.home).check_disk()
+    except MoorageError:
+        return "The disk of the server's home is full"
+    is_lost = not storage.key_path_of(settings).exists()
+    return "The encryption key's file is missing; put it back before the server restarts" if is_lost else None
 
 
 def _check_tls(settings: Settings) -> None:

@@ -21,7 +21,7 @@ def database_of(settings: Settings) -> Database:
 
 def prepare(settings: Settings, database: Database, *, upgrade_shared: bool = False) -> Sealer:
     """The release and the key are checked before anything is written."""
-    revision, path = database.revision(), _key_path(settings)
+    revision, path = database.revision(), key_path_of(settings)
     _open_key(path, database)
     if database.is_shared and revision not in (None, migrations.NEWEST) and not upgrade_shared:
         raise MoorageError(
@@ -34,6 +34,11 @@ def prepare(settings: Settings, database: Database, *, upgrade_shared: bool = Fa
                 write_private(path, Sealer.new_key() + "\n")
             tx.keys.add_sample(_sealer(path))
     return _open_key(path, database) or _sealer(path)
+
+
+def check_key(settings: Settings) -> None:
+    with closing(database_of(settings)) as database:
+        _open_key(key_path_of(settings), database)
 
 
 def upgrade(settings: Settings) -> str:
@@ -52,10 +57,10 @@ def back_up(settings: Settings, path: Path) -> None:
     if path.exists():
         raise MoorageError(f"{path} exists; give a new name")
     with closing(database_of(settings)) as database, _scratch(path.resolve().parent) as draft:
-        _open_key(_key_path(settings), database)
+        _open_key(key_path_of(settings), database)
         with closing(Database(draft)) as backup:
             transfer.copy(database, backup)
-            transfer.seal_backup(backup, _key_path(settings).read_text())
+            transfer.seal_backup(backup, key_path_of(settings).read_text())
         draft.rename(path)
 
 
@@ -67,7 +72,7 @@ def restore(settings: Settings, path: Path) -> str:
                 backup.revision()
             except MoorageError as error:
                 raise MoorageError(str(error).replace(str(draft), str(path))) from None
-            key, key_path = transfer.key_in(backup), _key_path(settings)
+            key, key_path = transfer.key_in(backup), key_path_of(settings)
             if key_path.exists() and key_path.read_text().strip() != key.strip():
                 raise MoorageError(f"{key_path} is not the backup's key; move it away, or restore into an empty home")
             if not key_path.exists() and database.revision() is None:
@@ -82,13 +87,13 @@ def restore(settings: Settings, path: Path) -> str:
 def move(settings: Settings, url: str) -> str:
     """The old database stays as it is."""
     with _alone(settings), closing(database_of(settings)) as database, closing(Database(url)) as target:
-        _open_key(_key_path(settings), database)
+        _open_key(key_path_of(settings), database)
         transfer.copy(database, target)
         target.migrate()
         return str(target)
 
 
-def _key_path(settings: Settings) -> Path:
+def key_path_of(settings: Settings) -> Path:
     return settings.encryption_key_file or Home(settings.home).encryption_key
 
 
@@ -100,7 +105,10 @@ def _open_key(path: Path, database: Database) -> Sealer | None:
     if sample is None:
         return None
     if not path.exists():
-        raise MoorageError(f"{path} is missing, and the database holds keys encrypted with it; put it back")
+        raise MoorageError(
+            f"{path} is missing, and the database holds keys encrypted with it; put it back. "
+            "If it is lost, run `moorage down --all`, and start afresh with an empty database"
+        )
     try:
         sealer = _sealer(path)
         sealer.unseal(sample)

@@ -4,6 +4,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from moorage.drivers.contract import Capability
+from moorage.kube import inspection
+from moorage.kube.connection import Access
 from moorage.model import changes, edits
 from moorage.model.changes import Fields
 from moorage.model.cluster import Cluster, NodeGroup
@@ -11,9 +13,12 @@ from moorage.model.errors import InvalidError
 from moorage.model.identity import Caller
 from moorage.model.operation import Operation
 from moorage.operations.engine.kind import Request
+from moorage.operations.health_check import check_health
 from moorage.operations.kinds.resize import Resize
 from moorage.operations.kinds.rotate_credential import RotateCredential
 from moorage.operations.kinds.update import Update
+from moorage.reconcile import scale_down, selection
+from moorage.reconcile.upgrade import Report
 from moorage.services import admission, credentials
 from moorage.services.context import Context
 from moorage.store.database import Transaction
@@ -37,6 +42,8 @@ def update_cluster(
     if "node_count" in names:
         _check_not_autoscaled(context, cluster, cluster.default_workers, edit(cluster)["node_count"])
 
+    template = context.read_target(cluster).template
+
     def decide(cluster: Cluster) -> Request:
         fields = edit(cluster)
         desired = changes.edit_cluster(cluster, fields)
@@ -49,7 +56,10 @@ def update_cluster(
             or group.node_count != cluster.group(group.uuid).node_count
             or (has_controllers and group.labels != cluster.group(group.uuid).labels)
         ]
-        kind = Update(undo=edits.between(cluster, desired) if rollback else None)
+        reshaped = admission.reshaped(context, template, cluster, desired)
+        groups += [uuid for uuid in reshaped or () if uuid not in groups]
+        undo = edits.between(cluster, desired) if rollback else None
+        kind = Update(undo=undo, reshaped=reshaped, goes_back=cluster.status.failed)
         return Request(kind, f"Accepted a change of {', '.join(sorted(fields))}", groups, desired, resized)
 
     return admission.accept(context, caller, cluster, decide)
@@ -72,6 +82,33 @@ def resize_cluster(
         return Request(Resize(), summary, [group.uuid], desired, resized=[group.uuid])
 
     return admission.accept(context, caller, cluster, decide)[0]
+
+
+def plan_resize(
+    context: Context, caller: Caller, reference: str, nodegroup: str | None, count: int, remove: Sequence[str]
+) -> Report:
+    """Its warnings name the data that would be lost. It changes nothing."""
+    cluster = admission.find(context, caller, reference, "cluster:resize")
+    group, driver = (
+        cluster.group(nodegroup) if nodegroup else cluster.default_workers,
+        context.drivers.get(cluster.driver),
+    )
+    _, observed, kube = check_health(context, target := context.read_target(cluster))
+    if observed and observed.api_address and kube and not kube.api_error:
+        kube = inspection.inspect(Access.to(target, observed.api_address), masters=0).view  # With the volumes.
+    machines = (observed or context.observe(target)).machines
+    wanted = changes.resize(cluster, group, count, changes.machine_names(group, machines, remove)).group(group.uuid)
+    chosen = selection.select(wanted, machines, kube.nodes if kube else {}, in_scope=True)
+    steps = [f"Adding {count - len(chosen.staying)} to {group.name}"] * (count > len(chosen.staying))
+    if Capability.CONTROLLERS in driver.capabilities and chosen.leaving:
+        return Report(
+            steps=[*steps, f"Removing {len(chosen.leaving)}, which the controllers choose"], obstacles=[], warnings=[]
+        )
+    removals = list(scale_down.outline(chosen, kube))
+    lost = [f"The data of {claim} would be lost with {step.name}" for step in removals for claim in step.lost_claims]
+    if removals and (not observed or (kube and kube.api_error)):
+        lost.append("The cluster cannot be asked which data is on the nodes that would go")
+    return Report(steps=[*steps, *map(str, removals)], obstacles=[], warnings=lost)
 
 
 def rotate_credential(context: Context, caller: Caller, reference: str) -> Operation:

@@ -21,7 +21,7 @@ from moorage.operations.engine.kind import Request
 from moorage.operations.kinds.create import Create
 from moorage.operations.kinds.delete import Delete
 from moorage.pki import certificates
-from moorage.services import admission, credentials, quotas
+from moorage.services import admission, credentials, label_warnings, quotas
 from moorage.services.context import Context, made_up_name
 
 
@@ -73,6 +73,7 @@ def _checked(context: Context, caller: Caller, request: ClusterRequest) -> tuple
             raise UnavailableError(f"No worker is running, and the driver {template.driver} needs one's host")
     keyring = certificates.new_keyring(cluster.uuid)
     target = Target(cluster=cluster, templates={template.uuid: template}, keyring=lambda: keyring)
+    label_warnings.check(driver, template, cluster.labels, {})
     context.check_cluster(caller, target)
     return driver, target
 

@@ -65,12 +65,13 @@ def update_nodegroup(
 ) -> tuple[Operation, GroupView]:
     """`edit` gives the fields to set, from the record as it stands."""
     cluster = admission.find(context, caller, reference, "nodegroup:update")
-    group_id = cluster.group(name).uuid
+    group_id, template = cluster.group(name).uuid, context.read_target(cluster).template
 
     def decide(cluster: Cluster) -> Request:
         group = cluster.group(group_id)
         desired = changes.edit_group(cluster, group, edit(group))
-        return Request(UpdateNodeGroup(), f"Accepted a change of the node group {group.name}", [group_id], desired)
+        kind = UpdateNodeGroup(reshaped=admission.reshaped(context, template, cluster, desired))
+        return Request(kind, f"Accepted a change of the node group {group.name}", [group_id], desired)
 
     operation, cluster = admission.accept(context, caller, cluster, decide)
     return operation, GroupView(cluster.group(group_id), cluster)

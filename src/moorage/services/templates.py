@@ -10,6 +10,7 @@ from moorage.model.identity import Caller
 from moorage.model.lookup import Page
 from moorage.model.template import Image, Template, TemplateSpec
 from moorage.operations.engine.kind import kind_of
+from moorage.services import label_warnings
 from moorage.services.context import Context, made_up_name
 from moorage.store.database import Transaction
 
@@ -104,6 +105,7 @@ def _check(context: Context, caller: Caller, spec: TemplateSpec) -> tuple[str, I
     if spec.docker_storage_driver == "devicemapper" and (spec.docker_volume_size or 0) < 3:
         raise InvalidError("The docker_storage_driver devicemapper needs a docker_volume_size of 3 or more")
     driver, image = context.drivers.choose(spec, caller)
+    label_warnings.check(context.drivers.get(driver), replace(spec, driver=driver), spec.labels, {})
     context.drivers.get(driver).check_template(spec, caller)
     return driver, image
 

@@ -86,6 +86,13 @@ def resize_cluster(call: Call, cluster: str, body: Resize) -> Accepted:
     return call.accepted(operation)
 
 
+@router.post("/clusters/{cluster}/actions/plan-resize", dependencies=NO_QUERY)
+def plan_resize(call: Call, cluster: str, body: Resize) -> UpgradePlan:
+    """Its warnings name the data that the resize would lose. It changes nothing."""
+    wanted = body.nodegroup, body.node_count, body.nodes_to_remove
+    return UpgradePlan(**vars(cluster_changes.plan_resize(call.context, call.caller, cluster, *wanted)))
+
+
 @router.patch("/credentials/{cluster}", status_code=202, dependencies=NO_QUERY)
 def rotate_credential(call: Call, cluster: str) -> Accepted:
     call.require(microversion.CREDENTIALS, "Credential rotation needs")

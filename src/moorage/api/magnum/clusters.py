@@ -1,7 +1,7 @@
 from typing import Annotated, Any
 
 import msgspec
-from fastapi import APIRouter, Response
+from fastapi import APIRouter, Query, Response
 from pydantic import AfterValidator, BaseModel, Field
 
 from moorage.api.magnum import ansible, common, microversion
@@ -10,7 +10,7 @@ from moorage.model.cluster import DEFAULT_TIMEOUT_MINUTES, ClusterRequest
 from moorage.model.errors import InvalidError, NotFoundError
 from moorage.model.lookup import cluster_name
 from moorage.model.overview import ClusterOverview
-from moorage.services import clusters, nodegroups
+from moorage.services import clusters, node_logs, nodegroups
 
 router = APIRouter(prefix="/clusters", tags=["clusters"])
 ClusterName = Annotated[str, AfterValidator(cluster_name)]
@@ -80,6 +80,14 @@ class Rendered(BaseModel):
     documents: list[dict[str, Any]]
 
 
+class LogQuery(common.Options):
+    lines: int = Field(100, ge=1, le=100_000, description="For each program")
+
+
+class Logs(BaseModel):
+    logs: dict[str, str] = Field(description="By program")
+
+
 class Node(BaseModel):
     name: str
     nodegroup: str
@@ -117,6 +125,11 @@ def render_cluster(call: Call, body: NewCluster) -> Rendered:
 def list_nodes(call: Call, cluster: str) -> dict[str, Any]:
     found = nodegroups.list_nodes(call.context, call.caller, cluster)
     return {"nodes": [{"nodegroup": group.name, **node._asdict()} for group, node in found]}
+
+
+@router.get("/{cluster}/nodes/{node}/logs")
+def read_logs(call: Call, cluster: str, node: str, query: Annotated[LogQuery, Query()]) -> Logs:
+    return Logs(logs=dict(node_logs.read_logs(call.context, call.caller, cluster, node, query.lines)))
 
 
 @router.get("", **common.wrapping("clusters", ShortCluster))

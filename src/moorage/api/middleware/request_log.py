@@ -3,6 +3,7 @@
 import logging
 import time
 import uuid
+from urllib.parse import quote
 
 from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import Headers
@@ -38,6 +39,8 @@ class RequestLog:
             if message["type"] == "http.response.start":
                 status = message["status"]
                 added = [(name.lower().encode(), value.encode()) for name, value in headers.items()]
+                if request.warnings and status < 400:
+                    added += [(b"moorage-warning", quote(text, safe=" ;?").encode()) for text in request.warnings]
                 message["headers"] = [*message.get("headers", ()), *added]
                 if method != "GET" and request.caller and not request.is_audited and (status < 400 or status == 403):
                     await self._audit("refused" if status == 403 else "accepted")

@@ -3,7 +3,7 @@
 import json
 import logging
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache, partial
@@ -77,6 +77,9 @@ class ClusterApiDriver(Driver):
         with self._cloud.as_caller(caller) as connection:
             image = Lookups(connection).image(image_id)
         return Image(image.system(), image.version({**self._default_labels, **labels}))
+
+    def effective_labels(self, template: TemplateSpec, labels: Mapping[str, str]) -> Collection[str]:
+        return {*options.LABELS, *addons.LABELS, *addons.asked_by(self._manifest)}
 
     def check_template(self, template: TemplateSpec, caller: Caller) -> None:
         template = replace(template, labels={**self._default_labels, **template.labels})

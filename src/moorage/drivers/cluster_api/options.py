@@ -15,6 +15,7 @@ from moorage.drivers.openstack import addons, balancers, server_groups
 from moorage.model import versions
 from moorage.model.labels import Labels, flag, whole_number
 from moorage.nodes.description import DOMAIN, POD_RANGE, SERVICE_RANGE
+from moorage.nodes.settings import parse_flags
 
 POD_RANGE_LABELS = {"flannel": "flannel_network_cidr", "calico": "calico_ipv4pool", "cilium": "cilium_ipv4pool"}
 NO_VERSION = "The image {} does not say which Kubernetes it holds; set its property kube_version, or the label kube_tag"
@@ -41,6 +42,11 @@ _LATER_MASTER_LABELS = (
 LATER_LABELS = frozenset((*_LATER_NODE_LABELS, *_LATER_MASTER_LABELS))
 """Those that shape a machine, and that machine templates of the first format do not read."""
 ALLOWED_RANGES = "api_master_lb_allowed_cidrs"
+LABELS = (
+    *(*_NODE_LABELS, *_MASTER_LABELS, *LATER_LABELS, *POD_RANGE_LABELS.values(), ALLOWED_RANGES),
+    *("fixed_subnet_cidr", "service_cluster_ip_range", "dns_cluster_domain", "master_lb_floating_ip_enabled"),
+    *("auto_scaling_enabled", "max_node_count"),
+)
 NO_RANGES_ON_OVN = f"Octavia's provider ovn ignores allowed ranges; remove the label {ALLOWED_RANGES}"
 _OUR_FLAGS = {"cloud-provider", "provider-id", "node-labels", "register-with-taints", "secure-port"}
 _FLAG_VALUE = re.compile(r"[A-Za-z0-9_.,:/@%+=*~<\[\]-]{0,1000}")
@@ -219,7 +225,7 @@ def _check_size(key: str, text: str, largest: int, smallest: int, reason: str) -
 
 
 def _flags(labels: Labels, key: str) -> dict[str, str]:
-    found = values.converted(f"The label {key}", labels.get(key, ""), values.flags)
+    found = values.converted(f"The label {key}", labels.get(key, ""), parse_flags)
     for name, text in found.items():
         if name in _OUR_FLAGS:
             raise InvalidError(f"The label {key} may not set --{name}, which Moorage sets")

@@ -30,6 +30,10 @@ class Catalog:
     def types(self) -> tuple[ClusterType, ...]:
         return tuple(dict.fromkeys(kind for item in self._installed.values() for kind in item.provides))
 
+    def labels_of(self, coe: str) -> set[str]:
+        fitting = (self.for_new(kind) for kind in self.types() if kind.coe == coe)
+        return {item.label for definition in fitting for item in definition.parameters if item.label}
+
     def for_new(self, kind: ClusterType) -> Definition:
         name = self._name(kind)
         if name not in self._enabled:

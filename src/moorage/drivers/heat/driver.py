@@ -1,7 +1,7 @@
 """The driver contract, met with Heat stacks. docs/heat-driver.md has the whole picture."""
 
 import shutil
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
@@ -27,6 +27,7 @@ from moorage.model.errors import MoorageError, UnavailableError
 from moorage.model.identity import Caller
 from moorage.model.observation import Observation
 from moorage.model.template import ClusterType, Image, TemplateSpec
+from moorage.nodes import NODE_LABELS, NodeSettings
 
 
 class HeatDriver(Driver):
@@ -72,13 +73,28 @@ class HeatDriver(Driver):
         # One image may serve every engine, and the version that it names is Kubernetes's.
         return Image(image.system(), image.version(labels) if coe == "kubernetes" else None)
 
+    def effective_labels(self, template: TemplateSpec, labels: Mapping[str, str]) -> Collection[str]:
+        found = {
+            "availability_zone",
+            "boot_volume_size",
+            "boot_volume_type",
+            "server_group_policies",
+            "octavia_provider",
+        }
+        found |= self._catalog.labels_of(template.coe)
+        if template.coe == "kubernetes":
+            found |= {"cloud_provider_enabled", *NODE_LABELS, *addons.LABELS, *addons.asked_by(self._manifest)}
+        return found
+
     def check_template(self, template: TemplateSpec, caller: Caller) -> None:
+        NodeSettings.of(template.labels)
         with self._cloud.as_caller(caller) as connection:
             cloud = Lookups(connection)
             kind = ClusterType(template.server_type, cloud.image(template.image_id).system(), template.coe)
             checks.check_template(template, self._catalog.for_new(kind), cloud)
 
     def check_cluster(self, target: Target, caller: Caller) -> None:
+        self.context.check_node_labels(target)
         cluster, definition = target.cluster, self._catalog.of(target.template)
         mapped = definition.of_cluster(target.template, cluster, cluster.default_workers)
         defaults = hot.read(definition.template).defaults()

@@ -68,7 +68,7 @@ class BootWatch:
     def _note(self, host: Host, boot: Boot, state: str, program: str = "", log: str = "") -> None:
         boot.log_tail = log.replace("\t", "\n").strip() or None
         boot.fault = f"{program} keeps stopping; its last log lines:\n{boot.log_tail}" if state == "fault" else None
-        # DNS, and the right to list the nodes, come with the add-ons, which may be installed only once the nodes are up.
+        # These wait for the add-ons, which may be installed only once the nodes are up.
         boot.lacks_dns = program in _NEED_ADDONS
         boot.waiting_for = program if state == "waiting" and not boot.lacks_dns else None
         if state == "up" or boot.lacks_dns:

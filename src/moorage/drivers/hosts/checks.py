@@ -32,6 +32,7 @@ def image(image_id: str, coe: str) -> Image:
 
 def check_template(template: TemplateSpec, records: Records) -> None:
     _refuse_fields(template)
+    nodes.NodeSettings.of(template.labels)
     if template.network_driver not in ("flannel", "docker"):
         raise InvalidError(f"The hosts driver has no network_driver {template.network_driver!r}; leave it out")
     for name, (pattern, wanted) in _PATTERNS.items():

@@ -1,7 +1,7 @@
 """The driver contract, met with servers that are reached over SSH. docs/hosts-driver.md has the whole picture."""
 
 import shutil
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -21,20 +21,21 @@ from moorage.drivers.contract import (
     Target,
     TemplateSpec,
 )
-from moorage.drivers.hosts import checks
+from moorage.drivers.hosts import checks, remote
 from moorage.drivers.hosts.boot_watch import Boot, BootWatch
 from moorage.drivers.hosts.cluster import RUNNING, HostsCluster, is_swarm
 from moorage.drivers.hosts.lifecycle import Lifecycle
 from moorage.drivers.hosts.records import ClusterRecord, Host, Member, Records, Store, pool_of
 from moorage.drivers.hosts.registration import Registration
 from moorage.drivers.hosts.settings import HostsSettings
+from moorage.nodes import NODE_LABELS
 
 
 class HostsDriver(Driver):
     provides = tuple(
         ClusterType(kind, checks.OS, coe) for kind in ("vm", "bm") for coe in ("kubernetes", "swarm", "swarm-mode")
     )
-    capabilities = frozenset({Capability.ROTATE_CA, Capability.SNAPSHOT, Capability.LOAD_IMAGE})
+    capabilities = frozenset({Capability.ROTATE_CA, Capability.SNAPSHOT, Capability.LOAD_IMAGE, Capability.LOGS})
     settings_model = HostsSettings
     observe_every_seconds = 1.0
 
@@ -70,6 +71,18 @@ class HostsDriver(Driver):
 
     def check_cluster(self, target: Target, caller: Caller) -> None:
         checks.check_cluster(target, self._store.read(), caller)
+        self.context.check_node_labels(target)
+
+    def effective_labels(self, template: TemplateSpec, labels: Mapping[str, str]) -> Collection[str]:
+        return {
+            "api_host",
+            "api_virtual_ip",
+            *(("flannel_network_cidr", *NODE_LABELS) if template.coe == "kubernetes" else ()),
+        }
+
+    def logs(self, target: Target, name: str, lines: int) -> Mapping[str, str]:
+        (host,) = (host for host, member in self._store.read().members(target.cluster) if member.name == name)
+        return remote.logs(host.session, lines)
 
     def observe(self, target: Target) -> Observation:
         cluster, records = target.cluster, self._store.read()

@@ -45,6 +45,11 @@ def watch(session: Session) -> AbstractContextManager[IO[bytes]]:
     return session.stream(_script("common", "node"), "watch", seconds=90)
 
 
+def logs(session: Session, lines: int) -> dict[str, str]:
+    parts = _node(session, "logs", str(lines), seconds=60).split("\0")
+    return dict(zip(parts[::2], parts[1::2], strict=False))
+
+
 def clean(session: Session, cluster: str, node: str) -> None:
     _node(session, "clean", cluster, node)
 

@@ -1,17 +1,22 @@
 """The images, flavors and networks that this driver has, and the fields that it must refuse."""
 
 import ipaddress
+import re
 from collections.abc import Mapping
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
-from moorage.binaries.catalog import DEFAULT_KUBERNETES, KUBERNETES_VERSIONS
+from moorage.binaries.catalog import DEFAULT_KUBERNETES, KUBERNETES_VERSIONS, release_of
 from moorage.drivers import values
 from moorage.drivers.contract import Image, InvalidError, NodeGroup, TemplateSpec
+from moorage.drivers.local import exposure
+from moorage.nodes.settings import NodeSettings
 from moorage.nodes.swarm.engine import COES as SWARM_COES
 
 GIB = 1024**3
 _PROXY_PORTS = {"http": 80, "https": 443, "socks5": 1080}
+# kube-proxy's nftables mode needs it.
+_OLDEST_MINOR = 31
 OS = "local"
 NETWORK = "public"
 DEFAULT_FLAVOR = "m1.medium"
@@ -46,13 +51,22 @@ def builtin_templates() -> list[TemplateSpec]:
 
 def image(image_id: str) -> Image:
     """Docker's version is the one that the host's release has, and is known only once it is fetched."""
-    return Image(OS, None if image_id == SWARM_IMAGE else f"v{KUBERNETES_VERSIONS[kubernetes_of(image_id)]}")
+    return Image(OS, None if image_id == SWARM_IMAGE else f"v{release_of(kubernetes_of(image_id))}")
 
 
 def kubernetes_of(image_id: str) -> str:
-    """The minor version of Kubernetes by which the image's programs are found. Any serves for a swarm."""
+    """The version of Kubernetes by which the image's programs are found. Any serves for a swarm."""
+    if match := re.fullmatch(r"k8s-v?(1\.([0-9]{2,3})\.(0|[1-9][0-9]?))", image_id):
+        if int(match[2]) < _OLDEST_MINOR:
+            raise InvalidError(
+                f"The image {image_id} is too old; the oldest that nodes can run is k8s-1.{_OLDEST_MINOR}.0"
+            )
+        return match[1]
     if image_id not in IMAGES:
-        raise InvalidError(f"There is no image {image_id!r}; the local driver has {', '.join(IMAGES)}")
+        raise InvalidError(
+            f"There is no image {image_id!r}; the local driver has {', '.join(IMAGES)}, "
+            "and any release of Kubernetes by its whole version, as in k8s-1.35.0"
+        )
     return KUBERNETES_IMAGES.get(image_id, DEFAULT_KUBERNETES)
 
 
@@ -75,7 +89,7 @@ def check_template(template: TemplateSpec) -> None:
     elif template.network_driver != "flannel":
         raise InvalidError(
             f"The local driver has no network_driver {template.network_driver!r}: it routes between nodes "
-            "as flannel does, and enforces no NetworkPolicy; use flannel"
+            "by itself, and enforces NetworkPolicy; leave it out, or use flannel"
         )
     values.refuse_unsupported(template, "local")
     for server in nameservers(template):
@@ -87,7 +101,8 @@ def check_template(template: TemplateSpec) -> None:
 
 def _check_image(image_id: str, coe: str) -> None:
     fitting = [SWARM_IMAGE] if coe in SWARM_COES else list(KUBERNETES_IMAGES)
-    if image_id not in fitting:
+    kubernetes_of(image_id)
+    if (image_id == SWARM_IMAGE) != (coe in SWARM_COES):
         raise InvalidError(f"The image {image_id} cannot run {coe}; use {' or '.join(fitting)}")
 
 
@@ -108,8 +123,11 @@ def check_networks(*networks: str | None, subnet: str | None) -> None:
 
 
 def check_labels(labels: Mapping[str, str], image_id: str) -> None:
+    NodeSettings.of(labels)
+    exposure.ports(labels)
+    exposure.mounts(labels)
     minor, tag = kubernetes_of(image_id), labels.get("kube_tag")
-    if tag and image_id != SWARM_IMAGE and tag.removeprefix("v").split(".")[:2] != minor.split("."):
+    if tag and image_id != SWARM_IMAGE and tag.removeprefix("v").split(".")[:2] != minor.split(".")[:2]:
         raise InvalidError(
             f"The label kube_tag asks for {tag}, but the image {image_id} has Kubernetes {minor}; "
             f"choose the version by image: {', '.join(KUBERNETES_IMAGES)}"

@@ -1,10 +1,10 @@
 """A local cluster, as the engines of `moorage.nodes` see it. Each node is called through its own sockets."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from moorage.drivers.local import egress, layout, processes
+from moorage.drivers.local import addons, egress, layout, processes
 from moorage.drivers.local.layout import ClusterFolder, ClusterRecord, NodeRecord, Stage
 from moorage.drivers.local.programs import Programs
 from moorage.drivers.local.runtime import daemon
@@ -14,6 +14,7 @@ from moorage.nodes import Engine, Infrastructure, Kubernetes, Node, NodeFacts, N
 from moorage.nodes.kubernetes.etcd_pod import ETCD_SOCKET
 from moorage.nodes.swarm.docker import Docker
 from moorage.nodes.swarm.engine import SOCKET
+from moorage.pki import certificates
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,6 +23,8 @@ class LocalCluster(Infrastructure):
     record: ClusterRecord
     programs_for: Callable[[str], Programs]
     """By an image's name. It fetches those that are missing."""
+    program_folders: Sequence[str]
+    """Where the programs of add-ons may turn up later."""
     has_egress: bool
 
     @property
@@ -42,10 +45,14 @@ class LocalCluster(Infrastructure):
     def node_options(self, group: NodeGroup) -> NodeOptions:
         return egress.node_options(self.target.template_of(group))
 
+    def shaping_labels(self, group: NodeGroup, node: Node) -> Mapping[str, str]:
+        return {} if self.record.is_swarm else self.folder.node(node.name).settings
+
     def facts(self, group: NodeGroup, node: Node) -> NodeFacts:
-        isolated = self.record.isolated
+        isolated, facts = self.record.isolated, super().facts(group, node)
         return replace(
-            super().facts(group, node),
+            facts,
+            settings=egress.from_inside(facts.settings),
             systemd=False,
             api_host=layout.HUB_ADDRESS if isolated else self.api_host,
             api_port=self.ports.api if isolated else self.api_port,
@@ -60,7 +67,14 @@ class LocalCluster(Infrastructure):
             for node in self.folder.nodes()
             if node.role == MASTER_ROLE and (node.stage in stages or (joined and node.name == joined.name))
         ]
-        return processes.Backends(masters, self.target.keys.trusted[Authority.KUBERNETES])
+        keys, credential = self.target.keys, None
+        if self.record.isolated and not self.record.is_swarm:
+            ca, lifetime = keys.authorities[Authority.KUBERNETES], 2 * self.target.certificate_lifetime
+            pair = certificates.issue(ca, addons.HUB_USER, lifetime=lifetime)
+            credential = pair.certificate + pair.key
+        return processes.Backends(
+            masters, keys.trusted[Authority.KUBERNETES], credential, egress.host_ports(self.target)
+        )
 
     def docker(self, node: Node) -> Docker:
         init = daemon.holder(self.folder.node_lock(node.name))

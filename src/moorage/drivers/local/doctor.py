@@ -7,19 +7,27 @@ from pathlib import Path
 from moorage.binaries.catalog import DEFAULT_KUBERNETES
 from moorage.binaries.resolver import Binaries
 from moorage.drivers.contract import Finding
-from moorage.drivers.local import capacity, programs
+from moorage.drivers.local import capacity, processes, programs
 from moorage.drivers.local.capacity import MIB
 from moorage.drivers.local.layout import Mode
-from moorage.drivers.local.privileges import Privileges
+from moorage.drivers.local.privileges import FORBIDDEN, Privileges
 from moorage.drivers.local.runtime import cgroups
 
 TUN_DEVICE = Path("/dev/net/tun")
 _INOTIFY_PER_NODE = 12
+_PROFILE = """Save this as /etc/apparmor.d/moorage, and run: sudo apparmor_parser -r /etc/apparmor.d/moorage
+It lets every program that this Python runs make user namespaces.
+abi <abi/4.0>,
+profile moorage "{python}" flags=(unconfined) {{
+  userns,
+}}"""
 
 
 def findings(privileges: Privileges, binaries: Binaries, folder: Path, *, egress: bool) -> Iterator[Finding]:
     if privileges.missing:
         yield Finding("nodes", "problem", privileges.explain_missing())
+        if FORBIDDEN in privileges.explain_missing():
+            yield Finding("apparmor", "problem", _PROFILE.format(python=processes.PYTHON))
     else:
         user = "as root" if privileges.mode is Mode.ROOT else "without root"
         yield Finding("nodes", "ok", f"whole clusters run {user}, on cgroup v{2 if cgroups.is_unified() else 1}")

@@ -1,7 +1,7 @@
 """The driver contract, met with processes on this machine. docs/local-driver.md has the whole picture."""
 
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
@@ -11,8 +11,10 @@ from moorage.drivers.local import (
     addons,
     capacity,
     catalog,
+    checks,
     doctor,
     egress,
+    exposure,
     images,
     layout,
     lifecycle,
@@ -24,9 +26,8 @@ from moorage.drivers.local import (
 from moorage.drivers.local.cluster import LocalCluster
 from moorage.drivers.local.layout import ClusterFolder, ClusterRecord, Mode
 from moorage.drivers.local.runtime import daemon
-from moorage.drivers.local.runtime.cgroups import Cgroup
 from moorage.drivers.local.settings import LocalSettings
-from moorage.model import versions
+from moorage.model import shaping, versions
 from moorage.model.cluster import Cluster, NodeGroup
 from moorage.model.errors import InvalidError, MoorageError
 from moorage.model.identity import Caller
@@ -68,21 +69,15 @@ class LocalDriver(Driver):
 
     def check_cluster(self, target: Target, caller: Caller) -> None:
         cluster, template, is_swarm = target.cluster, target.template, _is_swarm(target)
-        for group in cluster.nodegroups:
-            catalog.check_group(group, template.coe)
-        catalog.check_networks(cluster.fixed_network, subnet=cluster.fixed_subnet)
-        catalog.check_labels(cluster.labels, template.image_id)
-        if (total := cluster.master_count + cluster.node_count) > len(layout.SLOTS):
-            raise InvalidError(f"A local cluster has at most {len(layout.SLOTS)} nodes, not {total}")
+        checks.check_spec(target)
         folder = self._folder(cluster)
         record = folder.read()
         mode = record.mode if record else self._mode_for(target)
         names = programs.needed(mode, egress=self._settings.egress, is_swarm=is_swarm)
         for image in {group.image_id for group in cluster.nodegroups}:
-            self._check_programs(names, catalog.kubernetes_of(image))
-        needed = {address for group in cluster.nodegroups for address in egress.host_ports(target.template_of(group))}
-        for host, port in needed - set(record.host_ports) if record else ():
-            raise InvalidError(f"Only a new cluster can be given a way to this host's {host}:{port}")
+            checks.check_programs(self._binaries, names, catalog.kubernetes_of(image))
+        self.context.check_node_labels(target)
+        checks.check_edge(target, caller, folder, mode)
         if record and cluster.node_count and not record.isolated:
             raise InvalidError(
                 f"The cluster {cluster.name} is a control plane alone, made without the privilege that nodes need"
@@ -104,6 +99,10 @@ class LocalDriver(Driver):
         seen = Observation(
             exists=True,
             infrastructure_ready=hub_runs,
+            infrastructure_outdated=exposure.ports(target.cluster.labels) != (folder.open_ports() or []),
+            optional_addons=addons.wanted(target.cluster.labels, self._binaries, egress=self._settings.egress)
+            if record.isolated and not record.is_swarm
+            else frozenset(),
             machines=found,
             waiting_for=next((f"DNS to answer on {name}" for name in without_dns), None),
             api_address=cluster.engine.api_address(cluster),
@@ -116,8 +115,12 @@ class LocalDriver(Driver):
     def ensure_infrastructure(self, target: Target) -> None:
         folder = self._folder(target.cluster)
         record = folder.read() or self._first_record(target)
-        if daemon.holder(folder.hub_lock):
-            return
+        if not daemon.holder(folder.hub_lock):
+            self._start_hub(target, folder, record)
+        elif (ports := exposure.ports(target.cluster.labels)) != (folder.open_ports() or []):
+            processes.open_ports(folder, ports)
+
+    def _start_hub(self, target: Target, folder: ClusterFolder, record: ClusterRecord) -> None:
         found = self._programs(target, record.mode, target.cluster.masters.image_id)
         name = f"moorage-{target.cluster.uuid}"
         rights = self._privileges()
@@ -164,6 +167,18 @@ class LocalDriver(Driver):
         forward = bool(egress.nameservers(target.template, egress=self._settings.egress))
         return addons.objects(masters=target.cluster.master_count, forward_dns=forward)
 
+    def optional_addon(self, target: Target, name: str) -> Sequence[Mapping[str, Any]]:
+        return addons.optional(name, self._binaries, target.progress)
+
+    def effective_labels(self, template: TemplateSpec, labels: Mapping[str, str]) -> Collection[str]:
+        if template.coe in SWARM_COES:
+            return {shaping.PORTS, shaping.MOUNTS}
+        optional = addons.labels_that_work(labels, self._binaries, egress=self._settings.egress)
+        return {shaping.PORTS, *shaping.LABELS, *optional, "kube_tag"}
+
+    def logs(self, target: Target, name: str, lines: int) -> Mapping[str, str]:
+        return machines.logs(self._folder(target.cluster), name, lines)
+
     def load_image(self, target: Target, archive: Path) -> None:
         folder = self._folder(target.cluster)
         record = folder.read()
@@ -186,21 +201,10 @@ class LocalDriver(Driver):
         folder = self._folder(target.cluster)
         if record := folder.read():
             lifecycle.destroy(folder, record.mode, folder.nodes_of(group))
+            processes.remove_folder(folder.kept(group), record.mode)
 
     def delete_infrastructure(self, target: Target) -> None:
-        folder = self._folder(target.cluster)
-        for group in target.cluster.nodegroups:
-            self.delete_nodegroup(target, group)
-        processes.stop(folder.hub_lock)
-        Cgroup.load(folder.cgroup_record).destroy()
-        processes.remove_folder(folder.path, Mode.BARE)
-
-    def _check_programs(self, names: Sequence[str], minor: str) -> None:
-        for name in names:
-            if obstacle := self._binaries.obstacle(name, minor):
-                raise InvalidError(obstacle)
-        if not all(self._binaries.find(name, minor) for name in names):
-            capacity.check_disk(self._binaries.cache, capacity.DOWNLOAD_DISK, "the programs to fetch")
+        lifecycle.destroy_cluster(self._folder(target.cluster))
 
     def _cluster(self, target: Target, record: ClusterRecord | None = None) -> LocalCluster:
         folder = self._folder(target.cluster)
@@ -215,6 +219,7 @@ class LocalDriver(Driver):
             folder=folder,
             record=record,
             programs_for=cache(partial(self._programs, target, record.mode)),
+            program_folders=[str(path.resolve()) for path in self._binaries.folders()],
             has_egress=self._settings.egress,
         )
 
@@ -231,7 +236,7 @@ class LocalDriver(Driver):
                 mode=mode,
                 port=capacity.choose_port(target.template.apiserver_port, self._reserved_ports()),
                 node_prefix=host_label(target.cluster.name, 36),
-                host_ports=egress.host_ports(target.template),
+                host_ports=egress.host_ports(target),
                 container_version=programs.container_version(found),
                 is_swarm=_is_swarm(target),
             )

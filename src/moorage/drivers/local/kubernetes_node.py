@@ -30,9 +30,17 @@ def prepare(cluster: LocalCluster, group: NodeGroup, record: NodeRecord) -> Spec
         images.stock(cluster.folder.disk(record.name), base, cluster.folder.images)
         images.import_at_boot(node, images.snapshotter_for(cluster.folder.path))
         server = f"{node.facts.api_host}:{node.facts.api_port}"
-        credential = node.certificate("volumes", addons.VOLUMES_USER)
-        argv = (*processes.command("volumes"), record.name, DISK_LABEL_PREFIX, server, node.ca(), *credential)
-        node.processes.append(Process(name="volumes", argv=argv, after=("kubelet",)))
+        credential = node.certificate("volumes", addons.AGENT_USER)
+        argv = (
+            *processes.command("agent"),
+            record.name,
+            DISK_LABEL_PREFIX,
+            record.pod_range,
+            server,
+            node.ca(),
+            *credential,
+        )
+        node.processes.append(Process(name="agent", argv=argv, after=("kubelet",)))
         links = {f"{CNI_FOLDER}/{name}": f"{node.programs_folder}/{name}" for name in CNI_PLUGINS}
     return node_spec.render(cluster, record, group, node, links)
 

@@ -1,7 +1,8 @@
 """Where a local cluster keeps its state, and which addresses it has. This is a stored format.
 
 CLUSTER-ID/
-    cluster.json  cgroups.json  numbers.json  hub.lock  hub.log  hub.sock
+    cluster.json  cgroups.json  numbers.json  hub.lock  hub.log  hub.sock  ports.json
+    kept/GROUP-ID/      the volumes of a group that has no node
     images/             the archives that were loaded, for later nodes
     snapshots/          of etcd, from before the last upgrades
     nodes/NAME/
@@ -18,6 +19,7 @@ from pathlib import Path
 import msgspec
 
 from moorage.drivers.local.runtime import daemon
+from moorage.drivers.local.runtime.edge import PORTS_FILE, Port
 from moorage.drivers.local.runtime.init import LOG_FOLDER
 from moorage.drivers.local.runtime.volumes import FOLDER as VOLUMES
 from moorage.model.cluster import MASTER_ROLE, NodeGroup
@@ -91,6 +93,8 @@ class NodeRecord:
     certified_at: float | None = None
     inherited_disks: list[str] = field(default_factory=list)
     """The nodes whose volumes it has taken over."""
+    settings: dict[str, str] = field(default_factory=dict)
+    """The labels that shaped it. It boots with these, whatever its group has now."""
 
     @property
     def pod_range(self) -> str:
@@ -131,6 +135,15 @@ class ClusterFolder:
     def logs(self, name: str) -> Path:
         return self.disk(name) / LOG_FOLDER
 
+    def kept(self, group: NodeGroup) -> Path:
+        return self.path / "kept" / group.uuid
+
+    def open_ports(self) -> list[Port] | None:
+        """None if the hub has never run, or is of the first release."""
+        with suppress(FileNotFoundError, msgspec.DecodeError):
+            return msgspec.json.decode((self.path / PORTS_FILE).read_bytes(), type=list[Port])
+        return None
+
     def read(self) -> ClusterRecord | None:
         try:
             fields = json.loads((self.path / "cluster.json").read_text())
@@ -157,7 +170,9 @@ class ClusterFolder:
     def node(self, name: str) -> NodeRecord:
         return next(node for node in self.nodes() if node.name == name)
 
-    def add_node(self, prefix: str, group: NodeGroup, version: str, stage: Stage = Stage.MEMBER) -> NodeRecord:
+    def add_node(
+        self, prefix: str, group: NodeGroup, version: str, stage: Stage, settings: dict[str, str]
+    ) -> NodeRecord:
         """A name is never used twice: a volume that was tied to it would find an empty disk."""
         stem = f"{prefix}-{host_label(group.name.removeprefix('default-'), 20)}"
         counter = self.path / "numbers.json"
@@ -177,6 +192,7 @@ class ClusterFolder:
             image=group.image_id,
             version=version,
             stage=stage,
+            settings=settings,
         )
         write_private(counter, json.dumps(numbers | {stem: number + 1, "": record.slot}))
         self.write_node(record)

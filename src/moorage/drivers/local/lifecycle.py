@@ -5,13 +5,13 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
-from moorage.drivers.local import catalog, kubernetes_node, processes, programs, swarm_node
+from moorage.drivers.local import catalog, kept_volumes, kubernetes_node, processes, programs, swarm_node
 from moorage.drivers.local.cluster import LocalCluster
 from moorage.drivers.local.layout import ClusterFolder, Mode, NodeRecord, Stage
 from moorage.drivers.local.runtime import daemon
 from moorage.drivers.local.runtime.cgroups import Cgroup
+from moorage.model import shaping
 from moorage.model.cluster import MASTER_ROLE, NodeGroup
-from moorage.model.errors import MoorageError
 
 
 def ensure(cluster: LocalCluster, group: NodeGroup) -> None:
@@ -19,7 +19,9 @@ def ensure(cluster: LocalCluster, group: NodeGroup) -> None:
     version = programs.engine_version(cluster.programs_for(group.image_id), catalog.kubernetes_of(group.image_id))
 
     def add(stage: Stage) -> NodeRecord:
-        return folder.add_node(cluster.record.node_prefix, group, version, stage)
+        return folder.add_node(
+            cluster.record.node_prefix, group, version, stage, shaping.in_effect(cluster.target.cluster, group)
+        )
 
     if len(nodes) >= group.node_count and all(folder.is_running(node.name) for node in nodes):
         cluster.engine.enrol(cluster, group)  # A user may have taken one out of its swarm.
@@ -29,6 +31,9 @@ def ensure(cluster: LocalCluster, group: NodeGroup) -> None:
         nodes += [add(Stage.JOINING if is_swarm else Stage.MEMBER) for _ in range(len(nodes), group.node_count)]
     # Only a running dockerd can be told to join.
     starting = (Stage.MEMBER, Stage.JOINING) if is_swarm else (Stage.MEMBER,)
+    if folder.kept(group).exists() and (heirs := [node for node in nodes if node.stage is Stage.MEMBER]):
+        kept_volumes.take_back(folder, cluster.record.mode, group, heirs[0])
+        nodes = folder.nodes_of(group)
     _start(cluster, group, [node for node in nodes if node.stage in starting])
     for node in nodes:
         if node.stage is Stage.LEAVING:
@@ -55,6 +60,9 @@ def remove(cluster: LocalCluster, group: NodeGroup, record: NodeRecord) -> None:
         if not cluster.record.is_swarm:
             kubernetes_node.stop_api_server(cluster, node.name)
     cluster.engine.leave(cluster, group, node)
+    if any(folder.volumes(record.name).glob("*")) and not (group.is_master or group.status.deleting):
+        _halt(folder, record)
+        kept_volumes.keep(folder, cluster.record.mode, group, record)
     destroy(folder, cluster.record.mode, [record])
 
 
@@ -97,19 +105,24 @@ def destroy(folder: ClusterFolder, mode: Mode, nodes: Sequence[NodeRecord]) -> N
     _side_by_side(destroy_one, nodes)
 
 
+def destroy_cluster(folder: ClusterFolder) -> None:
+    """It needs neither the database nor a key, and writes nothing."""
+    if record := folder.read():
+        destroy(folder, record.mode, folder.nodes())
+        processes.remove_folder(folder.path / "kept", record.mode)
+    processes.stop(folder.hub_lock)
+    Cgroup.load(folder.cgroup_record).destroy()
+    processes.remove_folder(folder.path, Mode.BARE)
+
+
 def hand_over(cluster: LocalCluster, name: str, successor: str) -> None:
-    """Each volume is renamed, so it is always whole, and on one disk or the other."""
     folder, mode = cluster.folder, cluster.record.mode
     nodes = {node.name: node for node in folder.nodes()}
     if name not in nodes:
         return
     if nodes[name].role != MASTER_ROLE:  # A master's etcd must first leave its cluster.
         _halt(folder, nodes[name])
-    disks = sorted({*nodes[successor].inherited_disks, name, *nodes[name].inherited_disks})
-    folder.write_node(replace(nodes[successor], inherited_disks=disks))
-    task = {"task": "move", "folder": str(folder.volumes(name)), "to": str(folder.volumes(successor))}
-    if error := processes.run("namespace_tasks", {**task, "rootless": mode is Mode.ROOTLESS}):
-        raise MoorageError(f"Could not move the volumes of {name} to {successor}: {error}")
+    kept_volumes.give(folder, mode, nodes[name], nodes[successor])
 
 
 def _halt(folder: ClusterFolder, node: NodeRecord) -> None:

@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from moorage.drivers.local.cluster import LocalCluster
-from moorage.drivers.local.layout import NodeRecord, Stage
-from moorage.drivers.local.runtime.init import STATUS_FILE
+from moorage.drivers.local.layout import ClusterFolder, NodeRecord, Stage
+from moorage.drivers.local.runtime.init import LOG_FOLDER, STATUS_FILE
+from moorage.model.cluster import MASTER_ROLE
 from moorage.model.node_settings import DISK_LABEL_PREFIX
 from moorage.model.observation import Machine
 from moorage.nodes import NotReadyError
@@ -40,6 +41,7 @@ def observe(cluster: LocalCluster, node: NodeRecord, *, hub_runs: bool) -> Machi
         version=node.version,
         certified_at=datetime.fromtimestamp(node.certified_at, UTC) if node.certified_at else None,
         holds_volumes=any(folder.volumes(node.name).glob("*")),
+        keeps_volumes=node.role != MASTER_ROLE,
         address=record.address(node.slot),
         registers=record.isolated,
         labels={DISK_LABEL_PREFIX + name: "" for name in node.inherited_disks},
@@ -80,3 +82,12 @@ def _ending(status: int) -> str:
     if status == -signal.SIGKILL:
         return "killed, perhaps for want of memory"
     return f"signal {-status}" if status < 0 else f"exit status {status}"
+
+
+def logs(folder: ClusterFolder, name: str, lines: int) -> dict[str, str]:
+    """A privileged pod could have left links to the host's files there."""
+    real = folder.disk(name).resolve() / LOG_FOLDER
+    found = (
+        path for path in sorted(folder.logs(name).glob("*.log")) if path.resolve().parent == real and path.is_file()
+    )
+    return {path.stem: "".join(path.read_text(errors="replace").splitlines(True)[-lines:]) for path in found}

@@ -1,18 +1,20 @@
 """Renders the shared description of a node into the spec that `runtime.node` boots."""
 
 import hashlib
+import shlex
 import sys
 from collections.abc import Mapping
 from dataclasses import asdict
 from pathlib import Path
 
-from moorage.drivers.local import capacity, catalog, egress, layout, processes
+from moorage.drivers.local import capacity, catalog, egress, exposure, layout, processes
 from moorage.drivers.local.cluster import LocalCluster
 from moorage.drivers.local.layout import Mode, NodeRecord
 from moorage.drivers.local.programs import Programs, libraries
 from moorage.drivers.local.runtime.daemon import Spec
 from moorage.model.cluster import MASTER_ROLE, NodeGroup
 from moorage.nodes import Description
+from moorage.nodes.description import PROGRAMS_FOLDER
 
 
 def render(
@@ -23,8 +25,15 @@ def render(
     programs = cluster.programs_for(record.image)
     links = {**{f"{node.programs_folder}/{name}": str(item.path.resolve()) for name, item in programs.items()}, **links}
     if cluster.record.isolated:
-        _add_system_files(node, egress.nameservers(cluster.target.template_of(group), egress=cluster.has_egress))
+        template, relays = cluster.target.template_of(group), cluster.folder.open_ports() is not None
+        _add_system_files(node, egress.nameservers(template, egress=cluster.has_egress, hub_relays=relays))
         links[f"{node.programs_folder}/iptables"] = "xtables-nft-multi"
+    mounts = exposure.mounts(record.settings)
+    if any(mount.read_only for mount in mounts):
+        runc = shlex.quote(links.pop(f"{PROGRAMS_FOLDER}/runc"))
+        guard = shlex.join(["env", f"PYTHONPATH={processes.PACKAGE.parent}", *processes.command("read_only")])
+        script = f'case " $* " in *" create "*) {guard} "$@" || exit;; esac\nexec {runc} "$@"\n'
+        node.file(f"{PROGRAMS_FOLDER}/runc", f"#!/bin/sh\n{script}")
     env = processes.environment(libraries(programs))
     env["PATH"] = f"{node.programs_folder}:{env['PATH']}"
     return {
@@ -43,7 +52,8 @@ def render(
         "node_range": layout.NODE_RANGE,
         "pod_range": record.pod_range,
         "programs": {name: str(program.path) for name, program in programs.items()},
-        "shared_folders": _shared_folders(programs),
+        "shared_folders": [*_shared_folders(programs), *cluster.program_folders],
+        "mounts": mounts,
         "secrets_folder": node.secrets_folder,
         "links": links,
         "files": node.files,

@@ -13,6 +13,7 @@ from moorage.drivers.local.runtime import cgroups, user_namespace
 from moorage.drivers.local.runtime.cgroups import NEEDED_CONTROLLERS, Cgroup
 from moorage.model.errors import InvalidError
 
+FORBIDDEN = "AppArmor forbids it"
 _APPARMOR_RESTRICTION = Path("/proc/sys/kernel/apparmor_restrict_unprivileged_userns")
 
 
@@ -114,6 +115,6 @@ def _namespace_obstacles(*, as_root: bool) -> list[str]:
         ]
     if not missing and (error := processes.run("namespace_tasks", {"task": "try", "rootless": not as_root})):
         restricted = not as_root and _APPARMOR_RESTRICTION.exists() and _APPARMOR_RESTRICTION.read_text() == "1\n"
-        cause = "AppArmor forbids it: kernel.apparmor_restrict_unprivileged_userns is 1" if restricted else error
+        cause = f"{FORBIDDEN}; `moorage doctor` prints a profile that allows it" if restricted else error
         missing.append(f"the right to make namespaces ({cause})")
     return missing

@@ -17,6 +17,7 @@ import moorage
 from moorage.binaries.resolver import Program
 from moorage.drivers.local.layout import ClusterFolder, Mode
 from moorage.drivers.local.runtime import daemon
+from moorage.drivers.local.runtime.edge import Port
 from moorage.drivers.local.runtime.init import COMMANDS_FILE
 from moorage.model.errors import MoorageError
 from moorage.nodes.retry import NotReadyError, wait_until
@@ -34,6 +35,9 @@ class Backends(NamedTuple):
 
     api_servers: list[str]
     authorities: str
+    credential: str | None = None
+    """The hub's own certificate and key."""
+    host_ports: Sequence[tuple[str, int]] = ()
 
 
 def command(module: str) -> list[str]:
@@ -84,6 +88,11 @@ def start_node(folder: ClusterFolder, spec: daemon.Spec, env: Mapping[str, str],
 def balance(folder: ClusterFolder, backends: Backends) -> None:
     if error := _ask_hub(folder, backends._asdict()):
         raise MoorageError(f"Could not change the API's balancer: {error}")
+
+
+def open_ports(folder: ClusterFolder, ports: Sequence[Port]) -> None:
+    if error := _ask_hub(folder, {"ports": ports}):
+        raise MoorageError(f"Could not open the cluster's ports: {error}")
 
 
 def change_commands(folder: ClusterFolder, node: str, commands: Mapping[str, Sequence[str]]) -> None:

@@ -46,7 +46,7 @@ def kubernetes_version(programs: Programs, minor: str) -> str:
     """The version that all the Kubernetes programs have, since a user's folder could hold any."""
     versions = {name: version(program) for name, program in programs.items() if name in ("kube-apiserver", "kubelet")}
     for name, found in versions.items():
-        if not found.startswith(f"{minor}.") or found != versions["kube-apiserver"]:
+        if not f"{found}.".startswith(f"{minor}.") or found != versions["kube-apiserver"]:
             raise MoorageError(
                 f"{programs[name].path} is version {found}, but the image needs Kubernetes {minor}, "
                 f"the same in every program; put that version's programs in the subfolder k8s-{minor}"

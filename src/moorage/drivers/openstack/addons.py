@@ -14,6 +14,10 @@ from moorage.model.labels import Labels, flag, is_on
 
 DEFAULT_MANIFEST = Path(__file__).with_name("addons.yaml")
 SWITCHES = ("cinder_csi_enabled", "manila_csi_enabled", "metrics_server_enabled", "monitoring_enabled")
+LABELS = (
+    *("kube_tag", "cinder_csi_enabled", "manila_csi_enabled", "container_infra_prefix"),
+    *("octavia_provider", "octavia_lb_algorithm", "octavia_lb_healthcheck"),
+)
 _PLUG_INS = {"flannel", "calico", "cilium"}
 _WHEN = "moorage/when"
 _TAGS = {"cloud-controller": "image.tag", "cinder-csi": "csi.plugin.image.tag", "manila-csi": "csimanila.image.tag"}
@@ -28,6 +32,11 @@ def read(manifest: Path) -> list[Object]:
         raise MoorageError(
             f"Cannot read the add-ons in {manifest}; see the setting cluster_api_addons or heat_addons: {error}"
         ) from None
+
+
+def asked_by(manifest: Path) -> set[str]:
+    """The labels that turn its charts on."""
+    return {str(dig(item, "metadata", "labels", _WHEN, default="")).partition("=")[0] for item in read(manifest)} - {""}
 
 
 def storage_classes(labels: Labels, cloud: CloudFacts) -> list[Object]:

@@ -1,8 +1,9 @@
 """What the Kubernetes clusters that Moorage sets up hold: CoreDNS, storage, and the right to call kubelets."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
+from moorage.images import base_images
 from moorage.model.cluster import MASTER_ROLE
 from moorage.model.node_settings import ROLE_LABEL
 from moorage.nodes.description import CONTROL_PLANE, DNS_ADDRESS, DOMAIN
@@ -17,7 +18,7 @@ _DNS_LABELS = {"k8s-app": "kube-dns"}
 
 
 def kubelet_api() -> Object:
-    return _binding("moorage:kubelet-api", "system:kubelet-api-admin", {"kind": "User", "name": API_CLIENT_NAME})
+    return binding("moorage:kubelet-api", "system:kubelet-api-admin", {"kind": "User", "name": API_CLIENT_NAME})
 
 
 def replicas(masters: int) -> dict[str, int]:
@@ -67,7 +68,7 @@ def dns(
     workload["template"] = {"metadata": {"labels": _DNS_LABELS}, "spec": pod}
     # A node may read a new pod's ConfigMaps only a moment after it gets the pod, and backs off if it is early.
     early = rule("", "configmaps") | {"resourceNames": ["coredns", "kube-root-ca.crt"]}
-    nodes = _binding("moorage:dns-config", "moorage:dns-config", {"kind": "Group", "name": "system:nodes"}, "Role")
+    nodes = binding("moorage:dns-config", "moorage:dns-config", {"kind": "Group", "name": "system:nodes"}, "Role")
     return [
         in_kube_system(f"{_RBAC}/v1", "Role", "moorage:dns-config", rules=[early]),
         nodes | in_kube_system(f"{_RBAC}/v1", "RoleBinding", "moorage:dns-config"),
@@ -151,6 +152,37 @@ def storage(user: str, *more_rules: Object) -> list[Object]:
     return [*role(user, [*rules, *more_rules], {"kind": "User", "name": user}), storage_class]
 
 
+def served_by(name: str, program: str | None, image: str, flags: Sequence[str], ready: Object) -> Object:
+    """An optional add-on's Deployment. A `program` on the nodes takes the place of the image."""
+    volumes: list[Object] = [{"name": "tmp", "emptyDir": {}}]
+    container: Object = {
+        "name": name,
+        "image": base_images.BUSYBOX if program else image,
+        "args": list(flags),
+        "readinessProbe": {"httpGet": ready, "periodSeconds": 1, "timeoutSeconds": 10, "failureThreshold": 10},
+        "resources": {"requests": {"cpu": "50m", "memory": "50Mi"}},
+        "securityContext": {"runAsUser": 65534, "allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}},
+    }
+    if program:
+        container["command"] = [f"/{name}"]
+        volumes.append({"name": name, "hostPath": {"path": program, "type": "File"}})
+        # For a program that needs the system's loader.
+        volumes += [{"name": folder, "hostPath": {"path": f"/{folder}"}} for folder in ("lib", "lib64")]
+    container["volumeMounts"] = [
+        {"name": item["name"], "mountPath": f"/{item['name']}", "readOnly": "hostPath" in item} for item in volumes
+    ]
+    pod = {
+        "serviceAccountName": name,
+        "priorityClassName": "system-cluster-critical",
+        "tolerations": [{"key": CONTROL_PLANE, "operator": "Exists"}],
+        "containers": [container],
+        "volumes": volumes,
+    }
+    labels = {"k8s-app": name}
+    spec = {"selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}, "spec": pod}}
+    return in_kube_system("apps/v1", "Deployment", name, labels, spec={**spec, "progressDeadlineSeconds": 300})
+
+
 def in_kube_system(
     api_version: str, kind: str, name: str, labels: Mapping[str, str] = _DNS_LABELS, **fields: object
 ) -> Object:
@@ -164,10 +196,10 @@ def rule(api_group: str, *resources: str, verbs: str = "get list watch") -> Obje
 
 def role(name: str, rules: list[Object], subject: Object) -> list[Object]:
     rights = {"apiVersion": f"{_RBAC}/v1", "kind": "ClusterRole", "metadata": {"name": name}, "rules": rules}
-    return [rights, _binding(name, name, subject)]
+    return [rights, binding(name, name, subject)]
 
 
-def _binding(name: str, role_name: str, subject: Object, kind: str = "ClusterRole") -> Object:
+def binding(name: str, role_name: str, subject: Object, kind: str = "ClusterRole") -> Object:
     return {
         "apiVersion": f"{_RBAC}/v1",
         "kind": f"{kind}Binding",

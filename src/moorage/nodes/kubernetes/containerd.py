@@ -35,11 +35,21 @@ def add_containerd(node: Description) -> None:
         node.masked += ["containerd.service", "docker.service", "docker.socket"]
         node.file("/etc/modules-load.d/moorage.conf", "overlay\nbr_netfilter\n")
         node.file("/etc/sysctl.d/90-moorage.conf", "net.ipv4.ip_forward = 1\n")
+    insecure = dict(facts.settings.insecure_registries)
     if registry := options.insecure_registry:
-        node.file(f"{REGISTRIES}/{registry}/hosts.toml", insecure_host(options.registry_address or registry))
+        insecure[registry] = options.registry_address or registry
+    for registry in {**insecure, **facts.settings.mirrors}:
+        node.file(
+            f"{REGISTRIES}/{registry}/hosts.toml",
+            _hosts(insecure.get(registry), facts.settings.mirrors.get(registry, ())),
+        )
     disabled = [] if facts.systemd else [f"io.containerd.{name}" for name in _NOT_IN_NAMESPACES]
     lines = ["version = 2", f"disabled_plugins = {json.dumps(disabled)}", '[plugins."io.containerd.grpc.v1.cri"]']
     lines += [f"{key} = {json.dumps(value)}" for key, value in node.config("containerd", cri).items()]
+    if (snapshotter := node.config("containerd", cri).get("containerd.snapshotter", "overlayfs")) != "overlayfs":
+        # containerd 2 unpacks through its transfer service, which does not ask the CRI plug-in.
+        lines += ['[[plugins."io.containerd.transfer.v1.local".unpack_config]]', 'platform = "linux"']
+        lines.append(f"snapshotter = {json.dumps(snapshotter)}")
     path = node.file("/etc/containerd/moorage.toml", "\n".join(lines) + "\n")
     argv = node.command("containerd", {"config": path}, from_system=True)
     node.processes.append(
@@ -50,6 +60,16 @@ def add_containerd(node: Description) -> None:
 def insecure_host(address: str) -> str:
     """A registry's hosts.toml: try TLS without checking the certificate, and then plain HTTP."""
     return f'server = "http://{address}"\n[host."https://{address}"]\nskip_verify = true\n'
+
+
+def _hosts(insecure_address: str | None, mirrors: tuple[str, ...]) -> str:
+    """The registry itself comes after its mirrors."""
+    server, _, own = insecure_host(insecure_address).partition("\n") if insecure_address else ("", "", "")
+    entries = (
+        f'[host."{url}"]\ncapabilities = ["pull", "resolve"]\n' + "override_path = true\n" * ("/v2/" in url)
+        for url in mirrors
+    )
+    return f"{server}\n{''.join(entries)}{own}".lstrip()
 
 
 def _network(subnet: str, **interface: int) -> dict[str, object]:

@@ -8,6 +8,9 @@ PROGRAMS = ("kubelet", "kube-proxy")
 DNS_CHECK = "dns-check"
 KUBELET_CONFIGURATION = "/etc/kubernetes/kubelet.yaml"
 PROXY_CONFIGURATION = "/etc/kubernetes/kube-proxy.yaml"
+_PROXY_SHARING_A_KERNEL = {"oom-score-adj": 0} | {
+    f"conntrack-{name}": 0 for name in ("max-per-core", "min", "tcp-timeout-established", "tcp-timeout-close-wait")
+}
 
 
 def add_kubelet(node: Description) -> None:
@@ -29,6 +32,7 @@ def add_kubelet(node: Description) -> None:
         "containerRuntimeEndpoint": f"unix://{containerd.SOCKET}",
         "registerWithTaints": taints,
         "serializeImagePulls": False,
+        "failCgroupV1": False,
         "volumePluginDir": "/var/lib/kubelet/volume-plugins",
         "cgroupDriver": "systemd" if facts.systemd else "cgroupfs",
         **({"resolvConf": "/run/systemd/resolve/resolv.conf"} if facts.systemd else {}),
@@ -56,7 +60,12 @@ def add_proxy(node: Description) -> None:
         "mode": "nftables",
         "nftables": {"minSyncPeriod": "100ms"},
     }
-    flags = {"config": node.file(PROXY_CONFIGURATION, node.config("kube-proxy", configuration))}
+    flags: dict[str, object] = {"config": node.file(PROXY_CONFIGURATION, node.config("kube-proxy", configuration))}
+    if "kube-proxy" in node.facts.settings.flags:
+        # Beside a file it would ignore the user's flags, so it gets ours as flags too.
+        flags = {"kubeconfig": kubeconfig, "kube-api-qps": 50, "kube-api-burst": 100, "proxy-mode": "nftables"}
+        flags |= {"hostname-override": node.facts.name, "cluster-cidr": node.facts.options.pod_range}
+        flags |= _PROXY_SHARING_A_KERNEL if node.facts.options.shares_kernel else {}
     node.processes += [
         # Until it has caught up, requests go on to pods that are stopping.
         Process(name="kube-proxy", argv=node.command("kube-proxy", flags), after=("kubelet",), urgent=True),

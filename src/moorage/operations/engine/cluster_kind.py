@@ -49,6 +49,9 @@ class ClusterState:
         plan = partial(delegated.plan, completed=self.completed) if self.has_controllers else planner.plan
         return plan(self.cluster, self.observed, self.kube, groups=self.groups, is_new=is_new, rolling=rolling)
 
+    def optional_addons(self) -> Iterator[Step]:
+        return planner.optional_addons(self.observed, self.kube)
+
 
 class ClusterKind(Kind):
     """By itself, it brings the operation's node groups to their spec."""

@@ -18,7 +18,7 @@ def execute(step: steps.Change, run: Run) -> None:
             _revoke_credentials(step, run)
         case steps.ApplyManifests():
             _apply_manifests(step, run)
-        case steps.EnsureInfrastructure():
+        case steps.EnsureInfrastructure() | steps.UpdateInfrastructure():
             run.driver.ensure_infrastructure(run.target)
         case steps.EnsureNodeGroup(group):
             run.driver.ensure_nodegroup(run.target, group)
@@ -48,6 +48,8 @@ def _in_kubernetes(step: steps.Change, run: Run, kube: ClusterCache) -> None:
             kube.install_addons(objects)
             _apply_the_drivers_manifest(run)
             kube.write_receipt(objects)
+        case steps.SetAddon(name, wanted):
+            (kube.add_optional if wanted else kube.remove_optional)(name, run.driver.optional_addon(run.target, name))
         case steps.ScaleAddon(name, replicas):
             kube.scale_addon(name, replicas)
         case steps.ConfigureNode(name, labels, taints):

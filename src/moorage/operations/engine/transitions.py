@@ -72,6 +72,8 @@ def enqueue(
             tx.operations.update(earlier.uuid, superseded=True)
     sequence = tx.operations.add(operation)
     tx.operations.add_event(operation.uuid, request.summary)
+    for warning in call.warnings if call else ():
+        tx.operations.add_event(operation.uuid, f"Warning: {warning}")
     deps.queue.enqueue(tx, operation, sequence, host)
     return operation
 

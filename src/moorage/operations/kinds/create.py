@@ -17,6 +17,7 @@ class Create(ClusterKind):
 
     def steps(self, state: ClusterState) -> Iterator[Step]:
         yield state.converge(is_new=True)
+        yield from state.optional_addons()
         if self.manifests and state.observed.has_kubernetes:
             addons = ApplyManifests(state.cluster.cluster_template_id, including_the_drivers=False)
             yield from state.completed.once(addons)

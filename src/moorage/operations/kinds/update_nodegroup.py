@@ -1,6 +1,6 @@
-from moorage.operations.engine.cluster_kind import ClusterKind
+from moorage.operations.kinds.reshaping_kind import Reshaping
 
 
-class UpdateNodeGroup(ClusterKind):
+class UpdateNodeGroup(Reshaping):
     action = "update-nodegroup"
     edits_spec = True

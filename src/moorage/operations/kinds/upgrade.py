@@ -40,6 +40,7 @@ class Upgrade(TemplateRollout):
             if has_snapshots and first.is_master and not self.goes_back:
                 yield from state.completed.once(Snapshot())
         yield from super().rollout_steps(state)
+        yield from state.optional_addons()
 
     def closing_message(self, state: ClusterState) -> str:
         kept = self.kept_control_plane(state)

@@ -105,6 +105,16 @@ watch() {
 
 last_lines() { journalctl "_SYSTEMD_UNIT=moorage-$1.service" --lines 6 --output cat 2>&1 | tail -c 1500 | tr '\n' '\t'; }
 
+# logs LINES: each program's name and its log, each followed by a NUL.
+logs() {
+    local name
+    for name in $(cat /etc/moorage/processes 2>/dev/null); do
+        printf '%s\0' "$name"
+        journalctl "_SYSTEMD_UNIT=moorage-$name.service" --lines "$1" --output cat 2>&1 | tr -d '\0'
+        printf '\0'
+    done
+}
+
 # clean CLUSTER NODE: with no node's name, whichever of that cluster's it is.
 clean() {
     lock

@@ -42,6 +42,8 @@ def enter(root: Path, spec: Spec, cgroup: Cgroup) -> None:
     _mount_cgroups(root / "sys/fs/cgroup", cgroup)
     _disguise_host(root, spec)
     _lend_host_files(root, spec["shared_folders"])
+    for source, path, read_only in spec.get("mounts", ()):
+        _mount_from_host(Path(source), root, path, read_only=read_only)
     # From here on, a link that a pod left on the disk cannot lead to the host's files.
     linux.change_root(root)
     linux.mount("", "/", flags=linux.RECURSIVE | linux.SHARED)
@@ -102,6 +104,20 @@ def _lend_host_files(root: Path, shared_folders: list[str]) -> None:
         lent.append(source)
 
 
+def _mount_from_host(source: Path, root: Path, path: str, *, read_only: bool) -> None:
+    target = root / path.lstrip("/")
+    if target.resolve() != root.resolve() / path.lstrip("/"):
+        raise OSError(f"{path} is behind a link")
+    if not source.exists():  # Its disk may be unplugged, which is no reason for the cluster to stay down.
+        print(f"{source} is missing, so nothing is mounted on {path}", flush=True)
+        return
+    if source.is_dir():
+        _folder(root, path)
+    elif not target.exists():
+        _write(target, "")
+    linux.bind(source, target, read_only=read_only)
+
+
 def _folder(root: Path, path: str) -> Path:
     folder = root / path.lstrip("/")
     folder.mkdir(parents=True, exist_ok=True)
@@ -118,3 +134,5 @@ def _link(root: Path, path: str, target: str) -> None:
 def _write(path: Path, text: str) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(text, encoding="utf-8")
+    if text.startswith("#!"):
+        path.chmod(0o755)

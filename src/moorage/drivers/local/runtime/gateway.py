@@ -1,60 +1,64 @@
-"""The hub's other half, which stays in the host's network: a cluster's only egress.
-
-It relays the few loopback ports that the template names, and runs slirp4netns for all else.
-"""
+"""The hub's other half, which stays in the host's network. It runs slirp4netns, and makes sockets for the hub."""
 
 import os
 import socket
 import subprocess
+import threading
 import time
-from functools import partial
 
-from moorage.drivers.local.runtime import linux, relay
+from moorage.drivers.local.runtime import forwarding, linux, relay
 from moorage.drivers.local.runtime.daemon import Spec
 
 
-def start(spec: Spec) -> socket.socket:
-    """Fork the gateway. Call it before leaving the host's namespaces, and `open_up` afterwards."""
-    ours, theirs = socket.socketpair()
-    hub = os.getpid()
-    if os.fork():
-        theirs.close()
-        return ours
-    try:
-        ours.close()
-        linux.die_with_parent()
-        _serve(spec, hub, theirs)
-    except OSError as error:
-        theirs.sendall(str(error).encode())
-    finally:
-        os._exit(1)
+class Gateway:
+    def __init__(self, spec: Spec) -> None:
+        """Forks it. Call it before leaving the host's namespaces, and `open_up` afterwards."""
+        self._channel, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
+        self._lock, hub = threading.Lock(), os.getpid()
+        if os.fork():
+            theirs.close()
+            return
+        try:
+            self._channel.close()
+            linux.die_with_parent()
+            _serve(spec, hub, theirs)
+        except OSError as error:
+            theirs.sendall(str(error).encode())
+        finally:
+            os._exit(1)
 
+    def open_up(self) -> None:
+        self._channel.sendall(b"go")
+        if (answer := self._channel.recv(4096).decode()) != "ok":
+            raise OSError(answer or "the gateway died as it started")
 
-def open_up(gateway: socket.socket, spec: Spec) -> None:
-    listeners = [socket.create_server((spec["host_alias"], port)) for _, port in spec["host_ports"]]
-    socket.send_fds(gateway, [b"go"], [listener.fileno() for listener in listeners])
-    answer = gateway.recv(4096).decode()
-    if answer != "ok":
-        raise OSError(answer or "the gateway died as it started")
+    def new_socket(self, protocol: str) -> socket.socket:
+        """A socket stays in the network that it was made in."""
+        with self._lock:
+            self._channel.sendall(protocol.encode())
+            _, descriptors, _, _ = socket.recv_fds(self._channel, 16, 1)
+        if not descriptors:
+            raise OSError("the gateway has gone")
+        os.set_inheritable(descriptors[0], False)
+        return socket.socket(fileno=descriptors[0])
 
 
 def _serve(spec: Spec, hub: int, channel: socket.socket) -> None:
-    message, descriptors, _, _ = socket.recv_fds(channel, 2, 16)
-    if not message:
+    if not channel.recv(16):
         return
-    for descriptor, (host, port) in zip(descriptors, spec["host_ports"], strict=True):
-        relay.in_background(relay.serve, socket.socket(fileno=descriptor), partial(_connect, host, port))
-    slirp = _start_slirp(spec, hub) if spec["egress"] else None
+    if spec["egress"]:
+        relay.in_background(_keep_running, _start_slirp(spec, hub), spec, hub)
     channel.sendall(b"ok")
-    while slirp:
+    while protocol := channel.recv(16):
+        with forwarding.own_socket(protocol.decode()) as made:
+            socket.send_fds(channel, [b"ok"], [made.fileno()])
+
+
+def _keep_running(slirp: subprocess.Popen[bytes], spec: Spec, hub: int) -> None:
+    while True:
         slirp.wait()
         time.sleep(1)
         slirp = _start_slirp(spec, hub)
-    channel.recv(1)
-
-
-def _connect(host: str, port: int, _client: str) -> socket.socket:
-    return socket.create_connection((host, port), timeout=5)
 
 
 def _start_slirp(spec: Spec, hub: int) -> subprocess.Popen[bytes]:

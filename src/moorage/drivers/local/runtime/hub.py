@@ -13,10 +13,12 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from moorage.drivers.local.runtime import daemon, gateway, linux, relay, user_namespace
+from moorage.drivers.local.runtime import daemon, linux, relay, user_namespace
 from moorage.drivers.local.runtime.balancer import Balancer, Failover
 from moorage.drivers.local.runtime.cgroups import Cgroup
 from moorage.drivers.local.runtime.daemon import Spec
+from moorage.drivers.local.runtime.edge import Edge
+from moorage.drivers.local.runtime.gateway import Gateway
 
 BRIDGE = "hub0"
 
@@ -50,14 +52,15 @@ def _start(spec: Spec) -> Callable[[], None]:
         listeners = [socket.create_server(("127.0.0.1", spec["port"]), backlog=512)]
     except OSError as error:
         raise OSError(f"port {spec['port']}, for the cluster's API, is taken by another program") from error
+    edge = None
     if spec["isolated"]:
-        gateway_socket = gateway.start(spec)
+        gateway = Gateway(spec)
         if spec["rootless"]:
             user_namespace.enter()
         linux.unshare(linux.NEW_NET)
         _build_network(spec)
-        gateway.open_up(gateway_socket, spec)
-        gateway_socket.detach()
+        gateway.open_up()
+        edge = Edge(spec, gateway.new_socket)
         listeners.append(socket.create_server((spec["address"], spec["api_port"]), backlog=512))
     balancer = Failover(spec["api_port"]) if spec["keep_to_one"] else Balancer(spec["api_port"])
     for listener in listeners:
@@ -67,7 +70,7 @@ def _start(spec: Spec) -> Callable[[], None]:
 
     def serve() -> None:
         while True:
-            relay.in_background(_answer, control.accept()[0], balancer)
+            relay.in_background(_answer, control.accept()[0], balancer, edge)
 
     return serve
 
@@ -102,12 +105,19 @@ def _build_network(spec: Spec) -> None:
         )
 
 
-def _answer(connection: socket.socket, balancer: Balancer | Failover) -> None:
-    """One line of JSON each way: the API servers to balance, and perhaps a command to run in our namespaces."""
+def _answer(connection: socket.socket, balancer: Balancer | Failover, edge: Edge | None) -> None:
+    """One line of JSON each way: the API servers to balance, what `Edge` takes, a command to run in our namespaces."""
     with suppress(OSError, ValueError), connection, connection.makefile("rw") as stream:
-        request = json.loads(stream.readline())
-        balancer.set_servers(request["api_servers"], request["authorities"])
-        error = daemon.complaint(request["argv"], request["input"], request["env"]) if "argv" in request else None
+        request, error = json.loads(stream.readline()), None
+        if "api_servers" in request:
+            balancer.set_servers(request["api_servers"], request["authorities"])
+        try:
+            if edge:
+                edge.take(request)
+        except OSError as refusal:
+            error = str(refusal)
+        if "argv" in request and not error:
+            error = daemon.complaint(request["argv"], request["input"], request["env"])
         stream.write(json.dumps({"error": error}) + "\n")
 
 

@@ -1,5 +1,6 @@
 """Copies bytes between connections, which is how anything crosses the edge of a cluster's network."""
 
+import errno
 import socket
 import threading
 import time
@@ -21,8 +22,10 @@ def serve(listener: socket.socket, connect: Connect) -> None:
         try:
             client, (address, _) = listener.accept()
             in_background(_relay, client, address, connect)
-        except (OSError, RuntimeError):  # Out of descriptors or threads, for now.
-            time.sleep(0.1)
+        except (OSError, RuntimeError) as error:
+            if getattr(error, "errno", None) in (errno.EINVAL, errno.EBADF):  # It has been shut down.
+                return
+            time.sleep(0.1)  # Out of descriptors or threads, for now.
 
 
 def _relay(client: socket.socket, address: str, connect: Connect) -> None:

@@ -4,44 +4,18 @@ The scheduler picks the node (the class waits for the first consumer) and marks 
 This runs on the node, not in the server, so that claims are served while the server is away.
 """
 
-import http.client
-import json
-import os
 import shutil
-import ssl
-import sys
-import threading
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+
+from moorage.drivers.local.runtime import kube
+from moorage.drivers.local.runtime.kube import Api, Object
 
 PROVISIONER = "moorage.local/node-disk"
 FOLDER = Path("/var/lib/volumes")
 _MARK = {"pv.kubernetes.io/provisioned-by": PROVISIONER}
 _RELIST_SECONDS = 60
-Object = dict[str, Any]
-
-
-class Api:
-    def __init__(self, server: str, ca: str, certificate: str, key: str) -> None:
-        self._server = server
-        self._tls = ssl.create_default_context(cafile=ca)
-        self._tls.load_cert_chain(certificate, key)
-
-    def open(self, method: str, path: str, body: Object | None = None) -> http.client.HTTPResponse:
-        connection = http.client.HTTPSConnection(self._server, timeout=_RELIST_SECONDS + 15, context=self._tls)
-        headers = {"Content-Type": "application/json", "Connection": "close"}
-        connection.request(method, path, json.dumps(body) if body else None, headers)
-        return connection.getresponse()
-
-    def call(self, method: str, path: str, body: Object | None = None) -> Object:
-        """Losing a race (404 on delete, 409 on create) is no error: the result is what we wanted."""
-        with self.open(method, path, body) as reply:
-            answer: Object = json.load(reply)
-        if reply.status >= 400 and (method, reply.status) not in (("POST", 409), ("DELETE", 404)):
-            raise OSError(f"{method} {path}: {answer.get('message')}")
-        return answer
 
 
 class Provisioner:
@@ -55,12 +29,10 @@ class Provisioner:
                 listing = self._api.call("GET", f"/api/v1/{resource}")
                 for item in listing["items"]:
                     _attempt(handle, item)
-                query = f"resourceVersion={listing['metadata']['resourceVersion']}&timeoutSeconds={_RELIST_SECONDS}"
-                with self._api.open("GET", f"/api/v1/{resource}?watch=1&{query}") as stream:
-                    for event in map(json.loads, stream):
-                        if event.get("type") in ("ADDED", "MODIFIED"):
-                            _attempt(handle, event["object"])
-            except (OSError, ValueError, http.client.HTTPException) as error:
+                for kind, item in self._api.changes(f"/api/v1/{resource}?", listing, _RELIST_SECONDS):
+                    if kind != "DELETED":
+                        _attempt(handle, item)
+            except kube.ERRORS as error:
                 print(f"watching {resource}: {error}", flush=True)
             time.sleep(0.5)
 
@@ -77,9 +49,7 @@ class Provisioner:
         reference = {"apiVersion": "v1", "kind": "PersistentVolumeClaim"}
         reference |= {key: metadata[key] for key in ("namespace", "name", "uid")}
         if refusal := _refusal(spec):
-            event = {"involvedObject": reference, "type": "Warning", "reason": "ProvisioningFailed"}
-            event |= {"metadata": {"name": f"{metadata['uid']}.refused"}, "message": refusal}
-            self._api.call("POST", f"/api/v1/namespaces/{metadata['namespace']}/events", event)
+            self._api.warn("PersistentVolumeClaim", claim, "ProvisioningFailed", refusal)
             return
         storage_class = self._api.call("GET", f"/apis/storage.k8s.io/v1/storageclasses/{spec['storageClassName']}")
         folder = FOLDER / f"pvc-{metadata['uid']}"
@@ -129,20 +99,3 @@ def _attempt(handle: Callable[[Object], None], item: Object) -> None:
         handle(item)
     except (OSError, KeyError) as error:
         print(f"{item['metadata']['name']}: {error!r}", flush=True)
-
-
-def _die(fault: threading.ExceptHookArgs) -> None:
-    threading.__excepthook__(fault)
-    os._exit(1)
-
-
-def main(node: str, label_prefix: str, server: str, ca: str, certificate: str, key: str) -> None:
-    provisioner = Provisioner(Api(server, ca, certificate, key), node, label_prefix + node)
-    # If the thread dies, so does the process, which the node's init restarts and reports.
-    threading.excepthook = _die
-    threading.Thread(target=provisioner.follow, args=("persistentvolumes", provisioner.on_volume), daemon=True).start()
-    provisioner.follow("persistentvolumeclaims", provisioner.on_claim)
-
-
-if __name__ == "__main__":
-    main(*sys.argv[1:])

@@ -1,0 +1,1 @@
+"""`moorage up -f`: a cluster as a file describes it."""
