@@ -13,10 +13,11 @@ from bench import bare
 from moorage.binaries.resolver import Binaries
 from moorage.client import Client
 from moorage.config import settings
+from tests.support import host
 from tests.support.server import Server
 
 BARE = "bare etcd and kube-apiserver"
-MOST_TIMES_BARE = 2.5
+MOST_TIMES_BARE = 1.9
 MOST_IDLE_MEGABYTES = 160
 
 
@@ -32,6 +33,23 @@ def resident_megabytes(pid: int) -> float:
     match = re.search(r"VmRSS:\s+(\d+) kB", Path(f"/proc/{pid}/status").read_text())
     assert match
     return int(match[1]) * 1024 / 1e6
+
+
+def idle_cluster(server: Server, client: Client, seconds: float = 20) -> str:
+    """Its processes' proportional set size, and their share of a processor. The server is not counted."""
+
+    def total(file: str, pattern: str) -> int:
+        texts = (path.read_text() for pid in cgroup.pids() for path in Path(f"/proc/{pid}").glob(file))
+        return sum(int(number) for text in texts for number in re.findall(pattern, text))
+
+    cgroup = host.cgroup_of(server, cluster := client.clusters.create("idle", template="k8s-1.34"))
+    time.sleep(10)
+    before = total("task/*/schedstat", r"^\d+")
+    time.sleep(seconds)
+    share = (total("task/*/schedstat", r"^\d+") - before) / 1e9 / seconds
+    own, whole = (total("smaps_rollup", rf"\n{name}: +(\d+)") >> 10 for name in ("Pss_Anon", "Pss"))
+    client.clusters.delete(cluster.uuid)
+    return f"{own} MiB, or {whole} MiB with its programs' files, and {share:.1%} of a core (targets: 600 MiB and 5%)"
 
 
 def main() -> None:
@@ -51,7 +69,7 @@ def main() -> None:
                 create, delete = create_and_delete(client, *map(int, shape.split("+")))
                 seconds[f"create {shape}"].append(create)
                 seconds[f"delete {shape}"].append(delete)
-        time.sleep(3)
+        print(f"idle 1+1 cluster: {idle_cluster(server, client)}")
         idle["after all the rounds"] = resident_megabytes(server.process.pid)
     print(f"{arguments.rounds} rounds on {os.cpu_count()} cores\n{'':30}median   range          times bare")
     for name, values in seconds.items():

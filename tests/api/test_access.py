@@ -92,7 +92,7 @@ ROUTES = {
     "PATCH /v1/quotas/{project}/{resource}": ({"hard_limit": 500}, "401 403 403 ok 403 ok"),
     "DELETE /v1/quotas/{project}/{resource}": (None, "401 403 403 ok 403 ok"),
     # Those who may get as far as hearing that the hosts driver is off.
-    "POST /v1/hosts": ({"address": "127.0.0.1"}, "401 403 403 400 403 400"),
+    "POST /v1/hosts": ({"address": "127.0.0.1", "private_key": "x"}, "401 403 403 400 403 400"),
     "POST /v1/host_keys": ({"address": "127.0.0.1"}, "401 403 403 400 403 400"),
     **dict.fromkeys(
         ("GET /v1/hosts", "GET /v1/hosts/{name}", "DELETE /v1/hosts/{name}"), (None, "401 403 403 400 403 400")

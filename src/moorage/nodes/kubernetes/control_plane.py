@@ -8,8 +8,6 @@ from moorage.pki import certificates
 
 PROGRAMS = ("etcd", "etcdctl", "kube-apiserver", "kube-controller-manager", "kube-scheduler")
 API_CLIENT_NAME = "kube-apiserver-kubelet-client"
-# Collecting garbage less often shortens the API server's start, at some cost in memory.
-_LAZY_COLLECTOR = {"GOGC": "300"}
 _FRONT_PROXY_CLIENT = "front-proxy-client"
 
 
@@ -62,9 +60,7 @@ def _api_server(node: Description, after: tuple[str, ...]) -> Process:
         "shutdown-watch-termination-grace-period": "1s",
     }
     argv, probe = node.command("kube-apiserver", flags), f"{facts.address}:{facts.ports.api}"
-    return Process(
-        name="kube-apiserver", argv=argv, after=after, env=_LAZY_COLLECTOR, urgent=True, probe=("tcp", probe)
-    )
+    return Process(name="kube-apiserver", argv=argv, after=after, urgent=True, probe=("tcp", probe))
 
 
 def _controller_manager(node: Description) -> Process:
@@ -83,6 +79,8 @@ def _controller_manager(node: Description) -> Process:
         "flex-volume-plugin-dir": f"{node.facts.root}/var/lib/kubelet/volume-plugins",
         # etcd 3.4 cannot serve these, so each one would fail before its plain list.
         "feature-gates": "WatchListClient=false",
+        # A new node keeps the taint not-ready until the next look, by default for up to 5 s.
+        "node-monitor-period": "1s",
         "kube-api-qps": 200,
         "kube-api-burst": 300,
         **({} if node.facts.pod_subnet else subnets),
