@@ -49,6 +49,8 @@ def test_settings_and_their_defaults(release, tmp_path):
 
     old = table(release.source, release.python, "-m", "moorage.server.settings_page")
     new = table(REPOSITORY, sys.executable, REPOSITORY / "docs/settings_page.py")
+    # `hosts` comes after `local`, and matches no template until an admin has added a host.
+    old = [row.replace('`["local"]`', '`["local", "hosts"]`') for row in old]
     assert_kept(old, new, example="| `port` | `9511` |")
 
 

@@ -40,4 +40,10 @@ class TestLocal(DriverContract):
 
 
 def test_every_installed_driver_is_held_to_the_contract():
-    assert {point.name for point in entry_points(group=DRIVERS_GROUP)} <= {"fake", "local", "cluster_api", "heat"}
+    assert {point.name for point in entry_points(group=DRIVERS_GROUP)} <= {
+        "fake",
+        "local",
+        "hosts",
+        "cluster_api",
+        "heat",
+    }

@@ -18,8 +18,11 @@ LATE = {
     # `--help` and an unchanged apply would feel these.
     "cli/options.py": {"moorage.cli.connect"},
     "cli/armada/local.py": {"moorage.charts.prometheus", "moorage.cli", "moorage.cli.live_rows"},
+    # gRPC would cost every server 20 MB, and few have an autoscaler.
+    "server/autoscaler.py": {"moorage.api.autoscaler"},
     # These are extras, which may not be installed.
     "store/notices.py": {"psycopg"},
+    "store/snapshot_files.py": {"boto3", "boto3.s3.transfer"},
     "util/tracing.py": {"moorage.util"},
 }
 

@@ -24,6 +24,8 @@ from moorage.api.magnum import (
     nodegroups,
     operations,
     quotas,
+    schedules,
+    snapshots,
     templates,
 )
 from moorage.api.middleware.authentication import Authentication, is_open
@@ -33,7 +35,7 @@ from moorage.api.middleware.request_log import RequestLog
 from moorage.config.settings import Settings
 from moorage.services.context import Context
 
-_CLUSTER_ROUTES = (clusters, templates, addons, cluster_changes, nodegroups, certificates)
+_CLUSTER_ROUTES = (clusters, templates, addons, cluster_changes, nodegroups, certificates, snapshots, schedules)
 _OTHER_ROUTES = (federations, operations, quotas, hosts, admin, users)
 
 

@@ -65,6 +65,9 @@ class Monitoring:
         age = (now - (totals.oldest_queued or now)).total_seconds()
         yield GaugeMetricFamily("moorage_queue_age_seconds", "How long the oldest queued operation has waited", age)
         yield _gauge("moorage_clusters", "Clusters", ["driver", "status", "health"], totals.clusters)
+        yield GaugeMetricFamily("moorage_clusters_stopped", "Clusters that hibernate", totals.stopped)
+        problems = {("failed",): totals.failed_snapshots, ("overdue",): totals.overdue_snapshots}
+        yield _gauge("moorage_snapshot_problems", "Clusters whose last snapshot is so", ["problem"], problems)
         node = totals.oldest_node_certificate and totals.oldest_node_certificate + self._context.certificate_lifetime
         expiries = {"authority": totals.first_ca_expiry, "node": node}
         soonest = {(kind,): moment.timestamp() for kind, moment in expiries.items() if moment}

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 import typer
 import yaml
 
-from moorage.cli import check, images, node_logs, options, rollouts, shell, shrinking
+from moorage.cli import check, images, node_logs, options, rollouts, schedule, shell, shrinking
 from moorage.cli.connect import connect
 from moorage.cli.options import ClusterName, Flavor, Format, Labels, MasterFlavor, Output, Wait, Yes
 from moorage.cli.output import confirm, print_operation, print_record, print_records, say
@@ -165,3 +165,6 @@ app.command()(node_logs.logs)
 app.command()(check.check)
 app.command()(rollouts.upgrade)
 app.command()(rollouts.rotate_ca)
+app.command()(schedule.stop)
+app.command()(schedule.start)
+app.command()(schedule.schedule)

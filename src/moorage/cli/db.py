@@ -34,3 +34,10 @@ def restore(file: Annotated[Path, typer.Argument(exists=True, dir_okay=False, he
 def move(url: Annotated[str, typer.Argument(help="An empty database; PGPASSWORD can give its password.")]) -> None:
     """Copy everything to another database, such as from SQLite to PostgreSQL."""
     say(f"Copied everything to {storage.move(settings.load(), url)}; set database_url to it, and start the server")
+
+
+@app.command()
+def rotate_key() -> None:
+    """Encrypt the database with a new key. Stop every server first; clusters keep running."""
+    path = storage.rotate_key(settings.load())
+    say(f"The new key is in {path}. Copy it to every other replica, start them, and take a new backup")

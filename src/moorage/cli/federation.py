@@ -27,6 +27,9 @@ _COLUMNS = {"NAME": "name", "UUID": "uuid", "STATUS": "status", "HEALTH": "healt
 class Waves:
     canary: Annotated[str | None, typer.Option(help="The member that goes first; by default the first to join.")] = None
     members_at_once: Annotated[int, typer.Option("--batch", min=1, help="How many members make each later wave.")] = 1
+    in_window: Annotated[
+        bool, typer.Option("--in-window", help="Have each member wait for its maintenance window.")
+    ] = False
 
 
 @dataclass(kw_only=True)
@@ -42,7 +45,7 @@ class Rollout(Waves):
             for member, setting in options.pairs([item], "--set-for").items():
                 by_member.setdefault(member, []).append(setting)
         manifest, charts = documents.bundle(self.file)
-        waves = {"canary": self.canary, "members_at_once": self.members_at_once}
+        waves = {"canary": self.canary, "members_at_once": self.members_at_once, "in_window": self.in_window}
         return {"manifest": manifest, "charts": charts, "options": {"set": self.set, "overrides": by_member, **waves}}
 
 

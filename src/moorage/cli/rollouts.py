@@ -5,10 +5,10 @@ from typing import Annotated
 
 import typer
 
-from moorage.cli import options
+from moorage.cli import options, schedule
 from moorage.cli.connect import connect
 from moorage.cli.options import ClusterName, Format, Output, Wait, Yes
-from moorage.cli.output import confirm, print_json, print_operation, say
+from moorage.cli.output import confirm, print_json, print_operation, print_records, say
 from moorage.cli.progress import with_progress
 from moorage.client import OperationFailedError, UpgradePlan
 from moorage.model.errors import MoorageError
@@ -32,6 +32,7 @@ def upgrade(
     how: UpgradeOptions,
     nodegroup: Annotated[str | None, typer.Option(help="Only this group.")] = None,
     dry_run: DryRun = False,
+    in_window: Annotated[bool, typer.Option("--in-window", help="Leave it to the maintenance window.")] = False,
     timeout: Annotated[int | None, typer.Option(min=1, help="Minutes allowed for each batch.")] = None,
     wait: Wait = True,
     output: Output = Format.TABLE,
@@ -46,6 +47,10 @@ def upgrade(
             print_plan(plan)
         if plan.obstacles and not how.force:
             raise MoorageError("The upgrade would be refused; fix what blocks it, or add --force")
+        return
+    if in_window:
+        due = client.schedules.upgrade(cluster, template, nodegroup=nodegroup, timeout=timeout, **vars(how))
+        print_records(due, schedule.DUE_COLUMNS, output)
         return
     try:
         start = with_progress(client.clusters.upgrade)
@@ -67,8 +72,16 @@ def print_plan(plan: UpgradePlan) -> None:
             print(f"{kind}: {line}")
 
 
-def rotate_ca(cluster: ClusterName, wait: Wait = True, yes: Yes = False) -> None:
+def rotate_ca(
+    cluster: ClusterName,
+    wait: Wait = True,
+    yes: Yes = False,
+    service_account_key: Annotated[
+        bool, typer.Option("--service-account-key", help="Also replace the key that signs service accounts' tokens.")
+    ] = False,
+) -> None:
     """Replace a cluster's CAs, and with them every node."""
     client = connect()
     confirm(f"End every kubeconfig of {client.clusters.get(cluster).name}, and replace its nodes?", yes=yes)
-    print_operation(with_progress(client.clusters.rotate_ca)(cluster, wait=wait), wait)
+    rotate = with_progress(client.clusters.rotate_ca)
+    print_operation(rotate(cluster, service_account_key=service_account_key, wait=wait), wait)

@@ -26,7 +26,7 @@ from moorage.server.home import Home
 _TEMPLATE_HELP = f"Its template.  [default: {DEFAULT_TEMPLATE}]"
 _NOTICE_SECONDS = 15
 # These operations leave a cluster's status as it is.
-_WITHOUT_STATUS = ("load-image", "apply")
+_WITHOUT_STATUS = ("load-image", "apply", "snapshot")
 
 
 @dataclass(kw_only=True)
@@ -92,7 +92,10 @@ def up(
             assert cluster
             if not (is_new or convergence):
                 _check_shape(client, cluster, shape)
-            if wait and not is_new:
+            if cluster.is_stopped and not dry_run:
+                client.clusters.start(cluster.uuid, wait=wait, on_progress=progress.follow)
+                cluster = client.clusters.get(cluster.uuid)
+            if wait and not (is_new or cluster.is_stopped):
                 cluster = _wait_until_usable(client, cluster, progress, may_have_failed=bool(convergence or labels))
             if not (convergence or labels.items() <= cluster.labels.items()):
                 cluster = client.clusters.update(

@@ -12,6 +12,8 @@ from moorage.client.nodegroups import NodeGroups
 from moorage.client.operations import Operations
 from moorage.client.quotas import Quotas
 from moorage.client.records import AuditEntry, Service, Stats, Token, parse
+from moorage.client.schedules import Schedules
+from moorage.client.snapshots import Snapshots
 from moorage.client.templates import Templates
 from moorage.client.users import Users
 from moorage.model.errors import MoorageError
@@ -30,6 +32,8 @@ class Client:
         self.clusters = Clusters(self._connection)
         self.nodegroups = NodeGroups(self._connection)
         self.federations = Federations(self._connection)
+        self.snapshots = Snapshots(self._connection)
+        self.schedules = Schedules(self._connection)
         self.hosts = Hosts(self._connection)
         self.quotas = Quotas(self._connection)
         self.users = Users(self._connection)

@@ -127,10 +127,34 @@ class Clusters(ChangingResource):
         return parse(UpgradePlan, self._call("POST", "clusters", cluster, "actions", "plan-upgrade", json=body))
 
     def rotate_ca(
+        self,
+        cluster: str,
+        *,
+        service_account_key: bool = False,
+        wait: bool = True,
+        timeout: float | None = None,
+        on_progress: OnProgress | None = None,
+    ) -> Operation:
+        """Replace the cluster's three CAs. Afterwards every earlier kubeconfig is refused.
+
+        With `service_account_key`, so is every earlier token of a service account.
+        """
+        query = {"service_account_key": True} if service_account_key else {}
+        reply = self._connection.send("PATCH", "certificates", cluster, params=query)
+        return self._follow(reply, wait, timeout, on_progress)
+
+    def stop(
         self, cluster: str, *, wait: bool = True, timeout: float | None = None, on_progress: OnProgress | None = None
     ) -> Operation:
-        """Replace the cluster's three CAs. Afterwards every earlier kubeconfig is refused."""
-        return self._follow(self._connection.send("PATCH", "certificates", cluster), wait, timeout, on_progress)
+        """Its volumes, its address and its kubeconfigs are kept for `start`."""
+        reply = self._connection.send("POST", "clusters", cluster, "actions", "stop")
+        return self._follow(reply, wait, timeout, on_progress)
+
+    def start(
+        self, cluster: str, *, wait: bool = True, timeout: float | None = None, on_progress: OnProgress | None = None
+    ) -> Operation:
+        reply = self._connection.send("POST", "clusters", cluster, "actions", "start")
+        return self._follow(reply, wait, timeout, on_progress)
 
     def nodes(self, cluster: str) -> Sequence[Node]:
         return [parse(Node, item) for item in self._connection.get("clusters", cluster, "nodes")["nodes"]]

@@ -3,6 +3,7 @@
 import logging
 import ssl
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 from urllib.parse import quote, unquote
 
@@ -40,18 +41,25 @@ class Connection:
         )
 
     def send(self, method: str, *path: str, root: str = "v1", **options: Any) -> httpx2.Response:
+        with self.stream(method, *path, root=root, **options) as reply:
+            reply.read()
+        return reply
+
+    @contextmanager
+    def stream(self, method: str, *path: str, root: str = "v1", **options: Any) -> Iterator[httpx2.Response]:
         if any(segment in ("", ".", "..") for segment in path):
             raise MoorageError("A name may not be empty, or only dots")
         address = "/".join([root, *(quote(segment, safe="") for segment in path)])
         try:
-            reply = self._http.request(method, address, **options)
+            with self._http.stream(method, address, **options) as reply:
+                if not reply.is_success:
+                    reply.read()
+                    raise ApiError(reply.status_code, self._complaint(reply))
+                for text in reply.headers.get_list("Moorage-Warning", split_commas=True):
+                    self.on_warning(unquote(text))
+                yield reply
         except httpx2.TransportError as error:
             raise UnreachableError(f"No answer from {self.url} ({error or type(error).__name__})") from error
-        if not reply.is_success:
-            raise ApiError(reply.status_code, self._complaint(reply))
-        for text in reply.headers.get_list("Moorage-Warning", split_commas=True):
-            self.on_warning(unquote(text))
-        return reply
 
     def get(self, *path: str, **query: object) -> Any:
         reply = self.send("GET", *path, params=query)

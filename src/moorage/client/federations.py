@@ -49,7 +49,7 @@ class Federations(ChangingResource):
         options: Mapping[str, Any] | None = None,
         **waiting: Unpack[Waiting],
     ) -> Operation:
-        """`options`: set, overrides, canary, members_at_once."""
+        """`options`: set, overrides, canary, members_at_once, in_window."""
         body = {"manifest": manifest, "charts": encode_charts(charts), **(options or {})}
         return self._start("POST", (federation, "actions", "apply"), body, **waiting)
 
@@ -62,7 +62,7 @@ class Federations(ChangingResource):
     def upgrade(
         self, federation: str, template: str, *, options: Mapping[str, Any] | None = None, **waiting: Unpack[Waiting]
     ) -> Operation:
-        """`options`: canary, members_at_once, soak_seconds, max_batch_size, force, rollback, timeout."""
+        """`options`: canary, members_at_once, in_window, soak_seconds, max_batch_size, force, rollback, timeout."""
         body = {"cluster_template": template, **(options or {})}
         return self._start("POST", (federation, "actions", "upgrade"), body, **waiting)
 

@@ -49,6 +49,10 @@ class Cluster(_Record):
     project_id: str
     created_at: datetime
 
+    @property
+    def is_stopped(self) -> bool:
+        return self.health_status_reason.get("api") == "stopped"
+
 
 class NodeGroup(_Record):
     uuid: str
@@ -203,6 +207,33 @@ class Pool(_Record):
     free: int
     projects: Sequence[str]
     """Those that it is lent to."""
+
+
+class Snapshot(_Record):
+    id: str
+    cluster_id: str
+    created_at: datetime
+    cause: str
+    coe_version: str | None
+    size: int
+    sha256: str
+
+
+class Schedule(_Record):
+    time_zone: str
+    snapshot_cron: str | None
+    keep_snapshots: int
+    stop_cron: str | None
+    start_cron: str | None
+    maintenance_window: str | None
+
+
+class Due(_Record):
+    time: datetime
+    cluster_id: str
+    cluster_name: str
+    action: str
+    detail: str
 
 
 Record = TypeVar("Record", bound=_Record)

@@ -6,13 +6,14 @@ loads drivers: the server, and `moorage doctor`.
 
 import difflib
 import os
+import re
 import tomllib
 from collections.abc import Iterable
 from importlib import metadata
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar, get_args
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, ValidationError, create_model
+from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, ValidationError, create_model, field_validator
 from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict, SettingsError
 
 from moorage.config.types import CommaList, FullPath
@@ -21,6 +22,7 @@ from moorage.model.errors import MoorageError
 FILE_NAME = "moorage.toml"
 DRIVERS_GROUP = "moorage.drivers"
 _URL = r"^https?://[^\s/]+\S*$"
+_S3 = r"^s3://[a-z0-9][a-z0-9.-]+(/\S*)?$"
 
 
 def _xdg(variable: str, fallback: str) -> Path:
@@ -94,6 +96,25 @@ class Settings(_Sources):
     node_certificate_seconds: int = Field(
         365 * 24 * 3600, ge=60, le=5 * 365 * 24 * 3600, description="The life of a node's certificates"
     )
+    snapshot_store: Annotated[str, Field(pattern=_S3)] | FullPath | None = Field(
+        None,
+        union_mode="left_to_right",
+        description="Where [snapshots](snapshots.md) are kept: a folder, or `s3://BUCKET/PREFIX`. "
+        "By default `snapshots` in `home`",
+    )
+    snapshot_s3_url: str | None = Field(None, pattern=_URL, description="The store's address, unless it is Amazon's")
+    snapshot_s3_access_key: str | None = Field(None, description="By default it is found as AWS's own tools find it")
+    snapshot_s3_secret_key: str | None = Field(None, repr=False, description="That key's secret")
+    autoscaler_host: str | None = Field(
+        None,
+        pattern=r"^[A-Za-z0-9.:-]+$",
+        description="The address at which the [autoscalers](autoscaling.md) of `hosts` and `heat` reach Moorage",
+    )
+    autoscaler_port: int = Field(9512, ge=1, le=65535, description="Their port, which opens with the first of them")
+    autoscaler_image: str = Field(
+        "registry.k8s.io/autoscaling/cluster-autoscaler", description="Their image, without a tag"
+    )
+    autoscaler_idle_seconds: int = Field(600, ge=1, description="How long a node must be unneeded before it goes")
     programs_dir: Annotated[FullPath, AfterValidator(_existing_folder)] | None = Field(
         None, description="A folder of programs to use [before any other](local-driver.md#programs)"
     )
@@ -157,6 +178,13 @@ class Settings(_Sources):
     openstack_ca_file: FullPath | None = Field(
         None, description="The CAs that sign the cloud's certificates, else keystone_ca_file. Clusters get them"
     )
+
+    @field_validator("snapshot_store", mode="before")
+    @classmethod
+    def _is_no_other_url(cls, value: object) -> object:
+        if "://" in str(value) and not re.fullmatch(_S3, str(value)):
+            raise ValueError("it must be a folder, or like s3://BUCKET/PREFIX")
+        return value
 
     _file: Path | None = None
     _others: dict[str, Any] = {}
@@ -273,7 +301,7 @@ def _beside(file: Path, value: object) -> object:
         return {key: _beside(file, item) for key, item in value.items()}
     if isinstance(value, list):
         return [_beside(file, item) for item in value]
-    return file.parent / Path(value).expanduser() if isinstance(value, str) else value
+    return file.parent / Path(value).expanduser() if isinstance(value, str) and "://" not in value else value
 
 
 def _holds_paths(kind: object) -> bool:

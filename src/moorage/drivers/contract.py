@@ -11,13 +11,14 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from pathlib import Path
-from typing import Any, ClassVar, Literal, TypeVar
+from typing import Any, ClassVar, Literal, NamedTuple, TypeVar
 
 from pydantic import BaseModel
 
 from moorage.binaries.resolver import Binaries
 from moorage.config.types import CommaList, FullPath
 from moorage.model import shaping
+from moorage.model.autoscaling import LABELS as AUTOSCALING_LABELS
 from moorage.model.cluster import Cluster, NodeGroup
 from moorage.model.credentials import Authority, ClusterKeys, Credential, KeyPair, Keyring
 from moorage.model.driver_state import MemoryState, State
@@ -33,6 +34,7 @@ from moorage.nodes.standalone import programs
 from moorage.nodes.standalone.programs import Bundle, Platform
 
 __all__ = [
+    "AUTOSCALING_LABELS",
     "Authority",
     "Caller",
     "Capability",
@@ -53,6 +55,7 @@ __all__ = [
     "Machine",
     "MoorageError",
     "NodeGroup",
+    "NodeSize",
     "NotFoundError",
     "Observation",
     "State",
@@ -76,11 +79,28 @@ class Capability(Enum):
     ROTATE_CA = auto()
     """New machines get `Target.keys_of` their group, so replacing them all replaces the CAs."""
     SNAPSHOT = auto()
-    """It implements `snapshot`."""
+    """It implements `snapshot`, and keeps the files itself. Prefer `SAVE_ETCD`."""
     LOGS = auto()
     """It implements `logs`."""
     CONTROLLERS = auto()
     """Controllers choose, drain, replace and heal its machines. `ensure_nodegroup` tells them what is wanted."""
+    SAVE_ETCD = auto()
+    """It implements `save_etcd`. Moorage verifies, encrypts and keeps the snapshots."""
+    RESTORE = auto()
+    """It implements `restore`, and has `SAVE_ETCD`."""
+    STOP = auto()
+    """It implements `stop`."""
+    STOP_DELETES_MASTERS = auto()
+    """So Moorage takes a snapshot before `stop`, and calls `restore` at the start."""
+    AUTOSCALE = auto()
+    """It implements `node_size`. A cluster gets an autoscaler if `effective_labels` has `AUTOSCALING_LABELS` too."""
+
+
+class NodeSize(NamedTuple):
+    """What a new node will offer to pods."""
+
+    cpus: int
+    memory_mb: int
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -95,6 +115,8 @@ class DriverContext:
     """The values of the driver's `settings_model`."""
     state: State = field(default_factory=MemoryState, repr=False, compare=False)
     """What the driver stores for all its clusters and replicas. It cannot be used until `__init__` has returned."""
+    autoscaler_host: str | None = None
+    """The address at which other machines reach Moorage, if the operator has given one."""
 
     def settings_as(self, model: type[Model]) -> Model:
         """`settings`, with its type. A context that was made without them has them in `options`."""
@@ -256,6 +278,43 @@ class Driver(ABC):
     def snapshot(self, target: Target) -> str:
         """Save etcd's data, and say where."""
         raise NotImplementedError
+
+    def save_etcd(self, target: Target, path: Path) -> None:
+        """Bring what `etcdctl snapshot save` writes to `path`, on Moorage's host."""
+        raise NotImplementedError
+
+    def saved_snapshots(self, target: Target) -> Sequence[Path]:
+        """The plain files that an earlier `snapshot` has left. Moorage takes them over, and deletes them."""
+        return ()
+
+    def restore(self, target: Target, snapshot: Path, token: str) -> None:
+        """Make the masters found etcd anew from the snapshot, at the cluster's address, even if all of them are lost.
+
+        `token` is the same when a call is repeated. `ensure_nodegroup` follows, and adds the masters that are lacking.
+        """
+        raise NotImplementedError
+
+    def rejoin(self, target: Target, group: NodeGroup, name: str) -> None:
+        """Have a worker that a restored etcd does not know register again. A kubelet does so only as it starts."""
+        self.delete_machine(target, group, name)
+
+    def check_stop(self, target: Target) -> None:  # noqa: B027
+        """Raise InvalidError if this cluster cannot be stopped. Changes nothing."""
+
+    def stop(self, target: Target) -> None:
+        """Stop or give back all that can be, but the volumes and the address. The `ensure_*` methods start it again."""
+        raise NotImplementedError
+
+    def node_size(self, target: Target, group: NodeGroup) -> NodeSize:
+        raise NotImplementedError
+
+    def route_to_server(self, target: Target, port: int) -> str | None:
+        """The host at which the cluster's pods reach that port of Moorage's. It may open the way."""
+        return self.context.autoscaler_host
+
+    def program_on_nodes(self, name: str) -> str | None:
+        """Where the nodes have an add-on's program, if they need not pull its image."""
+        return None
 
     def hand_over(self, target: Target, name: str, heir: str) -> None:
         """Move the volumes of a machine that `holds_volumes`, and is about to be deleted, to another."""

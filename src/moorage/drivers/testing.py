@@ -31,6 +31,10 @@ _OPTIONAL = {
     Capability.SNAPSHOT: "snapshot",
     Capability.CONTROLLERS: "hold",
     Capability.LOGS: "logs",
+    Capability.SAVE_ETCD: "save_etcd",
+    Capability.RESTORE: "restore",
+    Capability.STOP: "stop",
+    Capability.AUTOSCALE: "node_size",
 }
 
 

@@ -17,9 +17,19 @@ Fields = Mapping[str, Any]
 HEALTH_FIELDS = frozenset({"health_status", "health_status_reason"})
 
 
-def check_changeable(cluster: Cluster) -> None:
+def check_alive(cluster: Cluster) -> None:
     if cluster.status is Status.CREATE_FAILED or cluster.status.deleting:
         raise InvalidError(f"The cluster {cluster.name} is {cluster.status}, so it can only be deleted")
+
+
+def check_changeable(cluster: Cluster) -> None:
+    check_alive(cluster)
+    check_not_stopped(cluster)
+
+
+def check_not_stopped(cluster: Cluster) -> None:
+    if cluster.stopped_at:
+        raise InvalidError(f"The cluster {cluster.name} is stopped; first run: moorage cluster start {cluster.name}")
 
 
 def add_group(

@@ -155,6 +155,10 @@ class Cluster:
     api_address: str | None = None
     coe_version: str | None = None
     container_version: str | None = None
+    stopped_at: datetime | None = None
+    """When its stop was accepted, until a start is."""
+    snapshot_problem: str | None = None
+    """Why its last snapshot failed, or that one is overdue."""
     updated_at: datetime | None = None
 
     @property

@@ -39,6 +39,11 @@ class ClusterKeys:
     trusted: Mapping[Authority, str]
     """The certificates to trust, in PEM: two while a CA is being replaced."""
     service_account_key: str = field(repr=False)
+    """The one that signs."""
+    other_account_keys: tuple[str, ...] = field(default=(), repr=False)
+    """Those whose tokens are accepted too, while that key is being replaced."""
+    secrets_key: str | None = field(default=None, repr=False)
+    """What encrypts Secrets in etcd, in base64. A cluster of the first release has none."""
 
 
 @dataclass(frozen=True)
@@ -47,6 +52,9 @@ class Keyring:
     service_account_key: str = field(repr=False)
     credentials: tuple[Credential, ...] = ()
     """The one in use is the last. Any other is yet to be revoked."""
+    new_account_keys: Mapping[int, str] = field(default_factory=dict, repr=False)
+    """By the generation that brings it, until that rotation has ended."""
+    secrets_key: str | None = field(default=None, repr=False)
 
     def at(self, stage: int) -> ClusterKeys:
         generation, step = divmod(stage, STAGES_PER_GENERATION)
@@ -58,4 +66,6 @@ class Keyring:
 
     def _keys(self, signing: int, trusted: list[int]) -> ClusterKeys:
         bundles = {kind: "".join(self.generations[item][kind].certificate for item in trusted) for kind in Authority}
-        return ClusterKeys(self.generations[signing], bundles, self.service_account_key)
+        signer, *accepted = (self.new_account_keys.get(item, self.service_account_key) for item in (signing, *trusted))
+        others = tuple(key for key in accepted if key != signer)
+        return ClusterKeys(self.generations[signing], bundles, signer, others, self.secrets_key)

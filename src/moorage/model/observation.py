@@ -76,6 +76,8 @@ class Observation:
     """By a group's name, how many more it could get now, if that is limited. At 0, a rollout calls `renew_machine`."""
     held: bool = False
     """Whether `hold` has stopped the controllers' rollouts."""
+    gave_back_masters: bool = False
+    """`stop` has deleted a master, and `restore` has yet to bring one back."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -17,6 +17,7 @@ from moorage.nodes.engine import Engine
 from moorage.nodes.infrastructure import Infrastructure, Node
 from moorage.nodes.kubernetes.downloads import add_downloads
 from moorage.nodes.kubernetes.engine import Kubernetes
+from moorage.nodes.kubernetes.etcd import RESTORE_FILE
 from moorage.nodes.mesos.engine import Mesos
 from moorage.nodes.render.systemd import systemd_files
 from moorage.nodes.render.user_data import cloud_init, ignition
@@ -30,6 +31,7 @@ __all__ = [
     "KUBERNETES_VERSIONS",
     "NODE_LABELS",
     "POD_RANGE",
+    "RESTORE_FILE",
     "SERVICE_RANGE",
     "Bundle",
     "Description",

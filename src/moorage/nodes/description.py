@@ -122,6 +122,8 @@ class NodeFacts:
     """The address of each master, by its name."""
     joins_etcd: bool = False
     """Whether etcd, or ZooKeeper, was running before this master came."""
+    restore_token: str | None = None
+    """For a whole machine that founds etcd alone, from the snapshot that its driver puts at `RESTORE_FILE`."""
     master_count: int | None = None
     """How many the cluster is to have. While one is being replaced, `masters` has one more."""
     unconfigured: bool = False

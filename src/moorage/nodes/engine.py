@@ -65,6 +65,6 @@ class Engine:
     def addons(self, infrastructure: Infrastructure, /) -> Sequence[Mapping[str, Any]]:
         return ()
 
-    def snapshot(self, infrastructure: Infrastructure, folder: Path, /) -> Path:
-        """Saves one of etcd in `folder`, which keeps the last three."""
+    def save_etcd(self, infrastructure: Infrastructure, path: Path, /) -> None:
+        """Brings a snapshot from any master that answers."""
         raise MoorageError("This type of cluster has no etcd to take a snapshot of")

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 from moorage.drivers.contract import Target
 from moorage.drivers.registry import Registry
@@ -19,6 +20,13 @@ from moorage.pki.sealing import Sealer
 from moorage.reconcile import health
 from moorage.store.database import Database, Transaction
 from moorage.store.driver_state import StoredState
+from moorage.store.snapshot_files import SnapshotFiles
+
+
+class Autoscalers(NamedTuple):
+    port: int
+    image: str
+    idle_seconds: int
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,6 +38,8 @@ class Dependencies:
     sealer: Sealer
     uploads: Path
     charts: ChartWork
+    snapshot_files: SnapshotFiles
+    autoscalers: Autoscalers
     certificate_lifetime: timedelta = timedelta(days=365)
 
     def target(self, tx: Transaction, cluster: Cluster) -> Target:

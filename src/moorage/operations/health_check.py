@@ -27,7 +27,7 @@ class HealthCheck(NamedTuple):
 
 def check_health(deps: Dependencies, target: Target) -> HealthCheck:
     cluster = target.cluster
-    if not deps.replica.can_reach(cluster.host):
+    if not deps.replica.can_reach(cluster.host) or (cluster.stopped_at and cluster.status.settled):
         return HealthCheck(cluster)
     try:
         observed = deps.drivers.get(cluster.driver).observe(target)

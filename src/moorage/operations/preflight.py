@@ -37,7 +37,8 @@ def check(
     kept = [move for move in moves if rollout.would_downgrade(cluster, observed, move)]
     moves = [move for move in moves if move not in kept]
     outline = list(upgrade.outline(cluster, observed, moves, target.batch_size))
-    takes_snapshot = Capability.SNAPSHOT in driver.capabilities and observed.has_kubernetes and not goes_back
+    has_snapshots = driver.capabilities & {Capability.SAVE_ETCD, Capability.SNAPSHOT}
+    takes_snapshot = has_snapshots and observed.has_kubernetes and not goes_back
     if takes_snapshot and moves and moves[0].group == cluster.masters.uuid:
         outline.insert(0, "Take a snapshot of etcd")
     if only_versions:

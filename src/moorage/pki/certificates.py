@@ -1,6 +1,8 @@
 """Makes CAs and certificates. Our own keys are P-256, which is quick to make and to use."""
 
+import base64
 import ipaddress
+import secrets
 from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
 
@@ -24,12 +26,17 @@ _COPIED_EXTENSIONS = (x509.SubjectAlternativeName, x509.ExtendedKeyUsage)
 
 
 def new_keyring(cluster_id: str) -> Keyring:
-    return Keyring({0: new_cas(cluster_id, 0)}, _key_pem(_new_key()))
+    secrets_key = base64.b64encode(secrets.token_bytes(32)).decode()
+    return Keyring({0: new_cas(cluster_id, 0)}, new_account_key(), secrets_key=secrets_key)
+
+
+def new_account_key() -> str:
+    return _key_pem(_new_key())
 
 
 def new_cas(cluster_id: str, generation: int) -> dict[Authority, KeyPair]:
     """Each generation has names of its own, so that two can share a bundle."""
-    return {kind: _new_ca(f"{kind} {cluster_id} {generation}") for kind in Authority}
+    return {kind: new_ca(f"{kind} {cluster_id} {generation}") for kind in Authority}
 
 
 def expiry(certificate_pem: str) -> datetime:
@@ -136,7 +143,7 @@ def _sign(
     return builder.sign(issuer_key, hashes.SHA256()).public_bytes(serialization.Encoding.PEM).decode()
 
 
-def _new_ca(name: str) -> KeyPair:
+def new_ca(name: str) -> KeyPair:
     key, subject = _new_key(), _name(name, None)
     builder = _builder(subject, subject, key.public_key(), datetime.now(UTC) + CA_LIFETIME, signs=True)
     certificate = builder.sign(key, hashes.SHA256())

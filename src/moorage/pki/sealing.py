@@ -1,14 +1,14 @@
 """Encrypts private keys for the database."""
 
-from cryptography.fernet import Fernet, InvalidToken
+from cryptography.fernet import Fernet, InvalidToken, MultiFernet
 
 from moorage.model.errors import MoorageError
 
 
 class Sealer:
     def __init__(self, key: str) -> None:
-        """Raises ValueError if `key` did not come from `new_key`."""
-        self._fernet = Fernet(key.strip())
+        """Raises ValueError if `key` did not come from `new_key`. Of several, one on each line, the first seals."""
+        self._fernet = MultiFernet(list(map(Fernet, key.split())))
 
     @staticmethod
     def new_key() -> str:

@@ -37,11 +37,18 @@ def with_observation(cluster: Cluster, observed: Observation, kube: KubeView | N
     }
     ready = {f"{name}.Ready": str(state not in ("joining", "unhealthy")) for name, state in states.items()}
     is_healthy = not (api or missing or "unhealthy" in states.values())
+    snapshots = {"snapshot": cluster.snapshot_problem} if cluster.snapshot_problem else {}
     return replace(
         cluster,
-        health_status="HEALTHY" if is_healthy else "UNHEALTHY",
-        health_status_reason={"api": api or "ok", **missing, **({} if kube and kube.api_error else ready)},
+        health_status="HEALTHY" if is_healthy and not snapshots else "UNHEALTHY",
+        health_status_reason={"api": api or "ok", **missing, **snapshots, **({} if kube and kube.api_error else ready)},
     )
+
+
+def stopped(cluster: Cluster) -> Cluster:
+    """Magnum has no word for it, so its clients see UNKNOWN, and this reason."""
+    groups = tuple(replace(group, nodes=(), node_addresses=(), certified_at=None) for group in cluster.nodegroups)
+    return replace(cluster, nodegroups=groups, health_status="UNKNOWN", health_status_reason={"api": "stopped"})
 
 
 def as_recorded(cluster: Cluster) -> Observation:

@@ -25,6 +25,7 @@ class Member:
 class Order:
     canary: str | None = None
     members_at_once: int = 1
+    in_window: bool = False
 
 
 class Next(NamedTuple):

@@ -35,6 +35,7 @@ class Home:
         self.server_record = path / "server.json"
         self.server_log = path / "server.log"
         self.uploads = path / "uploads"
+        self.snapshots = path / "snapshots"
         self.kubeconfigs = path / "kubeconfigs"
 
     def driver_folder(self, driver: str) -> Path:

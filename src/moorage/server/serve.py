@@ -25,7 +25,9 @@ from moorage.operations.kinds import load_image
 from moorage.operations.monitors.health import HealthMonitor
 from moorage.operations.monitors.restarts import RestartMonitor
 from moorage.operations.monitors.retention import RetentionMonitor
+from moorage.operations.monitors.schedules import ScheduleMonitor
 from moorage.server import listener, logs, memory, storage, wiring
+from moorage.server.autoscaler import AutoscalerDoor
 from moorage.server.home import Home, RunningServer
 from moorage.services import templates, users
 from moorage.services.context import Context
@@ -47,6 +49,8 @@ def serve(settings: Settings, *, background: bool) -> None:
     database = storage.database_of(settings)
     if settings.role != "both" and not database.is_shared:
         raise MoorageError(f"The role {settings.role} needs other replicas, and so a PostgreSQL database_url")
+    if database.is_shared and not settings.snapshot_store:
+        log.warning("Only this replica can read the snapshots that it takes; set snapshot_store to one that all share")
     _check_tls(settings)
     _wait_for_database(database.revision)
     with_sealer = wiring.context_maker(settings, database)
@@ -149,6 +153,9 @@ def _start_operations(context: Context, settings: Settings, stack: ExitStack) ->
     context.queue.start(workers.run)
     stack.callback(context.queue.stop)
     stack.callback(workers.stop, settings.stop_seconds)
+    door = AutoscalerDoor(context, settings.host if settings.autoscaler_host else None)
+    door.start()
+    stack.callback(door.stop)
     if not context.replica.works:
         return
     restarts = RestartMonitor(context)
@@ -159,7 +166,8 @@ def _start_operations(context: Context, settings: Settings, stack: ExitStack) ->
         keep_operations=timedelta(days=settings.keep_operations_days),
         keep_audit=timedelta(days=settings.keep_audit_days),
     )
-    for monitor in (restarts, health, retention):
+    schedules = ScheduleMonitor(context, min(settings.health_seconds, 10))
+    for monitor in (restarts, health, retention, schedules):
         monitor.start()
         stack.callback(monitor.stop)
 

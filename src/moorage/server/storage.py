@@ -4,6 +4,7 @@ import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
+from datetime import UTC, datetime
 from pathlib import Path
 
 from moorage.config.settings import Settings
@@ -91,6 +92,27 @@ def move(settings: Settings, url: str) -> str:
         transfer.copy(database, target)
         target.migrate()
         return str(target)
+
+
+def rotate_key(settings: Settings) -> Path:
+    """Both keys are in the file while the rows change, so that a crash at any point leaves one that opens them."""
+    path = key_path_of(settings)
+    with _alone(settings), closing(database_of(settings)) as database:
+        if _open_key(path, database) is None:
+            raise MoorageError(f"{database} holds nothing encrypted yet")
+        prepare(settings, database)
+        new = Sealer.new_key() + "\n"
+        with database.write() as tx:
+            now = datetime.now(UTC)
+            if database.is_shared and (running := [beat.host for beat in tx.heartbeats.all() if beat.is_up(now)]):
+                raise MoorageError(
+                    f"These replicas would go on with the old key; stop them first: {', '.join(running)}"
+                )
+            database.allow_long_transaction(tx)
+            write_private(path, new + path.read_text())
+            tx.keys.reseal(_sealer(path))
+        write_private(path, new)
+    return path
 
 
 def key_path_of(settings: Settings) -> Path:

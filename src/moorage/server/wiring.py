@@ -14,6 +14,7 @@ from moorage.drivers.contract import DriverContext
 from moorage.drivers.registry import Registry
 from moorage.model.errors import UnavailableError
 from moorage.operations.chart_work import ChartWork
+from moorage.operations.dependencies import Autoscalers
 from moorage.operations.queue import Queue
 from moorage.operations.replica import Replica
 from moorage.pki.sealing import Sealer
@@ -24,6 +25,7 @@ from moorage.services.context import Context
 from moorage.store import migrations
 from moorage.store.database import Database
 from moorage.store.driver_state import OpenStore, StoredState
+from moorage.store.snapshot_files import SnapshotFiles
 
 
 def context_maker(settings: Settings, database: Database) -> Callable[[Sealer], Context]:
@@ -54,6 +56,15 @@ def context_maker(settings: Settings, database: Database) -> Callable[[Sealer], 
             replica=replica,
             sealer=sealer,
             uploads=Home(settings.home).uploads,
+            snapshot_files=SnapshotFiles(
+                str(settings.snapshot_store or Home(settings.home).snapshots),
+                settings.snapshot_s3_url,
+                settings.snapshot_s3_access_key,
+                settings.snapshot_s3_secret_key,
+            ),
+            autoscalers=Autoscalers(
+                settings.autoscaler_port, settings.autoscaler_image, settings.autoscaler_idle_seconds
+            ),
             policy=rules,
             throttle=Throttle(settings.requests_per_second),
             keystone=keystone,
@@ -78,6 +89,7 @@ def load_drivers(settings: Settings, open_store: OpenStore | None = None) -> Reg
             toolbox=Binaries.from_settings(settings),
             settings=settings.of_driver(name),
             state=StoredState(store, name),
+            autoscaler_host=settings.autoscaler_host,
         )
 
     return Registry(settings.enabled_drivers, context_for)

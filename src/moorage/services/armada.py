@@ -13,6 +13,7 @@ from moorage.charts.manifest import ReleaseId
 from moorage.charts.package import Package
 from moorage.charts.sources import hrefs
 from moorage.charts.workspace import Workspace
+from moorage.model import changes
 from moorage.model.cluster import Cluster
 from moorage.model.errors import ForbiddenError, InvalidError, NotFoundError
 from moorage.model.identity import Caller
@@ -45,6 +46,7 @@ class Armada:
             context.driver_for(caller, self._cluster.driver)
         if self._cluster:
             admission.require_kubernetes(context, self._cluster, "Manifests")
+            changes.check_not_stopped(self._cluster)
 
     def read(self, locations: Sequence[str]) -> list[Text]:
         if not 0 < len(locations) <= _MOST_HREFS:

@@ -8,7 +8,7 @@ from moorage.drivers.contract import Capability
 from moorage.model import changes
 from moorage.model.cluster import Cluster
 from moorage.model.credentials import Authority
-from moorage.model.errors import InvalidError
+from moorage.model.errors import ConflictError, InvalidError
 from moorage.model.identity import Caller
 from moorage.model.operation import Operation
 from moorage.operations.engine import transitions
@@ -48,9 +48,11 @@ def sign(
     return cluster.uuid, certificate
 
 
-def rotate_cas(context: Context, caller: Caller, reference: str) -> Operation:
-    """A rotation that is under way is joined, and one that has failed is carried on."""
+def rotate_cas(context: Context, caller: Caller, reference: str, *, account_key: bool = False) -> Operation:
+    """A rotation that is under way is joined, and one that has failed is carried on, each as it began."""
     cluster = admission.find(context, caller, reference, "certificate:rotate_ca")
+    if account_key:
+        admission.require_kubernetes(context, cluster, "Service accounts")
     if Capability.ROTATE_CA not in context.driver_for(caller, cluster.driver).capabilities:
         raise InvalidError(f"The driver {cluster.driver} cannot safely rotate this cluster's CA; nothing was changed")
     changes.check_changeable(cluster)
@@ -60,6 +62,9 @@ def rotate_cas(context: Context, caller: Caller, reference: str) -> Operation:
     context.check_cluster(caller, target)
     with context.database.write(cluster.uuid) as tx:
         changes.check_changeable(cluster := context.find_again(tx, cluster))
+        keyring = tx.keys.get(cluster.uuid, context.sealer)
+        if account_key and len(keyring.generations) > 1 and not keyring.new_account_keys:
+            raise ConflictError("A rotation that keeps the service accounts' key has begun; finish that one first")
         for operation in tx.operations.unfinished(cluster.uuid):
             if operation.action == RotateCA.action and not operation.cancel_requested:
                 return operation
@@ -68,6 +73,8 @@ def rotate_cas(context: Context, caller: Caller, reference: str) -> Operation:
             generation += 1
             authorities = certificates.new_cas(cluster.uuid, generation)
             tx.keys.add_cas(cluster.uuid, generation, authorities, context.sealer)
+            if account_key:
+                tx.keys.add_account_key(cluster.uuid, generation, certificates.new_account_key(), context.sealer)
         groups = [group.uuid for group in cluster.nodegroups if not group.status.deleting]
         kind, summary = RotateCA(generation=generation, is_first_try=not older), "Accepted a rotation of the CAs"
         return transitions.submit(context, tx, cluster, caller.user_id, Request(kind, summary, groups))

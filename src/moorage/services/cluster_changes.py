@@ -68,7 +68,7 @@ def update_cluster(
 def resize_cluster(
     context: Context, caller: Caller, reference: str, nodegroup: str | None, count: int, remove: Sequence[str]
 ) -> Operation:
-    cluster = admission.find(context, caller, reference, "cluster:resize")
+    changes.check_not_stopped(cluster := admission.find(context, caller, reference, "cluster:resize"))
     group = cluster.group(nodegroup) if nodegroup else cluster.default_workers
     _check_not_autoscaled(context, cluster, group, count)
     machines = context.observe(context.read_target(cluster)).machines if remove else ()
@@ -88,7 +88,7 @@ def plan_resize(
     context: Context, caller: Caller, reference: str, nodegroup: str | None, count: int, remove: Sequence[str]
 ) -> Report:
     """Its warnings name the data that would be lost. It changes nothing."""
-    cluster = admission.find(context, caller, reference, "cluster:resize")
+    changes.check_not_stopped(cluster := admission.find(context, caller, reference, "cluster:resize"))
     group, driver = (
         cluster.group(nodegroup) if nodegroup else cluster.default_workers,
         context.drivers.get(cluster.driver),

@@ -18,6 +18,7 @@ from moorage.model.identity import Caller
 from moorage.model.overview import ClusterOverview
 from moorage.model.template import Template
 from moorage.operations.dependencies import Dependencies
+from moorage.services import label_warnings
 from moorage.store.database import Transaction
 
 Record = TypeVar("Record", Cluster, ClusterOverview, Federation, Template)
@@ -43,6 +44,7 @@ class Context(Dependencies):
         """It may be slow, so it runs before a write, which makes others wait."""
         cluster, driver = target.cluster, self.driver_for(caller, target.cluster.driver)
         limits.check_size(cluster)
+        label_warnings.check_bounds(driver, cluster)
         if self.replica.can_reach(cluster.host):
             driver.check_cluster(target, caller)
             return

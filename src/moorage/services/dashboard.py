@@ -5,6 +5,7 @@ from datetime import datetime
 from typing import NamedTuple
 
 from moorage.charts import releases
+from moorage.drivers.contract import Capability
 from moorage.kube.objects import dig
 from moorage.model.cluster import Cluster
 from moorage.model.credentials import Authority
@@ -32,7 +33,12 @@ _RULES = {
     "apply": "cluster:change_releases",
     "releases": "cluster:get_releases",
     "delete": "cluster:delete",
+    "stop": "cluster:stop",
+    "start": "cluster:start",
+    "snapshots": "snapshot:get_all",
+    "schedule": "schedule:get",
 }
+_CAPABILITIES = {"stop": Capability.STOP, "start": Capability.STOP, "snapshots": Capability.SAVE_ETCD}
 _CA_NAMES = {Authority.KUBERNETES: "Cluster", Authority.ETCD: "etcd", Authority.FRONT_PROXY: "Front proxy"}
 _CROSS_PROJECT_RULES = {"upgrade": "cluster:upgrade", "steer": "cluster:upgrade", "delete": "cluster:delete"}
 
@@ -138,7 +144,13 @@ def allowed_actions(context: Context, caller: Caller, cluster: Cluster, template
     if not _may_use_driver(context, caller, cluster.driver):
         names &= {"releases", "delete"}
     if template.coe != "kubernetes" or not cluster.api_address or cluster.status is Status.CREATE_IN_PROGRESS:
-        names -= {"kubeconfig", "apply", "releases"}
+        names -= {"kubeconfig", "apply", "releases", "snapshots"}
+    capabilities = driver.capabilities if (driver := context.drivers.enabled.get(cluster.driver)) else frozenset()
+    names -= {name for name, needed in _CAPABILITIES.items() if needed not in capabilities}
+    if cluster.stopped_at:
+        names -= {"resize", "upgrade", "apply", "releases", *(() if cluster.status.failed else ("stop",))}
+    elif not cluster.status.failed:
+        names -= {"start"}
     if cluster.status is Status.CREATE_FAILED or cluster.status.deleting:
         names &= set() if cluster.status is Status.DELETE_IN_PROGRESS else {"delete"}
     return names

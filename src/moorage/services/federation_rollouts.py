@@ -68,7 +68,8 @@ def plan_apply(
 def apply(context: Context, caller: Caller, reference: str, request: ManifestRequest, order: Order) -> Operation:
     found, members = _in_waves(context, caller, reference, order, "cluster:change_releases")
     stored = _stored(found, request)
-    return _submit(context, caller, found, ApplyFederation(members=members), f"the manifest {stored['name']}", stored)
+    kind = ApplyFederation(members=members, in_window=order.in_window or None)
+    return _submit(context, caller, found, kind, f"the manifest {stored['name']}", stored)
 
 
 def plan_upgrade(
@@ -89,7 +90,12 @@ def upgrade(
         raise InvalidError(f"No member was touched. {'. '.join(problems)}")
     prepared = {item.member.cluster_id: kind for item, kind in checked if kind}
     kind = UpgradeFederation(
-        members=members, upgrades=prepared, request=request, order=order, soak_seconds=soak_seconds
+        members=members,
+        upgrades=prepared,
+        request=request,
+        order=order,
+        soak_seconds=soak_seconds,
+        in_window=order.in_window or None,
     )
     return _submit(context, caller, found, kind, f"an upgrade to {request.cluster_template}")
 

@@ -3,6 +3,7 @@ from typing import IO
 
 from moorage.drivers.contract import Capability
 from moorage.images import archive as image_archive
+from moorage.model import changes
 from moorage.model.cluster import Cluster
 from moorage.model.errors import InvalidError
 from moorage.model.identity import Caller
@@ -41,4 +42,5 @@ def _loadable_cluster(context: Context, tx: Transaction, caller: Caller, referen
         raise InvalidError(f"The cluster {cluster.name} runs on {cluster.host}; send its images to the server there")
     if cluster.status in (Status.CREATE_FAILED, Status.DELETE_IN_PROGRESS, Status.DELETE_FAILED):
         raise InvalidError(f"The cluster {cluster.name} is {cluster.status}, so it cannot take images")
+    changes.check_not_stopped(cluster)
     return cluster

@@ -3,8 +3,9 @@
 import difflib
 from collections.abc import Mapping
 
-from moorage.drivers.contract import Driver
-from moorage.model import shaping
+from moorage.drivers.contract import Capability, Driver
+from moorage.model import autoscaling, shaping
+from moorage.model.cluster import Cluster
 from moorage.model.errors import InvalidError
 from moorage.model.template import TemplateSpec
 from moorage.reconcile.health import HEALING_LABEL
@@ -30,3 +31,10 @@ def check(driver: Driver, template: TemplateSpec, labels: Mapping[str, str], bef
         call.warn(f"The label {key} is stored, but has no effect on the {template.driver} driver here{hint}")
     if len(idle) > _MOST_NAMED:
         call.warn(f"{len(idle) - _MOST_NAMED} more labels have no effect")
+
+
+def check_bounds(driver: Driver, cluster: Cluster) -> None:
+    if Capability.AUTOSCALE in driver.capabilities and (call := origin.current.get()):
+        for group in cluster.nodegroups:
+            if autoscaling.is_asked_for(group) and not autoscaling.bounds(group):
+                call.warn(f"The node group {group.name} is not autoscaled until it has a max_node_count")

@@ -49,7 +49,7 @@ def steer(context: Context, caller: Caller, reference: str, verb: transitions.Ve
         if operation.state.finished:
             raise ConflictError(f"The {operation.action} has already ended: it {operation.state}")
         if not kind.cancellable:
-            raise InvalidError("A delete cannot be paused or cancelled")
+            raise InvalidError(f"A {operation.action} cannot be paused or cancelled")
         if verb != "cancel" and not kind.pausable:
             raise InvalidError(f"Only a rollout can be paused or resumed; this {operation.action} can be cancelled")
         transitions.steer(context, tx, operation, verb)

@@ -1,13 +1,15 @@
 """Upgrading a cluster, and showing what an upgrade would do."""
 
 from dataclasses import dataclass, replace
+from datetime import UTC, datetime
 from functools import reduce
 
 from moorage.model import changes, limits
 from moorage.model.cluster import Cluster
-from moorage.model.errors import ConflictError, InvalidError
+from moorage.model.errors import ConflictError, InvalidError, NotFoundError
 from moorage.model.identity import Caller
 from moorage.model.operation import Operation, State
+from moorage.model.schedule import DeferredUpgrade, Due
 from moorage.model.template import Template
 from moorage.operations import preflight
 from moorage.operations.engine import transitions
@@ -57,6 +59,39 @@ def upgrade_cluster(context: Context, caller: Caller, reference: str, request: U
         for warning in (*prepared.report.obstacles, *prepared.report.warnings):
             tx.operations.add_event(operation.uuid, f"Warning: {warning}")
         return operation
+
+
+def defer_upgrade(context: Context, caller: Caller, reference: str, request: UpgradeRequest) -> Due:
+    """To the maintenance window, in the place of any that waits for it. The pre-flight is made now, and again then."""
+    cluster, now = _find(context, caller, reference), datetime.now(UTC)
+    prepared = prepare(context, caller, cluster, request)
+    if prepared.report.obstacles and not request.force:
+        raise InvalidError(preflight.refusal(prepared.report))
+    with context.database.write(cluster.uuid) as tx:
+        changes.check_changeable(context.find_again(tx, cluster))
+        if not (schedule := tx.schedules.get(cluster.uuid)).maintenance_window:
+            raise InvalidError(
+                f"The cluster {cluster.name} has no maintenance window; "
+                f"set one with: moorage cluster schedule {cluster.name} --window 'Sat 02:00-06:00'"
+            )
+        deferred = DeferredUpgrade(
+            cluster_id=cluster.uuid,
+            user_id=caller.user_id,
+            template_name=prepared.template.name,
+            parameters=prepared.kind.model_dump(mode="json"),
+            timeout_minutes=request.timeout,
+            created_at=now,
+        )
+        tx.schedules.set_upgrade(cluster.uuid, deferred)
+    return Due(schedule.window_opens(now), cluster.uuid, cluster.name, "upgrade", f"To {deferred.template_name}")
+
+
+def withdraw_upgrade(context: Context, caller: Caller, reference: str) -> None:
+    cluster = _find(context, caller, reference)
+    with context.database.write(cluster.uuid) as tx:
+        if not tx.schedules.upgrade_of(cluster.uuid):
+            raise NotFoundError(f"No upgrade of {cluster.name} is waiting for its maintenance window")
+        tx.schedules.set_upgrade(cluster.uuid, None)
 
 
 def prepare(context: Context, caller: Caller, cluster: Cluster, request: UpgradeRequest) -> Prepared:

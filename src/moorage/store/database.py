@@ -19,6 +19,8 @@ from moorage.store.identity import Identity
 from moorage.store.keys import Keys
 from moorage.store.operations import Operations
 from moorage.store.quotas import Quotas
+from moorage.store.schedules import Schedules
+from moorage.store.snapshots import Snapshots
 from moorage.store.templates import Templates
 from moorage.util import blocking, origin
 
@@ -38,6 +40,8 @@ class Transaction:
         self.clusters = Clusters(connection)
         self.keys = Keys(connection)
         self.operations = Operations(connection)
+        self.snapshots = Snapshots(connection)
+        self.schedules = Schedules(connection)
         self.identity = Identity(connection)
         self.federations = Federations(connection)
         self.quotas = Quotas(connection)

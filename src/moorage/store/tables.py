@@ -7,6 +7,7 @@ import sqlalchemy as sa
 from moorage.model.cluster import Node
 from moorage.model.node_settings import Taint
 from moorage.model.operation import State
+from moorage.model.snapshot import Cause
 from moorage.model.status import Status
 from moorage.store.column_types import Json, Prose, UtcTime, Word
 
@@ -143,7 +144,8 @@ clusters = _resource(
     *_required(sa.Integer, "create_timeout"),
     *_optional(sa.String, "keypair", "flavor_id", "master_flavor_id", "fixed_network", "fixed_subnet"),
     *_optional(sa.String, "discovery_url", "health_status", "host"),
-    *_optional(Prose, "status_reason"),
+    *_optional(Prose, "status_reason", "snapshot_problem"),
+    *_optional(UtcTime, "stopped_at"),
     *_optional(sa.String, "stack_id", "api_address", "coe_version", "container_version"),
     *_optional(sa.Integer, "docker_volume_size"),
     *_required(sa.Boolean, "floating_ip_enabled", "master_lb_enabled"),
@@ -179,6 +181,43 @@ cluster_keys = _table(
     *_required(sa.Integer, "generation"),
     *_optional(sa.String, "certificate"),
     *_optional(UtcTime, "expires_at"),
+)
+
+# The first release's replicas take every row of cluster_keys but one for a CA.
+cluster_secrets = _table(
+    "cluster_secrets",
+    _owner("cluster_id", "clusters.uuid"),
+    sa.Column("purpose", sa.String, primary_key=True),
+    sa.Column("generation", sa.Integer, primary_key=True),
+    *_required(sa.String, "sealed_key"),
+)
+
+snapshots = _resource(
+    "snapshots",
+    _reference("cluster_id", "clusters.uuid"),
+    *_required(Word(Cause), "cause"),
+    *_required(sa.String, "sha256", "location", "sealed_key"),
+    *_required(sa.BigInteger, "size"),
+    *_optional(sa.String, "coe_version"),
+)
+
+schedules = _table(
+    "schedules",
+    _owner("cluster_id", "clusters.uuid"),
+    *_required(sa.String, "time_zone"),
+    *_required(sa.Integer, "keep_snapshots"),
+    *_optional(sa.String, "snapshot_cron", "stop_cron", "start_cron", "maintenance_window"),
+    *_optional(UtcTime, "next_snapshot_at", "next_power_at"),
+)
+
+deferred_upgrades = _table(
+    "deferred_upgrades",
+    _owner("cluster_id", "clusters.uuid"),
+    *_required(sa.String, "user_id", "template_name"),
+    *_required(Json(), "parameters"),
+    *_required(UtcTime, "created_at"),
+    *_optional(sa.Integer, "timeout_minutes"),
+    *_optional(Prose, "problem"),
 )
 
 cluster_credentials = _table(

@@ -5,7 +5,9 @@ import os
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
+from typing import IO
 
 
 def write_private(path: Path, text: str) -> None:
@@ -39,3 +41,7 @@ def last_lines(path: Path, count: int = 8) -> str:
     except OSError:
         return ""
     return "\n".join([line[:400] for line in lines if line.strip()][-count:])
+
+
+def pieces(file: IO[bytes]) -> Iterator[bytes]:
+    return iter(partial(file.read, 1 << 20), b"")

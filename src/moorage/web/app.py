@@ -13,7 +13,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from moorage.services.context import Context
 from moorage.web import page_request
-from moorage.web.pages import changes, cluster, overview, plans, sign_in
+from moorage.web.pages import changes, cluster, overview, plans, schedules, sign_in, snapshots
 
 _HEADERS = {
     "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
@@ -26,7 +26,9 @@ _HEADERS = {
 
 
 def create_app(context: Context) -> ASGIApp:
-    routes = [route for module in (sign_in, overview, changes, plans, cluster) for route in module.pages]
+    routes = [
+        route for module in (sign_in, overview, changes, plans, cluster, snapshots, schedules) for route in module.pages
+    ]
     files = Mount("/ui/static", StaticFiles(directory=Path(__file__).with_name("static")))
     app = Starlette(routes=[*routes, files], exception_handlers={HTTPException: _error, Exception: _error})
     app.router.redirect_slashes = False

@@ -31,11 +31,11 @@ class Form:
             self.errors[name] = f"Use one line of at most {_LONGEST_TEXT} characters"
         return value
 
-    def number(self, name: str, least: int) -> int:
+    def number(self, name: str, least: int, most: int = _LARGEST_NUMBER) -> int:
         value = self.raw(name).strip()
-        if re.fullmatch(r"[0-9]{1,7}", value) and least <= int(value) <= _LARGEST_NUMBER:
+        if re.fullmatch(r"[0-9]{1,7}", value) and least <= int(value) <= most:
             return int(value)
-        self.errors[name] = f"Enter a whole number from {least} to {_LARGEST_NUMBER:,}"
+        self.errors[name] = f"Enter a whole number from {least} to {most:,}"
         return least
 
     def flag(self, name: str) -> bool:

@@ -18,6 +18,10 @@ class CaQuery(Options):
     ca_cert_type: str | None = None
 
 
+class RotationQuery(Options):
+    service_account_key: bool = Field(False, description="Also replace the key that signs service accounts' tokens")
+
+
 class SigningRequest(Body):
     cluster_uuid: Text
     csr: str = Field(min_length=1, max_length=65536)
@@ -55,9 +59,10 @@ def sign_certificate(call: Call, body: SigningRequest) -> dict[str, Any]:
     return body.model_dump(include={"csr", "ca_cert_type"}, exclude_none=True) | _record(call, *signed)
 
 
-@router.patch("/{cluster}", status_code=202, dependencies=NO_QUERY)
-def rotate_ca(call: Call, cluster: str) -> Accepted:
-    return call.accepted(certificates.rotate_cas(call.context, call.caller, cluster))
+@router.patch("/{cluster}", status_code=202)
+def rotate_ca(call: Call, cluster: str, query: Annotated[RotationQuery, Query()]) -> Accepted:
+    operation = certificates.rotate_cas(call.context, call.caller, cluster, account_key=query.service_account_key)
+    return call.accepted(operation)
 
 
 def _kind(name: str | None) -> Authority:

@@ -61,6 +61,7 @@ class Federation(BaseModel):
 class Waves(Body):
     canary: Text | None = Field(None, description="The member that goes first, alone; by default the first to join")
     members_at_once: Size = 1
+    in_window: bool = Field(False, description="Each member waits for its own maintenance window")
 
 
 class FederationApply(SentManifest, Waves):
@@ -190,12 +191,12 @@ def _record(call: Call, view: FederationView) -> dict[str, Any]:
 
 def _manifest(body: FederationApply) -> tuple[ManifestRequest, Order]:
     request = ManifestRequest(manifest=body.manifest, charts=body.charts, settings=body.set, overrides=body.overrides)
-    return request, Order(canary=body.canary, members_at_once=body.members_at_once)
+    return request, Order(canary=body.canary, members_at_once=body.members_at_once, in_window=body.in_window)
 
 
 def _upgrade(body: FederationUpgrade) -> tuple[UpgradeRequest, Order]:
     request = UpgradeRequest(**body.model_dump(include=set(UpgradeOptions.model_fields)))
-    return request, Order(canary=body.canary, members_at_once=body.members_at_once)
+    return request, Order(canary=body.canary, members_at_once=body.members_at_once, in_window=body.in_window)
 
 
 def _plan(members: list[federation_rollouts.MemberPlan]) -> FederationPlan:

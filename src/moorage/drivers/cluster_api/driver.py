@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache, partial
+from itertools import cycle
 from pathlib import Path
 from typing import Any
 
@@ -49,8 +50,12 @@ from moorage.drivers.openstack import addons, balancers, cloud_config, credentia
 from moorage.drivers.openstack.connections import Cloud
 from moorage.drivers.openstack.errors import CloudError
 from moorage.drivers.openstack.lookups import Lookups
+from moorage.kube.connection import Access
 from moorage.kube.objects import Object, dig
 from moorage.model.labels import is_on
+from moorage.nodes import NodeOptions
+from moorage.nodes.kubernetes.etcd_pod import KubeadmEtcdPod
+from moorage.nodes.retry import keep_trying
 
 log = logging.getLogger(__name__)
 _MASK = "***"
@@ -58,7 +63,7 @@ _MASK = "***"
 
 class ClusterApiDriver(Driver):
     provides = (ClusterType("vm", "ubuntu", "kubernetes"), ClusterType("vm", "flatcar", "kubernetes"))
-    capabilities = frozenset({Capability.CONTROLLERS})
+    capabilities = frozenset({Capability.CONTROLLERS, Capability.SAVE_ETCD, Capability.STOP})
     settings_model = ClusterApiSettings
     observe_every_seconds = 10.0  # The watches wake it.
 
@@ -178,6 +183,28 @@ class ClusterApiDriver(Driver):
 
     def hold(self, target: Target, *, held: bool) -> None:
         rollout.hold(self.management, self.management.objects(target.cluster), target.cluster, held=held)
+
+    def save_etcd(self, target: Target, path: Path) -> None:
+        if not self._calls_clusters:
+            raise MoorageError("A snapshot needs the cluster's API, and the setting cluster_api_reach_clusters is off")
+        masters = status.members(self.management.objects(target.cluster), target.cluster.masters)
+        names_in_turn = cycle([member.name for member in masters if member.joined and not member.leaving] or [""])
+        access = Access.to(target)
+
+        def attempt() -> None:
+            pod = KubeadmEtcdPod(
+                access.server, access.log_in().tls, next(names_in_turn), NodeOptions(), target.progress
+            )
+            pod.save(path)
+
+        keep_trying("Taking a snapshot of etcd", attempt, target.progress, 20)
+
+    def stop(self, target: Target) -> None:
+        """The controllers let no control plane go below one master."""
+        objects = self.management.objects(target.cluster)
+        autoscaler.remove(self.management, objects, target.cluster)
+        for group in target.cluster.workers:
+            rollout.give_back(self.management, objects, target.cluster, group)
 
     def addons(self, target: Target) -> Sequence[Mapping[str, Any]]:
         target, objects = self._effective(target)

@@ -11,6 +11,7 @@ from typing import Any
 
 from moorage.drivers.cluster_api import api_server, bootstrap, facts, names, options
 from moorage.drivers.cluster_api.facts import ClusterFacts, ServerFacts
+from moorage.drivers.cluster_api.infrastructure import ENCRYPTION
 from moorage.drivers.contract import NodeGroup, Target
 from moorage.drivers.openstack import releases, server_groups
 from moorage.kube.objects import Object, dig
@@ -24,6 +25,8 @@ _CAPACITY = "capacity.cluster-autoscaler.kubernetes.io"
 _CORE_VERSION = f"{names.CORE}/v1beta2"
 _UNHEALTHY_SECONDS, _STARTUP_SECONDS = 300, 1200
 _RENEW_DAYS = 30
+# kubeadm mounts this folder into the API server's pod.
+_ENCRYPTION_FILE = "/etc/kubernetes/pki/encryption.json"
 _SKIPPED_CHECKS = {f"machineset.{names.CORE}/skip-preflight-checks": "KubeadmVersionSkew,ControlPlaneIsStable"}
 # From here on, kubeadm reads the configuration that every later one leaves in the cluster (v1beta4).
 _JOINS_NEWER_FROM = (1, 31)
@@ -189,7 +192,13 @@ class Blueprint:
             release=releases.of_provider(self.group.wanted_version),
         )
         extras = api_server.extras(self.node, keystone) if self.group.is_master else api_server.Extras()
-        return bootstrap.kubeadm_config(self.group, self.node, self.shared, self.server, extras)
+        encrypts = self.group.is_master and self.target.keys.secrets_key
+        extras.flags |= {"encryption-provider-config": _ENCRYPTION_FILE} if encrypts else {}
+        spec = bootstrap.kubeadm_config(self.group, self.node, self.shared, self.server, extras)
+        if encrypts:
+            secret = {"name": f"{names.of_cluster(self.target.cluster)}-{ENCRYPTION}", "key": ENCRYPTION}
+            spec["files"].append({"path": _ENCRYPTION_FILE, "contentFrom": {"secret": secret}, "permissions": "0600"})
+        return spec
 
     def _autoscaling(self) -> dict[str, str]:
         """With what a node would be like, without which the autoscaler cannot start from none."""

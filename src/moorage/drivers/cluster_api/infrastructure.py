@@ -12,6 +12,7 @@ from moorage.drivers.cluster_api.facts import ClusterFacts
 from moorage.drivers.contract import Authority, Cluster, ClusterKeys, Credential
 from moorage.drivers.openstack import cloud_config
 from moorage.kube.objects import Object, dig
+from moorage.nodes.kubernetes.control_plane import encryption_configuration
 
 _PURPOSES = {Authority.KUBERNETES: "ca", Authority.ETCD: "etcd", Authority.FRONT_PROXY: "proxy"}
 _CLOUD, _FOR_THE_PROVIDER = "openstack", "clouds.yaml"
@@ -20,6 +21,7 @@ _CHANGEABLE = (
     ("spec", "apiServerLoadBalancer", "allowedCIDRs"),
     ("spec", "apiServer", "managedLoadBalancer", "allowedCIDRs"),
 )
+ENCRYPTION = "encryption"
 _KEYS_TYPE = f"{names.CORE}/secret"
 
 
@@ -29,9 +31,12 @@ def key_secrets(cluster: Cluster, keys: ClusterKeys) -> list[Object]:
     public = serialization.load_pem_private_key(keys.service_account_key.encode(), None).public_key()
     pem = public.public_bytes(serialization.Encoding.PEM, serialization.PublicFormat.SubjectPublicKeyInfo)
     pairs["sa"] = (pem.decode(), keys.service_account_key)
+    contents = {purpose: {"tls.crt": crt, "tls.key": key} for purpose, (crt, key) in pairs.items()}
+    if keys.secrets_key:
+        contents[ENCRYPTION] = {ENCRYPTION: encryption_configuration(keys.secrets_key)}
     return [
-        _secret(cluster, f"{names.of_cluster(cluster)}-{purpose}", {"tls.crt": crt, "tls.key": key}, type=_KEYS_TYPE)
-        for purpose, (crt, key) in pairs.items()
+        _secret(cluster, f"{names.of_cluster(cluster)}-{purpose}", data, type=_KEYS_TYPE)
+        for purpose, data in contents.items()
     ]
 
 

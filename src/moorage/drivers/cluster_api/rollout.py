@@ -9,6 +9,7 @@ from moorage.drivers.contract import Cluster, NodeGroup
 from moorage.kube.objects import Object, dig
 
 _DELETE_FIRST = f"{names.CORE}/delete-machine"
+_WITHOUT_DRAIN = [f"machine.{names.CORE}/exclude-{what}" for what in ("node-draining", "wait-for-node-volume-detach")]
 TEMPLATE_KINDS = ("OpenStackMachineTemplate", "KubeadmConfigTemplate")
 
 
@@ -50,6 +51,14 @@ def delete(management: Management, objects: Objects, group: NodeGroup) -> None:
     for kinds in (("MachineHealthCheck", "MachineDeployment"), TEMPLATE_KINDS):
         for item in objects.all(*kinds, group=group.uuid):
             management.delete(item)
+
+
+def give_back(management: Management, objects: Objects, cluster: Cluster, group: NodeGroup) -> None:
+    """With no node left to go to, a drain could never satisfy a disruption budget."""
+    for member in status.members(objects, group):
+        management.patch(member.machine, {"metadata": {"annotations": dict.fromkeys(_WITHOUT_DRAIN, "true")}})
+    if live := status.owner(objects, cluster, group):
+        management.patch(live, {"spec": {"replicas": 0}})
 
 
 def hold(management: Management, objects: Objects, cluster: Cluster, *, held: bool) -> None:

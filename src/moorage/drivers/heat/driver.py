@@ -1,15 +1,16 @@
 """The driver contract, met with Heat stacks. docs/heat-driver.md has the whole picture."""
 
 import shutil
-from collections.abc import Collection, Iterator, Mapping, Sequence
+import time
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from moorage.drivers.contract import Capability, Driver, DriverContext, Finding, Target
-from moorage.drivers.heat import builtin, checks, hot, inventory, keys, observing, provider, trusts
+from moorage.drivers.contract import AUTOSCALING_LABELS, Capability, Driver, DriverContext, Finding, NodeSize, Target
+from moorage.drivers.heat import builtin, checks, hot, inventory, keys, observing, provider, restoring, trusts
 from moorage.drivers.heat.catalog import Catalog, type_of
 from moorage.drivers.heat.cluster_stack import ClusterStack
 from moorage.drivers.heat.definitions import output
@@ -23,7 +24,7 @@ from moorage.drivers.openstack.connections import Cloud
 from moorage.drivers.openstack.lookups import Lookups
 from moorage.model.cluster import Cluster, NodeGroup
 from moorage.model.credentials import Credential
-from moorage.model.errors import MoorageError, UnavailableError
+from moorage.model.errors import InvalidError, MoorageError, UnavailableError
 from moorage.model.identity import Caller
 from moorage.model.observation import Observation
 from moorage.model.template import ClusterType, Image, TemplateSpec
@@ -32,7 +33,10 @@ from moorage.nodes import NODE_LABELS, NodeSettings
 
 class HeatDriver(Driver):
     provides = tuple(kind for definition in builtin.DEFINITIONS.values() for kind in definition.provides)
-    capabilities = frozenset({Capability.ROTATE_CA, Capability.SNAPSHOT})
+    capabilities = frozenset(
+        {Capability.ROTATE_CA, Capability.SAVE_ETCD, Capability.RESTORE}
+        | {Capability.STOP, Capability.STOP_DELETES_MASTERS, Capability.AUTOSCALE}
+    )
     settings_model = HeatSettings
     observe_every_seconds = 3.0
 
@@ -46,6 +50,7 @@ class HeatDriver(Driver):
         # By a cluster's id, what never changes once Heat has said it, and is slow to ask.
         self._roots: dict[str, Stack] = {}
         self._server_ids: dict[str, dict[str, str | None]] = {}
+        self._sizes: dict[tuple[str, str | None], NodeSize] = {}
 
     def diagnose(self) -> Sequence[Finding]:
         def endpoint() -> str:
@@ -84,6 +89,7 @@ class HeatDriver(Driver):
         found |= self._catalog.labels_of(template.coe)
         if template.coe == "kubernetes":
             found |= {"cloud_provider_enabled", *NODE_LABELS, *addons.LABELS, *addons.asked_by(self._manifest)}
+            found |= {*AUTOSCALING_LABELS} if self.context.autoscaler_host else set()
         return found
 
     def check_template(self, template: TemplateSpec, caller: Caller) -> None:
@@ -173,6 +179,7 @@ class HeatDriver(Driver):
             }
             asking = {server.name: keys.public_key(stacks, server) for server in keys.awaited(target, found)}
         seen = observing.observation(cluster, definition, found, server_ids, asking)
+        seen = replace(seen, gave_back_masters=restoring.gave_back_masters(target))
         if root is None:
             self._server_ids.pop(cluster.uuid, None)
             return seen
@@ -206,6 +213,7 @@ class HeatDriver(Driver):
             stacks.create(self._request(target, extra), tags, cluster.create_timeout)
 
     def ensure_nodegroup(self, target: Target, group: NodeGroup) -> None:
+        restoring.check_has_etcd(target)
         with self._ready_stack(target) as stack:
             keys.send(target, stack.stacks, stack.inventory)
             if not stack.inventory.awaited(group):
@@ -258,9 +266,46 @@ class HeatDriver(Driver):
         settings = addons.overrides(self._manifest, provider.with_defaults(target), cloud, None, provider.VALUES)
         return self._manifest, settings
 
-    def snapshot(self, target: Target) -> str:
+    def save_etcd(self, target: Target, path: Path) -> None:
         with self._ready_stack(target) as stack:
-            return str(stack.definition.engine.snapshot(stack, self.context.folder / target.cluster.uuid))
+            stack.definition.engine.save_etcd(stack, path)
+
+    def saved_snapshots(self, target: Target) -> Sequence[Path]:
+        return sorted((self.context.folder / target.cluster.uuid).glob("etcd-*.db"))
+
+    def restore(self, target: Target, snapshot: Path, token: str) -> None:
+        self._step_by_step(target, partial(restoring.restore, snapshot=snapshot, token=token))
+
+    def check_stop(self, target: Target) -> None:
+        if target.template.coe != "kubernetes":
+            raise InvalidError(
+                f"A {target.template.coe} cluster on Heat cannot be stopped: its data is on the servers that would go"
+            )
+
+    def stop(self, target: Target) -> None:
+        self._step_by_step(target, restoring.give_back)
+
+    def node_size(self, target: Target, group: NodeGroup) -> NodeSize:
+        key = (target.cluster.project_id, group.flavor_id)
+        if key not in self._sizes:
+            definition = self._catalog.of(template := target.template_of(group))
+            values = hot.read(definition.template).defaults() | definition.of_cluster(template, target.cluster, group)
+            with self._stacks(target) as stacks:
+                flavor = Lookups(stacks.connection).flavor(str(values[definition.role(group).flavor]))
+            self._sizes[key] = NodeSize(flavor.cpus, flavor.ram_mb)
+        return self._sizes[key]
+
+    def _step_by_step(self, target: Target, step: Callable[[restoring.Groups], str | None]) -> None:
+        """`step` says what it waits for, or None once it is done."""
+        while True:
+            with self._ready_stack(target) as stack:
+                groups = (target.cluster.masters, *target.cluster.workers)
+                if not (
+                    awaited := step([Group(stack, item, self._catalog.of(target.template_of(item))) for item in groups])
+                ):
+                    return
+            target.progress(f"Waiting for {awaited}", 0, 0)
+            time.sleep(1)
 
     def _cloud_facts(self, target: Target, stacks: Stacks, root: Stack | None) -> cloud_config.CloudFacts | None:
         if not (root and provider.TAG in root.facts):

@@ -24,6 +24,8 @@ class Group:
     group: NodeGroup
     definition: Definition
     """That of the group's own template."""
+    restore_token: str | None = None
+    """For a master that is to found etcd from a snapshot."""
 
     def ensure(self) -> None:
         """Each call takes one of the two steps."""
@@ -47,14 +49,15 @@ class Group:
         else:
             self._create_servers(self.stack.stacks.show(holder) or holder, places, taken)
 
-    def remove(self, server: Server) -> None:
+    def remove(self, server: Server, *, release: bool = True) -> None:
         """The server's stack goes last, so that a repeat still finds the machine."""
         if self.group.is_master and not self.definition.engine.replaces_masters_of(self.stack.root):
             raise MoorageError(f"The master {server.name} cannot be replaced: every node is set up with its address")
         holder = self._holder()
         places = holder and Places.read(holder.parameters, self._role)
         if holder and places and server.place in places.indexes:
-            self.definition.engine.release(self.stack, self.group, server)
+            if release:
+                self.definition.engine.release(self.stack, self.group, server)
             self.stack.stacks.change(holder, places.without(server.place).parameters(self._role), roll_back=False)
         keys.forget(self.stack.target, server.name)
         self.stack.stacks.delete(server.stack)
@@ -117,6 +120,7 @@ class Group:
             facts = replace(
                 self.stack.facts(group, node),
                 masters=masters,
+                restore_token=self.restore_token,
                 joins_etcd=index >= (founders or 0),
                 runtime_after=("volume",) if group.docker_volume_size else (),
             )

@@ -63,8 +63,9 @@ class HostsCluster(nodes.Infrastructure):
         )
         aliases = tuple(filter(None, (network.api_host, network.virtual_ip)))
         labels = self.engine.disk_labels(member.disks)
+        facts = replace(facts, options=options, joins_etcd=member.joins, api_aliases=aliases, labels=labels)
         node = self.engine.describe_node(
-            replace(facts, options=options, joins_etcd=member.joins, api_aliases=aliases, labels=labels)
+            replace(facts, restore_token=self.record.restore_token if member.restores else None)
         )
         if resolver == _OWN_RESOLVER and not is_swarm(self.target):
             node.file(resolver, "".join(f"nameserver {item}\n" for item in chosen or self.record.nameservers or ()))

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from moorage.drivers.contract import (
+    AUTOSCALING_LABELS,
     Caller,
     Capability,
     Cluster,
@@ -17,6 +18,7 @@ from moorage.drivers.contract import (
     Image,
     Machine,
     NodeGroup,
+    NodeSize,
     Observation,
     Target,
     TemplateSpec,
@@ -35,7 +37,10 @@ class HostsDriver(Driver):
     provides = tuple(
         ClusterType(kind, checks.OS, coe) for kind in ("vm", "bm") for coe in ("kubernetes", "swarm", "swarm-mode")
     )
-    capabilities = frozenset({Capability.ROTATE_CA, Capability.SNAPSHOT, Capability.LOAD_IMAGE, Capability.LOGS})
+    capabilities = frozenset(
+        {Capability.ROTATE_CA, Capability.LOAD_IMAGE, Capability.LOGS}
+        | {Capability.SAVE_ETCD, Capability.RESTORE, Capability.STOP, Capability.AUTOSCALE}
+    )
     settings_model = HostsSettings
     observe_every_seconds = 1.0
 
@@ -74,11 +79,9 @@ class HostsDriver(Driver):
         self.context.check_node_labels(target)
 
     def effective_labels(self, template: TemplateSpec, labels: Mapping[str, str]) -> Collection[str]:
-        return {
-            "api_host",
-            "api_virtual_ip",
-            *(("flannel_network_cidr", *NODE_LABELS) if template.coe == "kubernetes" else ()),
-        }
+        scaling = AUTOSCALING_LABELS if self.context.autoscaler_host else ()
+        own = ("flannel_network_cidr", *NODE_LABELS, *scaling) if template.coe == "kubernetes" else ()
+        return {"api_host", "api_virtual_ip", *own}
 
     def logs(self, target: Target, name: str, lines: int) -> Mapping[str, str]:
         (host,) = (host for host, member in self._store.read().members(target.cluster) if member.name == name)
@@ -151,9 +154,24 @@ class HostsDriver(Driver):
     def load_image(self, target: Target, archive: Path) -> None:
         self._lifecycle(target).load_image(archive)
 
-    def snapshot(self, target: Target) -> str:
+    def save_etcd(self, target: Target, path: Path) -> None:
         cluster = self._lifecycle(target).cluster()
-        return str(cluster.engine.snapshot(cluster, self._folder(target) / "snapshots"))
+        cluster.engine.save_etcd(cluster, path)
+
+    def restore(self, target: Target, snapshot: Path, token: str) -> None:
+        self._lifecycle(target).restore(snapshot, token)
+
+    def rejoin(self, target: Target, group: NodeGroup, name: str) -> None:
+        self._lifecycle(target).renew(group, name)
+
+    def stop(self, target: Target) -> None:
+        self._lifecycle(target).stop()
+
+    def node_size(self, target: Target, group: NodeGroup) -> NodeSize:
+        """That of the host which it would get next."""
+        records = self._store.read()
+        hosts = [*records.free(pool_of(group)), *(host for host, _ in records.members(target.cluster, group))]
+        return NodeSize(hosts[0].facts.cpus, hosts[0].facts.memory_mb) if hosts else NodeSize(0, 0)
 
     def _lifecycle(self, target: Target) -> Lifecycle:
         return Lifecycle(self.context, self._settings, self._store, target)

@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from moorage.drivers.contract import DriverContext, MoorageError, NodeGroup, Target, UnavailableError
@@ -35,11 +36,11 @@ class Lifecycle:
     def cluster(self) -> HostsCluster:
         return HostsCluster.of(self.target, self.store.read())
 
-    def ensure(self, group: NodeGroup) -> None:
+    def ensure(self, group: NodeGroup, snapshot: Path | None = None) -> None:
         self.free([pair for pair in self._members(group) if pair[1].stage == "leaving"])
         self.store.update(lambda records: self._claim(records, group))
         if waiting := [pair for pair in self._members(group) if pair[1].stage not in RUNNING]:
-            self._start(group, waiting)
+            self._start(group, waiting, snapshot)
         cluster = self.cluster()
         cluster.engine.enrol(cluster, group)
 
@@ -49,18 +50,55 @@ class Lifecycle:
             if is_swarm(self.target):
                 cluster = self.cluster()
                 cluster.engine.release(cluster, group, node_of(host, old))
-
-            def succeed(records: Records, host: Host = host, old: Member = old) -> None:
-                if (now := records.hosts[host.name]).member and now.member.name == old.name:
-                    now.member = self._new_member(records, now, group)
-                    now.member.joins, now.member.disks, now.member.keeps = (
-                        old.joins,
-                        [*old.disks, now.member.name],
-                        "everything",
-                    )
-
-            self.store.update(succeed)
+            self.store.update(partial(self._succeed, group, host, old))
         self.ensure(replace(group, node_count=0))
+
+    def stop(self) -> None:
+        """Each member goes back to the stage from which `ensure` installs it, with new certificates."""
+        members = [pair for pair in self.store.read().members(self.target.cluster) if pair[1].stage != "leaving"]
+        for host, _ in (pair for pair in members if pair[1].stage in RUNNING):
+            self.store.change_member(host, _mark_prepared)
+
+        def halt(session: Session, _: Host, member: Member) -> None:
+            remote.halt(session, self.target.cluster.uuid, member.name)
+
+        _raise_any(self._side_by_side("Stopping", members, halt, patient=True))
+
+    def restore(self, snapshot: Path, token: str) -> None:
+        """Each master that can be reached is renewed without its etcd. The first founds it anew, and the rest join."""
+        cluster = self.target.cluster
+        if self.store.read().clusters[cluster.uuid].restore_token != token:
+            masters = self._members(cluster.masters)
+            lost = self._side_by_side("Looking for", masters, lambda session, *_: _answer(session), patient=True)
+            if len(lost) == len(masters) and not any(
+                host.is_spare for host in self.store.read().free(pool_of(cluster.masters))
+            ):
+                causes = "".join(f"{error}. " for error in lost.values())
+                raise MoorageError(f"{causes}No host can be a master; bring one back, or add a spare one to its pool")
+            for host, member in (pair for pair in masters if pair[1].name in lost):
+                self._release(host, lost[member.name])
+            self.store.update(partial(self._refound, token))
+        self.ensure(replace(cluster.masters, node_count=0), snapshot)
+
+    def _refound(self, token: str, records: Records) -> None:
+        cluster = self.target.cluster
+        for host, old in records.members(cluster, cluster.masters):
+            self._succeed(cluster.masters, host, old, records)
+        if not records.members(cluster, cluster.masters):
+            self._claim(records, replace(cluster.masters, node_count=1))
+            # They know only the addresses of masters that are gone.
+            for group in cluster.workers:
+                for host, old in records.members(cluster, group):
+                    self._succeed(group, host, old, records)
+        for place, (_, member) in enumerate(records.members(cluster, cluster.masters)):
+            member.joins, member.restores = place > 0, place == 0
+            member.keeps = "volumes" if member.keeps == "everything" else member.keeps
+        records.clusters[cluster.uuid].restore_token = token
+
+    def _succeed(self, group: NodeGroup, host: Host, old: Member, records: Records) -> None:
+        if (now := records.hosts[host.name]).member and now.member.name == old.name:
+            new = self._new_member(records, now, group)
+            now.member = replace(new, joins=old.joins, disks=[*old.disks, new.name], keeps="everything")
 
     def remove(self, group: NodeGroup, name: str) -> None:
         for host, member in (pair for pair in self._members(group) if pair[1].name == name):
@@ -145,7 +183,7 @@ class Lifecycle:
             keeps="nothing",
         )
 
-    def _start(self, group: NodeGroup, waiting: Sequence[Pair]) -> None:
+    def _start(self, group: NodeGroup, waiting: Sequence[Pair], snapshot: Path | None) -> None:
         """All are prepared before any starts, since the first masters must know of one another."""
         cluster, present = self.cluster(), dict[str, set[str]]()
         bundles = {member.name: self._bundles(cluster, group, host, member) for host, member in waiting}
@@ -157,15 +195,16 @@ class Lifecycle:
 
         def install(session: Session, host: Host, member: Member) -> None:
             images = [] if member.keeps == "everything" else sorted(self.images.glob("*.tar"))
-            remote.install(
-                session, cluster.describe(group, host, member), bundles[member.name], present[member.name], images
-            )
-            self.store.change_member(host, lambda _, now: setattr(now, "stage", "started"))
+            node, own = cluster.describe(group, host, member), snapshot if member.restores else None
+            remote.install(session, node, bundles[member.name], present[member.name], images, own)
+            self.store.change_member(host, _mark_started)
 
         failures = self._side_by_side("Preparing", waiting, prepare)
         # A host that nothing depends on yet makes way for another, if there is one.
         others = sum(not host.problem for host in cluster.records.free(pool_of(group)))
-        untouched = [pair for pair in waiting if pair[1].stage == "claimed" and pair[1].keeps != "everything"]
+        untouched = [
+            pair for pair in waiting if pair[1].stage == "claimed" and pair[1].keeps != "everything" and not snapshot
+        ]
         for host, member in [pair for pair in untouched if pair[1].name in failures][:others]:
             self._release(host, failure := failures[member.name])
             failures[member.name] = UnavailableError(f"{failure}; another host takes its place")
@@ -252,6 +291,14 @@ def keep(draft: Path) -> None:
 
 def _mark_prepared(host: Host, member: Member) -> None:
     member.stage, host.leftovers, host.problem = "prepared", None, None
+
+
+def _mark_started(_: Host, member: Member) -> None:
+    member.stage, member.certified_at = "started", time.time()
+
+
+def _answer(session: Session) -> None:
+    remote.check(session)
 
 
 def _raise_any(failures: dict[str, MoorageError]) -> None:

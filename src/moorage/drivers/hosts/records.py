@@ -55,6 +55,8 @@ class Member:
     keeps: Literal["everything", "volumes", "nothing"]
     """Of what is on the host."""
     stage: Literal["claimed", "prepared", "started", "booted", "leaving"] = "claimed"
+    restores: bool = False
+    """It founds etcd from a snapshot."""
 
 
 @dataclass(kw_only=True)
@@ -110,6 +112,7 @@ class ClusterRecord:
     """Those of its first host, for a host that has none."""
     has_makers_etcd: bool = False
     """That one is newer than ours, and etcd cannot go back."""
+    restore_token: str | None = None
 
 
 @dataclass(kw_only=True)

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import IO
 
 from moorage.drivers.hosts.ssh import Chunk, Session
-from moorage.nodes import Bundle, Description, systemd_files
+from moorage.nodes import RESTORE_FILE, Bundle, Description, systemd_files
 
 _LONG_SECONDS = 3600
 
@@ -24,9 +24,14 @@ def prepare(session: Session, cluster: str, node: str, keeps: str, earlier_clust
 
 
 def install(
-    session: Session, node: Description, bundles: Sequence[Bundle], present: Collection[str], images: Iterable[Path]
+    session: Session,
+    node: Description,
+    bundles: Sequence[Bundle],
+    present: Collection[str],
+    images: Iterable[Path],
+    snapshot: Path | None = None,
 ) -> None:
-    files: list[tuple[str, int, Chunk]] = []
+    files: list[tuple[str, int, Chunk]] = [(RESTORE_FILE, 0o600, snapshot)] if snapshot else []
     for bundle in (item for item in bundles if item.folder not in present):
         last = {"complete": b""}
         files += [
@@ -50,6 +55,10 @@ def logs(session: Session, lines: int) -> dict[str, str]:
     return dict(zip(parts[::2], parts[1::2], strict=False))
 
 
+def halt(session: Session, cluster: str, node: str) -> None:
+    _node(session, "halt", cluster, node)
+
+
 def clean(session: Session, cluster: str, node: str) -> None:
     _node(session, "clean", cluster, node)
 
@@ -60,14 +69,11 @@ def run(session: Session, *command: str, send: Iterable[Chunk] = (), seconds: fl
 
 
 def save_etcd(session: Session, path: Path) -> None:
-    draft = path.with_suffix(".partial")
-    draft.touch(mode=0o600)
     with (
         session.stream(_script("common", "node"), "snapshot", seconds=_LONG_SECONDS) as output,
-        draft.open("wb") as file,
+        path.open("wb") as file,
     ):
         file.writelines(_chunks(output))
-    draft.replace(path)
 
 
 def move_volumes(source: Session, target: Session) -> None:

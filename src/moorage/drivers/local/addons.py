@@ -36,7 +36,7 @@ def labels_that_work(labels: Mapping[str, str], binaries: Binaries, *, egress: b
     found = {}
     if labels.get("ingress_controller", "").strip().lower() in ("", traefik.NAME):
         found["ingress_controller"] = traefik.NAME
-    if egress or _own_metrics_server(binaries):
+    if egress or own_program(metrics_server.NAME, binaries):
         found["metrics_server_enabled"] = metrics_server.NAME
     return found
 
@@ -53,11 +53,11 @@ def wanted(labels: Mapping[str, str], binaries: Binaries, *, egress: bool) -> fr
 def optional(name: str, binaries: Binaries, progress: Progress) -> list[Object]:
     """Nodes see the cache and programs_dir at the host's own paths."""
     if name == metrics_server.NAME:
-        return metrics_server.objects(_own_metrics_server(binaries))
+        return metrics_server.objects(own_program(metrics_server.NAME, binaries))
     # Browsers and curl look for *.localhost at this address.
     return traefik.objects(str(binaries.fetch([name], DEFAULT_KUBERNETES, progress)[name].path.resolve()), "127.0.0.1")
 
 
-def _own_metrics_server(binaries: Binaries) -> str | None:
-    path = binaries.programs_dir and binaries.programs_dir / metrics_server.NAME
+def own_program(name: str, binaries: Binaries) -> str | None:
+    path = binaries.programs_dir and binaries.programs_dir / name
     return str(path.resolve()) if path and os.access(path, os.X_OK) else None

@@ -72,9 +72,8 @@ class LocalCluster(Infrastructure):
             ca, lifetime = keys.authorities[Authority.KUBERNETES], 2 * self.target.certificate_lifetime
             pair = certificates.issue(ca, addons.HUB_USER, lifetime=lifetime)
             credential = pair.certificate + pair.key
-        return processes.Backends(
-            masters, keys.trusted[Authority.KUBERNETES], credential, egress.host_ports(self.target)
-        )
+        host_ports = sorted({*egress.host_ports(self.target), *self.record.host_ports})
+        return processes.Backends(masters, keys.trusted[Authority.KUBERNETES], credential, host_ports)
 
     def docker(self, node: Node) -> Docker:
         init = daemon.holder(self.folder.node_lock(node.name))

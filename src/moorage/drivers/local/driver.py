@@ -2,11 +2,13 @@
 
 import threading
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
-from moorage.drivers.contract import Capability, Driver, DriverContext, Finding, Target
+from moorage.drivers.contract import AUTOSCALING_LABELS, Capability, Driver, DriverContext, Finding, NodeSize, Target
 from moorage.drivers.local import (
     addons,
     capacity,
@@ -16,12 +18,14 @@ from moorage.drivers.local import (
     egress,
     exposure,
     images,
+    kubernetes_node,
     layout,
     lifecycle,
     machines,
     privileges,
     processes,
     programs,
+    restoring,
 )
 from moorage.drivers.local.cluster import LocalCluster
 from moorage.drivers.local.layout import ClusterFolder, ClusterRecord, Mode
@@ -35,12 +39,17 @@ from moorage.model.node_settings import host_label
 from moorage.model.observation import Observation
 from moorage.model.template import ClusterType, Image, TemplateSpec
 from moorage.nodes.description import POD_RANGE, SERVICE_RANGE
+from moorage.nodes.kubernetes import autoscaler
 from moorage.nodes.swarm.engine import COES as SWARM_COES
 
 
 class LocalDriver(Driver):
     provides = tuple(ClusterType("vm", catalog.OS, coe) for coe in ("kubernetes", *SWARM_COES))
-    capabilities = frozenset(Capability) - {Capability.CONTROLLERS}
+    capabilities = frozenset(Capability) - {
+        Capability.CONTROLLERS,
+        Capability.SNAPSHOT,
+        Capability.STOP_DELETES_MASTERS,
+    }
     settings_model = LocalSettings
     observe_every_seconds = 0.1
 
@@ -174,7 +183,8 @@ class LocalDriver(Driver):
         if template.coe in SWARM_COES:
             return {shaping.PORTS, shaping.MOUNTS}
         optional = addons.labels_that_work(labels, self._binaries, egress=self._settings.egress)
-        return {shaping.PORTS, *shaping.LABELS, *optional, "kube_tag"}
+        scaling = AUTOSCALING_LABELS if self._settings.egress or self.program_on_nodes(autoscaler.NAME) else ()
+        return {shaping.PORTS, *shaping.LABELS, *optional, *scaling, "kube_tag"}
 
     def logs(self, target: Target, name: str, lines: int) -> Mapping[str, str]:
         return machines.logs(self._folder(target.cluster), name, lines)
@@ -190,9 +200,36 @@ class LocalDriver(Driver):
             images.load(cluster, node, archive)
         images.keep(archive, folder.images)
 
-    def snapshot(self, target: Target) -> str:
+    def save_etcd(self, target: Target, path: Path) -> None:
         cluster = self._cluster(target)
-        return str(cluster.engine.snapshot(cluster, cluster.folder.path / "snapshots"))
+        cluster.engine.save_etcd(cluster, path)
+
+    def saved_snapshots(self, target: Target) -> Sequence[Path]:
+        return sorted(self._folder(target.cluster).path.glob("snapshots/etcd-*.db"))
+
+    def restore(self, target: Target, snapshot: Path, token: str) -> None:
+        record = self._folder(target.cluster).read() or self._first_record(target)
+        restoring.restore(self._cluster(target, record), snapshot, token)
+
+    def rejoin(self, target: Target, group: NodeGroup, name: str) -> None:
+        folder = self._folder(target.cluster)
+        lifecycle.halt(folder, [node for node in folder.nodes_of(group) if node.name == name])
+
+    def stop(self, target: Target) -> None:
+        lifecycle.stop_cluster(self._folder(target.cluster))
+
+    def node_size(self, target: Target, group: NodeGroup) -> NodeSize:
+        return kubernetes_node.size_of(group)
+
+    def route_to_server(self, target: Target, port: int) -> str:
+        record = self._cluster(target).record
+        record = replace(record, host_ports=sorted({*record.host_ports, ("127.0.0.1", port)}))
+        (folder := self._folder(target.cluster)).write(record)
+        processes.balance(folder, self._cluster(target, record).backends())
+        return layout.HOST_ALIAS
+
+    def program_on_nodes(self, name: str) -> str | None:
+        return addons.own_program(name, self._binaries)
 
     def hand_over(self, target: Target, name: str, heir: str) -> None:
         lifecycle.hand_over(self._cluster(target), name, heir)
@@ -231,10 +268,12 @@ class LocalDriver(Driver):
         found = self._programs(target, mode, target.template.image_id)
         if "busybox" in found:
             programs.check_static(found["busybox"])
+        # A cluster that has lost its folder, and is being restored, keeps its address.
+        port = urlsplit(target.cluster.api_address or "").port or target.template.apiserver_port
         with self._choosing_port:
             record = ClusterRecord(
                 mode=mode,
-                port=capacity.choose_port(target.template.apiserver_port, self._reserved_ports()),
+                port=capacity.choose_port(port, self._reserved_ports()),
                 node_prefix=host_label(target.cluster.name, 36),
                 host_ports=egress.host_ports(target),
                 container_version=programs.container_version(found),

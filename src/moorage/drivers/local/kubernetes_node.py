@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from moorage.binaries.catalog import CNI_PLUGINS
+from moorage.drivers.contract import NodeSize
 from moorage.drivers.local import addons, capacity, catalog, images, machines, node_spec, processes
 from moorage.drivers.local.cluster import LocalCluster
 from moorage.drivers.local.layout import Mode, NodeRecord, Stage
@@ -16,8 +17,9 @@ from moorage.nodes import Description, Process
 from moorage.nodes.kubernetes.containerd import CNI_FOLDER
 from moorage.nodes.retry import POLL, wait_until
 
-# Kept from pods, so that a full node evicts a pod before the kernel kills the kubelet.
-_MASTER_RESERVE, _WORKER_RESERVE = "768Mi", "192Mi"
+# MiB that are kept from pods, so that a full node evicts a pod before the kernel kills the kubelet.
+_MASTER_RESERVE, _WORKER_RESERVE = 768, 192
+_EVICTION_THRESHOLD = 100
 _TUNED_FOR_ONE = ("etcd", "kube-controller-manager", "kube-scheduler")
 _API_SERVER = "kube-apiserver"
 _BRIEFLY = replace(POLL, seconds=10)
@@ -43,6 +45,11 @@ def prepare(cluster: LocalCluster, group: NodeGroup, record: NodeRecord) -> Spec
         node.processes.append(Process(name="agent", argv=argv, after=("kubelet",)))
         links = {f"{CNI_FOLDER}/{name}": f"{node.programs_folder}/{name}" for name in CNI_PLUGINS}
     return node_spec.render(cluster, record, group, node, links)
+
+
+def size_of(group: NodeGroup) -> NodeSize:
+    flavor = capacity.within_host(catalog.flavor(group.flavor_id))
+    return NodeSize(flavor.cpus, (flavor.memory >> 20) - _WORKER_RESERVE - _EVICTION_THRESHOLD)
 
 
 def retune_lone_master(cluster: LocalCluster, group: NodeGroup) -> None:
@@ -93,6 +100,6 @@ def _config(cluster: LocalCluster, group: NodeGroup) -> dict[str, dict[str, Any]
             "protectKernelDefaults": mode is Mode.ROOT,
             "featureGates": {"KubeletInUserNamespace": mode is Mode.ROOTLESS},
             # The kubelet counts all the host's processors.
-            "systemReserved": {"cpu": str(capacity.host_cpus() - flavor.cpus), "memory": memory},
+            "systemReserved": {"cpu": str(capacity.host_cpus() - flavor.cpus), "memory": f"{memory}Mi"},
         },
     }

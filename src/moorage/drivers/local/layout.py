@@ -4,7 +4,7 @@ CLUSTER-ID/
     cluster.json  cgroups.json  numbers.json  hub.lock  hub.log  hub.sock  ports.json
     kept/GROUP-ID/      the volumes of a group that has no node
     images/             the archives that were loaded, for later nodes
-    snapshots/          of etcd, from before the last upgrades
+    snapshots/          of etcd, from the first release, until Moorage has taken them over
     nodes/NAME/
         node.json  node.lock
         disk/           the node's root; its logs are in var/log/moorage

@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
 
 from moorage.drivers.local import catalog, kept_volumes, kubernetes_node, processes, programs, swarm_node
 from moorage.drivers.local.cluster import LocalCluster
@@ -16,13 +17,7 @@ from moorage.model.cluster import MASTER_ROLE, NodeGroup
 
 def ensure(cluster: LocalCluster, group: NodeGroup) -> None:
     folder, is_swarm, nodes = cluster.folder, cluster.record.is_swarm, cluster.folder.nodes_of(group)
-    version = programs.engine_version(cluster.programs_for(group.image_id), catalog.kubernetes_of(group.image_id))
-
-    def add(stage: Stage) -> NodeRecord:
-        return folder.add_node(
-            cluster.record.node_prefix, group, version, stage, shaping.in_effect(cluster.target.cluster, group)
-        )
-
+    add = partial(add_node, cluster, group)
     if len(nodes) >= group.node_count and all(folder.is_running(node.name) for node in nodes):
         cluster.engine.enrol(cluster, group)  # A user may have taken one out of its swarm.
     # The masters that are there when etcd first starts are its founders. Later ones join, one at a time.
@@ -43,6 +38,12 @@ def ensure(cluster: LocalCluster, group: NodeGroup) -> None:
             _join(cluster, group, node)
     while joins_etcd and len(folder.nodes_of(group)) < group.node_count:
         _join(cluster, group, add(Stage.JOINING))
+
+
+def add_node(cluster: LocalCluster, group: NodeGroup, stage: Stage) -> NodeRecord:
+    version = programs.engine_version(cluster.programs_for(group.image_id), catalog.kubernetes_of(group.image_id))
+    settings = shaping.in_effect(cluster.target.cluster, group)
+    return cluster.folder.add_node(cluster.record.node_prefix, group, version, stage, settings)
 
 
 def remove(cluster: LocalCluster, group: NodeGroup, record: NodeRecord) -> None:
@@ -103,6 +104,16 @@ def destroy(folder: ClusterFolder, mode: Mode, nodes: Sequence[NodeRecord]) -> N
         processes.remove_folder(folder.node_folder(node.name), Mode.BARE)
 
     _side_by_side(destroy_one, nodes)
+
+
+def halt(folder: ClusterFolder, nodes: Sequence[NodeRecord]) -> None:
+    _side_by_side(partial(_halt, folder), nodes)
+
+
+def stop_cluster(folder: ClusterFolder) -> None:
+    halt(folder, folder.nodes())
+    processes.stop(folder.hub_lock)
+    Cgroup.load(folder.cgroup_record).destroy()
 
 
 def destroy_cluster(folder: ClusterFolder) -> None:

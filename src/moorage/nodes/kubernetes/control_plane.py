@@ -1,5 +1,7 @@
 """A master's programs: etcd, the API server, the controller manager and the scheduler."""
 
+import json
+
 from moorage.model.credentials import Authority
 from moorage.nodes.description import API_SERVICE_ADDRESS, DOMAIN, SERVICE_RANGE, Description, Process
 from moorage.nodes.kubernetes import etcd
@@ -19,6 +21,16 @@ def add_control_plane(node: Description) -> None:
     node.processes += [_api_server(node, after), _controller_manager(node), scheduler]
 
 
+def encryption_configuration(key: str) -> str:
+    """Indented, so that no two braces meet: cloud-init may read it as a Jinja template."""
+    providers = [{"secretbox": {"keys": [{"name": "moorage", "secret": key}]}}, {"identity": {}}]
+    resources = [{"resources": ["secrets"], "providers": providers}]
+    return json.dumps(
+        {"apiVersion": "apiserver.config.k8s.io/v1", "kind": "EncryptionConfiguration", "resources": resources},
+        indent=1,
+    )
+
+
 def _api_server(node: Description, after: tuple[str, ...]) -> Process:
     facts = node.facts
     names = ["kubernetes", "kubernetes.default", "kubernetes.default.svc", f"kubernetes.default.svc.{DOMAIN}"]
@@ -28,6 +40,8 @@ def _api_server(node: Description, after: tuple[str, ...]) -> Process:
     to_kubelet = node.certificate("apiserver-kubelet", API_CLIENT_NAME)
     to_extensions = node.certificate("front-proxy", _FRONT_PROXY_CLIENT, kind=Authority.FRONT_PROXY)
     account_key = node.secret("service-account.key", facts.keys.service_account_key)
+    accepted_keys = "".join((facts.keys.service_account_key, *facts.keys.other_account_keys))
+    encryption = facts.keys.secrets_key and encryption_configuration(facts.keys.secrets_key)
     flags = {
         # The API's own address may come to this machine at any time.
         "bind-address": "0.0.0.0" if facts.systemd else facts.address,
@@ -42,6 +56,7 @@ def _api_server(node: Description, after: tuple[str, ...]) -> Process:
         "enable-admission-plugins": "NodeRestriction",
         "allow-privileged": "true",
         "etcd-servers": f"unix://{ETCD_SOCKET}",
+        "encryption-provider-config": encryption and node.secret("encryption.json", encryption),
         "kubelet-certificate-authority": node.ca(),
         "kubelet-client-certificate": to_kubelet[0],
         "kubelet-client-key": to_kubelet[1],
@@ -54,7 +69,9 @@ def _api_server(node: Description, after: tuple[str, ...]) -> Process:
         "requestheader-group-headers": "X-Remote-Group",
         "requestheader-extra-headers-prefix": "X-Remote-Extra-",
         "service-account-issuer": f"https://kubernetes.default.svc.{DOMAIN}",
-        "service-account-key-file": account_key,
+        "service-account-key-file": node.secret("service-accounts.key", accepted_keys)
+        if facts.keys.other_account_keys
+        else account_key,
         "service-account-signing-key-file": account_key,
         "service-cluster-ip-range": SERVICE_RANGE,
         "shutdown-watch-termination-grace-period": "1s",

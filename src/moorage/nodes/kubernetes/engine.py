@@ -26,6 +26,8 @@ class Kubernetes(Engine):
             containerd.add_containerd(node)
             node_agents.add_kubelet(node)
             node_agents.add_proxy(node)
+        if facts.restore_token:
+            etcd.add_restore(node, facts.restore_token)
         return node
 
     def inspect(self, infrastructure: Infrastructure, seen: Observation, /) -> Observation:
@@ -60,5 +62,5 @@ class Kubernetes(Engine):
         dns = addons.dns(masters=cluster.master_count, forward=True, image=options.image(addons.COREDNS), api=api)
         return [*dns, *flannel.objects(options), addons.kubelet_api()]
 
-    def snapshot(self, infrastructure: Infrastructure, folder: Path, /) -> Path:
-        return etcd.save_snapshot(infrastructure, folder)
+    def save_etcd(self, infrastructure: Infrastructure, path: Path, /) -> None:
+        etcd.save(infrastructure, path)

@@ -1,9 +1,9 @@
 """etcd on a master, and its membership. A new member is first a learner, so one that fails costs no quorum."""
 
 import json
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -13,10 +13,11 @@ from moorage.model.credentials import Authority
 from moorage.nodes.description import Description, Process
 from moorage.nodes.infrastructure import Infrastructure, Node
 from moorage.nodes.kubernetes.etcd_pod import ETCD_SOCKET, SNAPSHOTS
-from moorage.nodes.render.systemd import script
+from moorage.nodes.render.systemd import WORKING_FOLDER, script
 from moorage.nodes.retry import NotReadyError, keep_trying
 
-_SNAPSHOTS_KEPT = 3
+RESTORE_UNIT = "etcd-restore"
+RESTORE_FILE = f"{WORKING_FOLDER}/restore.db"
 
 
 def add_etcd(node: Description) -> None:
@@ -85,14 +86,28 @@ def _joining(node: Description, etcd: Process, peer_url: str) -> list[Process]:
     ]
 
 
-def save_snapshot(infrastructure: Infrastructure, folder: Path) -> Path:
-    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    path = folder / f"etcd-{datetime.now(UTC):%Y%m%dT%H%M%SZ}.db"
-    save = partial(infrastructure.ask_masters, lambda master: infrastructure.save_etcd(master, path))
-    keep_trying("Taking a snapshot of etcd", save, infrastructure.target.progress)
-    for old in sorted(folder.glob("etcd-*"))[:-_SNAPSHOTS_KEPT]:
-        old.unlink()
-    return path
+def restore_flags(name: str, masters: Mapping[str, str], peer_port: int, token: str) -> list[str]:
+    """For `etcdctl snapshot restore`. A new `token` keeps members from before the restore out."""
+    urls = {master: f"https://{address}:{peer_port}" for master, address in masters.items()}
+    return [
+        f"--name={name}",
+        f"--initial-cluster={','.join(map('='.join, urls.items()))}",
+        f"--initial-advertise-peer-urls={urls[name]}",
+        f"--initial-cluster-token={token}",
+    ]
+
+
+def add_restore(node: Description, token: str) -> None:
+    """Has a whole machine found etcd alone, from RESTORE_FILE, before anything else starts."""
+    facts = node.facts
+    flags = restore_flags(facts.name, {facts.name: facts.address}, facts.ports.etcd_peer, token)
+    restore = Process(name=RESTORE_UNIT, argv=script(RESTORE_UNIT, token, RESTORE_FILE, *flags), once=True)
+    node.run_before(restore, *(process.name for process in node.processes))
+
+
+def save(infrastructure: Infrastructure, path: Path) -> None:
+    attempt = partial(infrastructure.ask_masters, lambda master: infrastructure.save_etcd(master, path))
+    keep_trying("Taking a snapshot of etcd", attempt, infrastructure.target.progress, 60)
 
 
 @dataclass(frozen=True)

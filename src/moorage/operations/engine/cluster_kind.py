@@ -14,6 +14,7 @@ from moorage.model.cluster import Cluster
 from moorage.model.credentials import Authority, Keyring
 from moorage.model.observation import KubeView, Observation
 from moorage.model.operation import Operation
+from moorage.operations import autoscaling
 from moorage.operations.dependencies import Dependencies
 from moorage.operations.engine import transitions
 from moorage.operations.engine.kind import Kind, kind_of
@@ -37,6 +38,8 @@ class ClusterState:
     completed: steps.Completed
     capabilities: frozenset[Capability] = frozenset()
     paused: bool = False
+    window_opens: str | None = None
+    """When, in words, if the operation keeps to the maintenance window and that is closed."""
     keyring: Keyring | None = None
     """For a kind that `reads_keys`."""
 
@@ -51,6 +54,11 @@ class ClusterState:
 
     def optional_addons(self) -> Iterator[Step]:
         return planner.optional_addons(self.observed, self.kube)
+
+    def autoscaler(self) -> Iterator[Step]:
+        """For a change of a node group, which may be the first to want one, or the last."""
+        changes = (step for step in self.optional_addons() if isinstance(step, steps.SetAddon))
+        return (step for step in changes if step.name == autoscaling.NAME)
 
 
 class ClusterKind(Kind):
@@ -95,6 +103,8 @@ class ClusterKind(Kind):
             return state
         run.subscribe("driver", lambda: run.driver.on_change(state.cluster, run.wake))
         observed, kube = run.driver.observe(run.target), None
+        if observed.has_kubernetes and autoscaling.is_wanted(run.deps, run.target):
+            observed = replace(observed, optional_addons=observed.optional_addons | {autoscaling.NAME})
         if self.observes_kubernetes:
             kube = self._kube_view(run, observed)
             run.observation = observed, kube

@@ -58,7 +58,8 @@ class Controller:
             return self._finish(Ending(State.CANCELLED, "The cluster no longer exists"))
         if run.operation.superseded:
             never_made = run.stored and run.stored.cluster.status is Status.CREATE_FAILED
-            reason = "The cluster could not be made" if never_made else "Cancelled by a delete"
+            later = (kind_of(item) for item in run.queued if kind_of(item).supersedes(item, run.operation))
+            reason = "The cluster could not be made" if never_made else next(later, kind).superseding_message
             return self._finish(Ending(State.CANCELLED, reason))
         if run.operation.cancel_requested and not self._ending:
             self._begin_cleanup(Ending(State.CANCELLED, kind.cancel_message))

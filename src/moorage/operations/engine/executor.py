@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from moorage.kube.cluster_cache import ClusterCache
 from moorage.model.errors import MoorageError
+from moorage.operations import autoscaling
 from moorage.operations.engine.run import Action, Run
 from moorage.reconcile import planner, rollout, steps
 
@@ -49,7 +50,11 @@ def _in_kubernetes(step: steps.Change, run: Run, kube: ClusterCache) -> None:
             _apply_the_drivers_manifest(run)
             kube.write_receipt(objects)
         case steps.SetAddon(name, wanted):
-            (kube.add_optional if wanted else kube.remove_optional)(name, run.driver.optional_addon(run.target, name))
+            is_ours = name == autoscaling.NAME
+            objects = (
+                autoscaling.objects(run.deps, run.target) if is_ours else run.driver.optional_addon(run.target, name)
+            )
+            (kube.add_optional if wanted else kube.remove_optional)(name, objects)
         case steps.ScaleAddon(name, replicas):
             kube.scale_addon(name, replicas)
         case steps.ConfigureNode(name, labels, taints):

@@ -43,6 +43,8 @@ class Kind(BaseModel):
     keeps_failures: ClassVar[bool] = False
     """Its success mends nothing, so what had failed before it stays failed."""
     needs_cluster: ClassVar[bool] = True
+    superseding_message: ClassVar[str] = "Cancelled by a delete"
+    """For the operations that it `supersedes`."""
 
     edits: list[Edit] | None = None
 
@@ -105,6 +107,10 @@ class Kind(BaseModel):
 
     def uses_template(self, uuid: str) -> bool:
         return False
+
+    def uses_snapshot(self) -> str | None:
+        """One that must not be deleted until it has ended."""
+        return None
 
     def supersedes(self, operation: Operation, earlier: Operation) -> bool:
         return False

@@ -176,7 +176,7 @@ def _history(tx: Transaction, cluster: Cluster) -> list[Activity]:
 
 
 def _check_room(tx: Transaction, operation: Operation, kind: Kind, queued: int) -> None:
-    # What cannot be cancelled is a delete, and that is the way out of a full queue.
+    # What cannot be cancelled, a delete above all, is a way out of a full queue.
     if queued >= limits.QUEUED_PER_CLUSTER and kind.cancellable:
         raise ThrottledError(
             f"{operation.cluster_name} has {queued} operations waiting; let some end, or cancel them", 10

@@ -1,10 +1,12 @@
+from collections.abc import Iterator
 from dataclasses import replace
 
 from moorage.model import lifecycle
 from moorage.model.errors import ConflictError
 from moorage.model.operation import Operation
 from moorage.operations.dependencies import Dependencies
-from moorage.operations.engine.cluster_kind import ClusterKind
+from moorage.operations.engine.cluster_kind import ClusterKind, ClusterState
+from moorage.reconcile.steps import Step
 from moorage.store.database import Transaction
 
 
@@ -12,6 +14,10 @@ class CreateNodeGroup(ClusterKind):
     action = "create-nodegroup"
     group_statuses = lifecycle.CREATE
     success_message = "The node group is ready"
+
+    def steps(self, state: ClusterState) -> Iterator[Step]:
+        yield from super().steps(state)
+        yield from state.autoscaler()
 
     def withdraw(self, deps: Dependencies, tx: Transaction, operation: Operation) -> bool:
         for other in tx.operations.unfinished(operation.cluster_id):

@@ -1,9 +1,11 @@
 from collections.abc import Iterator
 
+from moorage.drivers.contract import Capability
 from moorage.model import lifecycle
 from moorage.model.cluster import DEFAULT_TIMEOUT_MINUTES
 from moorage.model.operation import Operation
 from moorage.operations.engine.cluster_kind import ClusterKind, ClusterState
+from moorage.operations.kinds.snapshot import DeleteSnapshots
 from moorage.reconcile import planner
 from moorage.reconcile.steps import RevokeCredentials, RotateCredential, Step
 
@@ -23,6 +25,8 @@ class Delete(ClusterKind):
         if len(credentials) > 1 and state.observed.exists:
             yield from completed.once(RotateCredential(credentials[-1].id))
         yield planner.plan_delete(state.cluster, state.observed, completed, group_by_group=not state.has_controllers)
+        if Capability.SAVE_ETCD in state.capabilities:
+            yield from completed.once(DeleteSnapshots())
         if credentials:
             yield from completed.once(RevokeCredentials(keep=None))
 

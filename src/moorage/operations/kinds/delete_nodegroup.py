@@ -17,6 +17,7 @@ class DeleteNodeGroup(ClusterKind):
     def steps(self, state: ClusterState) -> Iterator[Step]:
         """A group that is being deleted converges to no nodes, so they are drained first."""
         yield from super().steps(state)
+        yield from state.autoscaler()
         for group in state.cluster.nodegroups:
             if group.uuid in state.groups:
                 yield from state.completed.once(steps.DeleteNodeGroup(group))

@@ -1,8 +1,9 @@
 """What a federation's operations share. Each gives its members operations of their own, wave by wave."""
 
 import json
-from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
 from functools import partial
 from typing import ClassVar
 
@@ -33,6 +34,8 @@ class FederationState:
     paused: bool
     gate: Step | None = None
     """What stands between this wave and the next."""
+    windows_open: Mapping[str, str] = field(default_factory=dict)
+    """By its UUID, when the window opens of each member that waits for one."""
 
 
 class FederationKind(Kind):
@@ -41,6 +44,8 @@ class FederationKind(Kind):
     status_prefix: ClassVar[str] = "UPDATE"
 
     members: Sequence[Member] = ()
+    in_window: bool | None = None
+    """Each member waits for its own maintenance window."""
 
     @property
     def pausable(self) -> bool:
@@ -61,6 +66,11 @@ class FederationKind(Kind):
         with run.deps.database.read() as tx:
             federation = tx.federations.get(run.operation.cluster_id)
             children = {uuid: tx.operations.get(uuid) for uuid in self.children()}
+            pending = [item.cluster_id for item in self.members if self.in_window and item.state == "pending"]
+            schedules, now = list(map(tx.schedules.get, pending)), datetime.now(UTC)
+        closed = {
+            item.cluster_id: item.in_words(opens) for item in schedules if (opens := item.window_opens(now)) > now
+        }
         for uuid in children:
             run.subscribe(uuid, partial(run.deps.queue.notifier.listen, uuid, run.wake))
         members = [
@@ -74,7 +84,7 @@ class FederationKind(Kind):
         for before, member in zip(self.members, members, strict=True):
             if member.state == "succeeded" != before.state:
                 run.note(f"{member.name}: {member.reason}")
-        return FederationState(federation, members, run.completed, run.operation.paused)
+        return FederationState(federation, members, run.completed, run.operation.paused, windows_open=closed)
 
     def steps(self, state: FederationState) -> Iterator[Step]:
         verb, chosen = waves.next_step(state.members, self.passed_gates())
@@ -85,7 +95,7 @@ class FederationKind(Kind):
         elif verb == "await":
             yield AwaitMember(f"{chosen[0].name}: {chosen[0].reason}", timed=False)
         elif verb != "done":
-            yield PAUSED if state.paused else state.gate or StartWave(tuple(chosen))
+            yield PAUSED if state.paused else state.gate or _start_or_wait(chosen, state.windows_open)
 
     def cleanup_steps(self, run: Run) -> Iterator[Step]:
         """The members' own operations were cancelled with it. They end first, so that its report on them is true."""
@@ -110,6 +120,14 @@ class FederationKind(Kind):
             return None
         name, packed = deps.charts.for_member(json.loads(manifest), cluster.uuid)
         return apply.submit(deps, tx, cluster, operation.user_id, name, packed)
+
+
+def _start_or_wait(wave: Sequence[Member], windows_open: Mapping[str, str]) -> Step:
+    if ready := tuple(member for member in wave if member.cluster_id not in windows_open):
+        return StartWave(ready)
+    return Wait(
+        f"the maintenance window of {wave[0].name}, which opens {windows_open[wave[0].cluster_id]}", timed=False
+    )
 
 
 class AwaitMember(Wait):

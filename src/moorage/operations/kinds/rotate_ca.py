@@ -3,9 +3,11 @@ from collections.abc import Iterator
 from moorage.model.cluster import Cluster
 from moorage.model.credentials import STAGES_PER_GENERATION
 from moorage.model.operation import Operation
+from moorage.model.snapshot import Cause
 from moorage.operations.dependencies import Dependencies
 from moorage.operations.engine.cluster_kind import ClusterState
 from moorage.operations.engine.run import Action, Run
+from moorage.operations.kinds import snapshot
 from moorage.operations.kinds.rollout_kind import Rollout
 from moorage.reconcile.steps import Retarget, Step, Wait
 from moorage.store.database import Transaction
@@ -26,6 +28,8 @@ class RotateCA(Rollout):
     """Its request made that generation's CAs."""
 
     def rollout_steps(self, state: ClusterState) -> Iterator[Step]:
+        if state.cluster.masters.key_stage == (self.generation - 1) * STAGES_PER_GENERATION:
+            yield from snapshot.before_change(state, Cause.ROTATION)
         step = self.roll(state, self._moves(state.cluster))
         reissues = isinstance(step, Retarget) and step.fields["key_stage"] % STAGES_PER_GENERATION == 2
         # Pods read the CAs once, as they start.

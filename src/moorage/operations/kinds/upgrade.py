@@ -1,17 +1,18 @@
 from collections.abc import Iterator, Mapping, Sequence
 
-from moorage.drivers.contract import Capability
 from moorage.model.cluster import Cluster
 from moorage.model.errors import MoorageError
 from moorage.model.operation import Operation
-from moorage.operations import preflight
+from moorage.model.snapshot import Cause
+from moorage.operations import autoscaling, preflight
 from moorage.operations.engine.cluster_kind import ClusterState
 from moorage.operations.engine.kind import Request, kind_of
 from moorage.operations.engine.run import Action, Run
+from moorage.operations.kinds import snapshot
 from moorage.operations.kinds.rollback import Rollback
 from moorage.operations.kinds.template_rollout_kind import TemplateRollout
 from moorage.reconcile import rollout
-from moorage.reconcile.steps import Retarget, Step
+from moorage.reconcile.steps import Retarget, SetAddon, Step
 
 
 class Upgrade(TemplateRollout):
@@ -36,10 +37,11 @@ class Upgrade(TemplateRollout):
         if moves and not rollout.is_applied(moves[0], first := state.cluster.group(moves[0].group)):
             if self.inspect:
                 yield from state.completed.once(Preflight())
-            has_snapshots = Capability.SNAPSHOT in state.capabilities and state.observed.has_kubernetes
-            if has_snapshots and first.is_master and not self.goes_back:
-                yield from state.completed.once(Snapshot())
+            if first.is_master and not self.goes_back:
+                yield from snapshot.before_change(state, Cause.UPGRADE)
         yield from super().rollout_steps(state)
+        if autoscaling.NAME in state.observed.optional_addons:  # Its release follows Kubernetes's.
+            yield from state.completed.once(SetAddon(autoscaling.NAME, wanted=True))
         yield from state.optional_addons()
 
     def closing_message(self, state: ClusterState) -> str:
@@ -67,10 +69,3 @@ class Preflight(Action):
         if report.obstacles and not upgrade.force:
             raise MoorageError(preflight.refusal(report))
         run.save(upgrade.replacing(replace=left_broken))
-
-
-class Snapshot(Action):
-    message = "Taking a snapshot of etcd"
-
-    def execute(self, run: Run) -> None:
-        run.note(f"Saved etcd's data in {run.driver.snapshot(run.target)}")

@@ -48,7 +48,7 @@ class UpgradeFederation(FederationKind):
         if is_upgrading or upgrade.starting_point(cluster) != prepared.starting_point:
             raise MoorageError("Its templates or node groups have changed since the pre-flight")
         summary = f"Accepted an upgrade with the federation {operation.cluster_name}"
-        request = prepared.replacing(inspect=True).request(summary, self.request.timeout)
+        request = prepared.replacing(inspect=True, in_window=self.in_window).request(summary, self.request.timeout)
         return transitions.submit(deps, tx, cluster, operation.user_id, request)
 
     def _gate(self, run: Run, upgraded: Sequence[Member]) -> Step:

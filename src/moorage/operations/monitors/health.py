@@ -4,6 +4,7 @@ import logging
 import time
 from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial
 
@@ -12,7 +13,8 @@ from moorage.model.cluster import Cluster
 from moorage.model.errors import MoorageError
 from moorage.model.federation import Federation
 from moorage.model.observation import Observation
-from moorage.operations import inventory
+from moorage.model.schedule import RENEW_AFTER, RENEW_BY
+from moorage.operations import inventory, snapshots
 from moorage.operations.dependencies import Dependencies
 from moorage.operations.health_check import check_health
 from moorage.operations.kinds import heal, renew_certificates
@@ -22,7 +24,6 @@ from moorage.util.retry import Backoff
 
 log = logging.getLogger(__name__)
 _AT_ONCE = 8
-_RENEW_AFTER = 0.8
 _RENEWAL_RETRY = Backoff(first=60, longest=6 * 3600)
 
 
@@ -54,6 +55,7 @@ class HealthMonitor(Monitor):
     def _check_cluster(self, target: Target) -> None:
         cluster, driver = target.cluster, self.deps.drivers.get(target.cluster.driver)
         dead_since = self._dead_since.pop(cluster.uuid, {})
+        snapshots.take_over(self.deps, target)
         after, observed, kube = result = check_health(self.deps, target)
         if after != cluster:
             with self.deps.database.write(cluster.uuid, durable=False) as tx:
@@ -76,7 +78,16 @@ class HealthMonitor(Monitor):
             self._renew_if_due(cluster, observed, dead)
 
     def _renew_if_due(self, cluster: Cluster, observed: Observation, dead: Collection[str]) -> None:
-        due = datetime.now(UTC) - _RENEW_AFTER * self.deps.certificate_lifetime
-        request = renew_certificates.request(cluster, observed.machines, dead, issued_before=due)
-        if request and not self.seconds_until_retry(cluster, renew_certificates.RenewCertificates, _RENEWAL_RETRY):
-            self.submit(cluster, lambda _: request)
+        now, lifetime = datetime.now(UTC), self.deps.certificate_lifetime
+        request = renew_certificates.request(
+            cluster, observed.machines, dead, issued_before=now - RENEW_AFTER * lifetime
+        )
+        if not request or self.seconds_until_retry(cluster, renew_certificates.RenewCertificates, _RENEWAL_RETRY):
+            return
+        with self.deps.database.read() as tx:
+            schedule = tx.schedules.get(cluster.uuid)
+        oldest = min(item.certified_at for item in observed.machines if item.certified_at)
+        if schedule.renewal_time(oldest, lifetime, now) <= now:
+            window = {"in_window": True, "window_matters_until": oldest + RENEW_BY * lifetime}
+            kind = request.kind.replacing(**window) if schedule.maintenance_window else request.kind
+            self.submit(cluster, lambda _: replace(request, kind=kind))

@@ -45,7 +45,9 @@ class Monitor(ABC):
         while drivers and not self.stopping.is_set():
             with self.deps.database.read() as tx:
                 clusters = tx.clusters.of_drivers(drivers, after)
-                own = (item for item in clusters if self.deps.replica.watches(item.uuid, item.host))
+                own = (
+                    item for item in clusters if self.deps.replica.watches(item.uuid, item.host) and not item.stopped_at
+                )
                 idle = [item for item in own if item.status.settled or item.status in health.FAILED_CHANGES]
                 targets = self.deps.targets(tx, idle) if idle else []
             if not clusters:

@@ -121,6 +121,15 @@ clean() {
     if test "$cluster" = "$1" && [[ -z $2 || $2 == "$node" ]]; then wipe; fi
 }
 
+# halt CLUSTER NODE: nothing of it runs, even after a reboot, until it is installed again.
+halt() {
+    lock
+    test "$cluster $node" = "$1 $2" || return 0
+    systemctl stop moorage-kubelet.service 2>/dev/null || true
+    timeout 10 systemctl stop 'cri-containerd-*.scope' 2>/dev/null || true
+    stop
+}
+
 # Leaves the programs, the images, the volumes, and the data of etcd and Docker.
 stop() {
     local name link files=(/etc/systemd/system/moorage-*.service)

@@ -1,0 +1,1 @@
+"""The gRPC service that cluster-autoscaler's provider `externalgrpc` calls."""
