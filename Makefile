@@ -11,7 +11,7 @@ SUITES += test-web test-manual test-postgres test-install test-swarm
 # Every suite starts the same programs many times.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: up down check format docs bench lock test-all test-capi-real test-cgroup2 test-sid $(SUITES)
+.PHONY: up down check format docs bench lock test-all test-autoscaler test-capi-real test-cgroup2 test-sid $(SUITES)
 
 up: $(READY) ## Set up, start the server, and make a cluster
 	@$(BIN)/moorage up $(ARGS)
@@ -41,6 +41,7 @@ docs: $(DEV_READY) ## Rewrite the table of settings, and the cluster file's sche
 
 bench: $(DEV_READY) ## The figures of docs/performance.md
 	$(BIN)/python -m bench.clusters
+	$(BIN)/python -m bench.snapshots
 	$(BIN)/python -m bench.hosts
 	$(BIN)/python -m bench.api
 	$(BIN)/python -m bench.charts
@@ -62,6 +63,9 @@ test-capi: $(DEV_READY) ## The Cluster API driver: a real API server with the re
 test-capi-real: $(DEV_READY) ## Cluster API's real controllers and the add-ons' real charts, from folders that you name
 	$(BIN)/python -m tests.capi_real.fetch
 	unshare --net sh -c 'ip link set lo up && exec "$$@"' - $(BIN)/pytest tests/capi_real $(ARGS)
+
+test-autoscaler: $(DEV_READY) ## The real cluster-autoscaler on a local cluster; CLUSTER_AUTOSCALER is its path
+	$(BIN)/pytest tests/autoscaler $(ARGS)
 
 test-heat: $(DEV_READY) ## The Heat driver: real Keystone and Heat, with stand-ins for the rest of the cloud
 	$(SUITE) tests/heat $(ARGS)

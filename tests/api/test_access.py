@@ -65,6 +65,19 @@ ROUTES = {
     "PATCH /v1/clusters/{cluster}/nodegroups/{nodegroup}": (LABEL, "401 403 ok ok 404 404"),
     "DELETE /v1/clusters/{cluster}/nodegroups/{nodegroup}": (None, "401 403 ok ok 404 404"),
     "GET /v1/clusters/{cluster}/operations": (None, "401 ok ok ok 404 ok"),
+    **{f"POST /v1/clusters/{{cluster}}/actions/{verb}": (None, "401 403 ok ok 404 404") for verb in ("stop", "start")},
+    "GET /v1/clusters/{cluster}/schedule": (None, "401 ok ok ok 404 ok"),
+    "PATCH /v1/clusters/{cluster}/schedule": ({"keep_snapshots": 2}, "401 403 ok ok 404 404"),
+    # Those who may get as far as hearing that there is no window, no snapshot, or no driver for them.
+    "PUT /v1/clusters/{cluster}/schedule/upgrade": ({"cluster_template": "{template}"}, "401 403 400 400 404 400"),
+    "DELETE /v1/clusters/{cluster}/schedule/upgrade": (None, "401 403 404 404 404 404"),
+    "GET /v1/clusters/{cluster}/snapshots": (None, "401 ok ok ok 404 ok"),
+    "POST /v1/clusters/{cluster}/snapshots": (None, "401 403 400 400 404 404"),
+    "GET /v1/clusters/{cluster}/secrets-encryption": (None, "401 403 400 400 404 404"),
+    "DELETE /v1/clusters/{cluster}/snapshots/{snapshot}": (None, "401 403 404 404 404 404"),
+    "GET /v1/clusters/{cluster}/snapshots/{snapshot}/file": (None, "401 403 404 404 404 404"),
+    "POST /v1/clusters/{cluster}/snapshots/{snapshot}/actions/restore": (None, "401 403 400 400 404 404"),
+    "GET /v1/maintenance": (None, "401 ok ok ok ok ok"),
     "GET /v1/operations": (None, "401 ok ok ok ok ok"),
     "GET /v1/operations/{operation}": (None, "401 ok ok ok 404 ok"),
     "GET /v1/certificates/{cluster}": (None, "401 403 ok ok 404 404"),
@@ -120,7 +133,13 @@ class Things(dict):
 
     def __init__(self, owner, admin, project):
         super().__init__(
-            resource="Cluster", verb="cancel", node="any", name="any", pool="any", fresh=f"new-{uuid.uuid4()}"
+            resource="Cluster",
+            verb="cancel",
+            node="any",
+            snapshot="any",
+            name="any",
+            pool="any",
+            fresh=f"new-{uuid.uuid4()}",
         )
         self.makers = {
             "template": lambda: owner.templates.create("t", image_id="ubuntu").uuid,

@@ -58,3 +58,25 @@ def test_the_new_server_takes_it_over_as_it_is_and_can_change_it(release, tmp_pa
         client.clusters.delete("old")
         assert not list(server.home.driver_folder("local").iterdir())
         assert not any(path.exists() for path in cgroup.folders.values())
+
+
+def test_the_snapshot_before_its_upgrade_is_listed_encrypted_and_restored(release, tmp_path):
+    host.require_nodes()
+    with release.server(tmp_path) as server, server.start().client() as client:
+        cluster = client.clusters.create("old", template="k8s-1.33")
+        kubectl = Kubectl(server, "old")
+        kubectl("create", "secret", "generic", "kept", "--from-literal=a=b")
+        client.clusters.upgrade("old", "k8s-1.34")
+        kubectl("delete", "secret/kept")
+        (plain,) = host.cluster_folder(server, cluster).path.glob("snapshots/*")
+        server.stop()
+
+        release.upgrade(server).start()
+        (snapshot,) = client.snapshots.list("old")
+        assert (snapshot.cause, plain.exists()) == ("upgrade", False)
+        client.snapshots.restore("old", snapshot.id)
+        assert kubectl.get("secret", "kept")["data"] == {"a": "Yg=="}
+        assert kubectl.ready_nodes() == ["old-master-1", "old-worker-1"]
+        client.clusters.stop("old")
+        client.clusters.start("old")
+        assert kubectl.output_of("after", "echo runs") == "runs\n"

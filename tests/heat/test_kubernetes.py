@@ -1,6 +1,5 @@
 """Kubernetes all the way: each server boots its own user data, and the cluster runs pods and survives an upgrade."""
 
-import re
 import ssl
 from base64 import b64decode, b64encode
 from pathlib import Path
@@ -59,17 +58,42 @@ def test_a_cluster_with_no_load_balancer_survives_an_upgrade(world):
     kubectl = world.kubectl()
     start_web(kubectl, "web", None)
 
-    upgrade = client.clusters.upgrade(name, "1.34")
+    client.clusters.upgrade(name, "1.34")
     assert versions(kubectl) == {"fedora-master-1": "v1.34.3", "fedora-worker-1": "v1.34.3"}
     assert (world.cluster().api_address, world.cluster().coe_version) == (address, "v1.34.3")
     assert "hello from web" in kubectl.output_of("after", fetch_script("http://web"))
-    (snapshot,) = re.findall(r"/\S+\.db", " ".join(event.message for event in client.operations.get(upgrade.id).events))
-    assert b"/registry/deployments/default/web" in Path(snapshot).read_bytes()
+    (snapshot,) = client.snapshots.list(name)
+    client.snapshots.download(name, snapshot.id, saved := world.folder / "saved.db")
+    assert b"/registry/deployments/default/web" in saved.read_bytes()
 
     client.clusters.resize(name, 0)
     assert list(versions(kubectl)) == ["fedora-master-1"]
     world.delete()
-    assert not Path(snapshot).exists()
+    assert not list(world.server.home.snapshots.glob(f"*/{snapshot.id}*"))
+
+
+@side_by_side("sleeper", boots=True)
+def test_a_cluster_gives_back_every_server_and_is_restored_after_the_loss_of_its_master(world):
+    client, name = world.client, world.name
+    nodes = world.boot_servers(images.kubernetes, 6443)
+    client.templates.create("k8s", image_id="flatcar-1.34", labels=images.LABELS, **NEEDED)
+    address, kubectl = client.clusters.create(name, template="k8s").api_address, world.kubectl()
+    start_web(kubectl, "web", None)
+
+    client.clusters.stop(name)
+    assert (world.servers(), world.cluster().is_stopped) == ({}, True)
+    (snapshot,) = client.snapshots.list(name)
+    refused(409, "starts from that snapshot", client.snapshots.delete, name, snapshot.id)
+    client.clusters.start(name)
+    assert list(versions(kubectl)) == [f"{name}-master-1", f"{name}-worker-1"]
+    assert "hello from web" in kubectl.output_of("awake", fetch_script("http://web"))
+
+    nodes.power_off(f"{name}-master-1")
+    client.snapshots.restore(name, snapshot.id)
+    assert list(versions(kubectl)) == [f"{name}-master-2", f"{name}-worker-2"]
+    assert "hello from web" in kubectl.output_of("awake", fetch_script("http://web"))
+    assert (world.cluster().api_address, world.cluster().health_status) == (address, "HEALTHY")
+    world.delete()
 
 
 @side_by_side("flatcar", boots=True)

@@ -81,8 +81,9 @@ def test_with_no_spare_host_an_upgrade_is_in_place_keeps_volumes_and_fails_no_ca
     assert {item["status"]["nodeInfo"]["kubeletVersion"] for item in kubectl.get("nodes")["items"]} == {"v1.34.3"}
     assert (workloads.kept(kubectl), machine_of(site, workloads.keepers_node(kubectl))) == (site.first, holder)
     assert clusters.get("own").api_address == address
-    (snapshot,) = site.server.home.driver_folder("hosts").glob("*/snapshots/*")
-    assert b"/registry/deployments/default/keeper" in snapshot.read_bytes()
+    (snapshot,) = site.client.snapshots.list("own")
+    site.client.snapshots.download("own", snapshot.id, saved := site.server.log.with_name("saved.db"))
+    assert b"/registry/deployments/default/keeper" in saved.read_bytes()
     kubectl("delete", "poddisruptionbudget/web", "deployment/web")
 
 

@@ -12,6 +12,8 @@ from tests.support import archives, host, tools
 from tests.support.server import REPOSITORY, Server
 
 _PACKAGES = "ca-certificates,python3-venv,etcd-server,etcd-client"
+# sid's index is valid for a week, and a caching mirror's may be older. Its signature is still checked.
+_STALE = '--aptopt=Acquire::Check-Valid-Until "false"'
 # Nodes change their root, which they could not do inside a chroot. The home is on overlayfs, which takes no layers.
 _ENTER = """
 set -e; root=$1 work=$2; shift 2; mount --bind $root $root
@@ -29,7 +31,17 @@ def root():
         shutil.rmtree(draft := folder.with_suffix(".new"), ignore_errors=True)
         draft.parent.mkdir(exist_ok=True)
         subprocess.run(
-            ["unshare", "--mount", "mmdebstrap", "--quiet", "--variant=apt", f"--include={_PACKAGES}", "sid", draft],
+            [
+                "unshare",
+                "--mount",
+                "mmdebstrap",
+                "--quiet",
+                "--variant=apt",
+                f"--include={_PACKAGES}",
+                _STALE,
+                "sid",
+                draft,
+            ],
             check=True,
         )
         draft.rename(folder)

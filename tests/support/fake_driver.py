@@ -35,7 +35,7 @@ from moorage.drivers.contract import (
 
 class FakeDriver(Driver):
     provides = (ClusterType("vm", "ubuntu", "kubernetes"),)
-    capabilities = frozenset({Capability.ROTATE_CA})
+    capabilities = frozenset({Capability.ROTATE_CA, Capability.STOP})
     observe_every_seconds = 0.05
     _calls = count()
 
@@ -123,6 +123,10 @@ class FakeDriver(Driver):
         for name, number in _machines(folder):
             if name == group.name:
                 (folder / f"{name}.{number}").unlink()
+
+    def stop(self, target):
+        for path in (self.context.folder / target.cluster.uuid).glob("*.*"):
+            _change(path, running=False)
 
     def issue_credential(self, cluster, caller):
         credential = Credential(id=f"{cluster.name}-{uuid.uuid4()}", user_id=caller.user_id, secret=SECRET)

@@ -104,3 +104,7 @@ def start_web(kubectl, name, on):
 def fetch_script(url):
     """A Service's rules reach each node a moment after its pods are ready, so this tries a few times."""
     return f"for try in $(seq 30); do timeout 10 wget -qO- {url} 2>/dev/null && exit; sleep 1; done; exit 1"
+
+
+def names(kubectl, kind):
+    return [item["metadata"]["name"] for item in kubectl.get(kind)["items"]]

@@ -5,6 +5,7 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
 
+from moorage.model.credentials import Keyring
 from moorage.model.errors import InvalidError
 from moorage.pki import certificates, kubeconfig
 
@@ -59,3 +60,10 @@ def test_a_damaged_kubeconfig_is_replaced(damaged):
     new = kubeconfig.render("c", "https://127.0.0.1:1", AUTHORITY.certificate, "certificate", "key")
     assert not kubeconfig.works(damaged, "c", "", "", for_another=timedelta())
     assert kubeconfig.renew(damaged, new) == new
+
+
+def test_a_new_key_for_service_accounts_is_trusted_before_it_signs_and_the_old_one_after():
+    generations = {number: certificates.new_cas("c", number) for number in (0, 1)}
+    keyring = Keyring(generations, "old", new_account_keys={1: "new"})
+    stages = [(keys.service_account_key, *keys.other_account_keys) for keys in map(keyring.at, range(4))]
+    assert stages == [("old",), ("old", "new"), ("new", "old"), ("new",)]

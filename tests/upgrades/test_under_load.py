@@ -1,6 +1,5 @@
 """One cluster is upgraded, and then gets new CAs, while two clients keep calling."""
 
-import subprocess
 from contextlib import contextmanager
 
 import pytest
@@ -43,15 +42,14 @@ def test_an_upgrade_fails_no_request_and_loses_no_write(server, client, cluster)
             wait_for_event(client, operation, moment)
             server.kill()
             server.start()
-        said = [event.message for event in client.operations.wait(operation.id).events]
     versions = [node["status"]["nodeInfo"]["kubeletVersion"] for node in kubectl.get("nodes")["items"]]
     assert versions == len(new_nodes) * ["v1.34.3"]
     assert kubectl.ready_nodes() == new_nodes
     upgraded = client.clusters.get("fleet")
     assert (upgraded.status, upgraded.coe_version, upgraded.health_status) == ("UPDATE_COMPLETE", "v1.34.3", "HEALTHY")
     assert upgraded.cluster_template_id == client.templates.get("k8s-1.34").uuid
-    (snapshot,) = [words.rpartition(" ")[2] for words in said if words.startswith("Saved etcd's data")]
-    subprocess.run([host.program("etcdctl"), "snapshot", "status", snapshot], check=True)
+    (snapshot,) = client.snapshots.list("fleet")
+    assert (snapshot.cause, snapshot.coe_version) == ("upgrade", "v1.33.4")
 
 
 def test_a_ca_rotation_fails_no_request_and_loses_no_write(server, client, cluster):
