@@ -37,9 +37,9 @@ format: $(DEV_READY)
 
 docs: $(DEV_READY) ## Rewrite the table of settings, and the cluster file's schema, from the code
 	$(BIN)/moorage up --schema > docs/cluster.schema.json
-	$(BIN)/python docs/settings_page.py docs/settings.md
+	$(BIN)/python docs/settings_page.py docs/reference/settings.md
 
-bench: $(DEV_READY) ## The figures of docs/performance.md
+bench: $(DEV_READY) ## The figures of docs/reference/performance.md
 	$(BIN)/python -m bench.clusters
 	$(BIN)/python -m bench.snapshots
 	$(BIN)/python -m bench.hosts

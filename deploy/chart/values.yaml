@@ -4,7 +4,7 @@ replicas: 2
 # A Secret of yours with the keys database_url, admin_password and encryption.key. Every key, such as a kubeconfig
 # or a clouds.yaml, is also a file in /etc/moorage.
 secret: moorage
-# Any of docs/settings.md. The local driver cannot run in a pod.
+# Any of docs/reference/settings.md. The local driver cannot run in a pod.
 settings:
   enabled_drivers: cluster_api
   cluster_api_kubeconfig: /etc/moorage/kubeconfig

@@ -12,7 +12,7 @@ from tests.support.server import REPOSITORY, Server, eventually, plain_http
 RECORDING = REPOSITORY.parent / "shared/data/magnum-exchanges.jsonl"
 # These read what a defect of Magnum's made, or what was seeded in its database, or race with a delete.
 NOT_COMPARABLE = {129, 260, 135, 136, 137, 146, 215, 232, 262}
-# Where Moorage answers otherwise on purpose. docs/magnum-clients.md gives the reasons.
+# Where Moorage answers otherwise on purpose. docs/guides/magnum-clients.md gives the reasons.
 DIFFERENT = {
     **dict.fromkeys([43, 220, 228], "ok"),
     **dict.fromkeys([63, 64, 68, 71, 73, 85, 204], "ok"),  # More forms of patch.

@@ -135,7 +135,7 @@ class ApiServer:
             path = f"/apis/{crd['spec']['group']}/{version}/{crd['spec']['names']['plural']}"
             eventually(lambda path=path: self.http.get(path).is_success, path)
         role = yaml.safe_load(
-            (REPOSITORY / "docs/cluster-api-driver.md").read_text().split("```yaml")[1].split("```")[0]
+            (REPOSITORY / "docs/reference/cluster-api-driver.md").read_text().split("```yaml")[1].split("```")[0]
         )
         rbac = "rbac.authorization.k8s.io"
         self.create(f"/apis/{rbac}/v1/clusterroles", role)

@@ -1,4 +1,4 @@
-"""Real programs and charts, from folders that the environment names. docs/development.md says what those hold."""
+"""Real programs and charts, from folders that the environment names. See docs/guides/development.md."""
 
 import os
 import socket
@@ -17,7 +17,7 @@ from tests.support.server import PATIENCE, eventually
 
 def given_folder(variable):
     if not Path(os.environ.get(variable) or "/nowhere").is_dir():
-        pytest.fail(f"{variable} must name a folder; see docs/development.md", pytrace=False)
+        pytest.fail(f"{variable} must name a folder; see docs/guides/development.md", pytrace=False)
     return Path(os.environ[variable]).resolve()
 
 

@@ -42,7 +42,7 @@ def test_commands_flags_names_signatures_and_fields(release, subject, example):
 
 def test_settings_and_their_defaults(release, tmp_path):
     def table(checkout, python, *writer):
-        page = Path(shutil.copy(checkout / "docs/settings.md", tmp_path))
+        page = Path(shutil.copy(next(checkout.glob("docs/**/settings.md")), tmp_path))
         page.write_text(re.sub(r"(?m)^\| `.*\n", "", page.read_text()))
         subprocess.run([python, "-I", *writer, page], check=True)
         return re.findall(r"(?m)^\| `\w+` \|[^|]*\|", page.read_text())

@@ -17,7 +17,7 @@ from moorage.cli.main import app
 from tests.support import host
 from tests.support.server import REPOSITORY, Server
 
-PAGES = [REPOSITORY / "README.md", *sorted(REPOSITORY.glob("docs/*.md"))]
+PAGES = [REPOSITORY / "README.md", *sorted(REPOSITORY.glob("docs/*/*.md"))]
 # The others' examples need a cloud, a registry or a browser, or are run by their own suites.
 # "changes" leaves the shared cluster large, so it comes last.
 RUN = "sites from-armada api armada-api identity client upgrades federations production changes"
@@ -52,8 +52,8 @@ def test_links_commands_and_settings_exist(page):
         assert {word.partition("=")[0] for word in words if word.startswith("-")} <= known, words
     for text in blocks(page, "toml"):
         assert tomllib.loads(text).keys() - {"project"} <= settings_page.all_fields().keys()
-    if page.parent.name == "docs":
-        assert f"(docs/{page.name}" in PAGES[0].read_text(), "the README does not list it"
+    if page != PAGES[0]:
+        assert f"({page.relative_to(REPOSITORY)}" in PAGES[0].read_text(), "the README does not list it"
 
 
 @pytest.mark.main_path
@@ -64,7 +64,10 @@ def test_the_public_modules_are_those_that_declare_their_names():
         for path in source.rglob("*.py")
         if "\n__all__ = " in path.read_text()
     }
-    assert set(re.findall(r"(?m)^\| `(moorage[\w.]+)`", (REPOSITORY / "docs/public-api.md").read_text())) == declaring
+    assert (
+        set(re.findall(r"(?m)^\| `(moorage[\w.]+)`", (REPOSITORY / "docs/reference/public-api.md").read_text()))
+        == declaring
+    )
 
 
 @pytest.fixture(scope="module")
@@ -81,7 +84,7 @@ def demo(server):
 
 
 def run_examples(server, name, prelude=""):
-    page = REPOSITORY / f"docs/{name}.md"
+    (page,) = REPOSITORY.glob(f"docs/*/{name}.md")
     python = [f"python - <<'END'\n{text}END\n" for text in blocks(page, "python")]
     script = "".join([*blocks(page, "sh", runnable=True), *python])
     assert script
@@ -97,17 +100,17 @@ def run_examples(server, name, prelude=""):
 
 
 @pytest.mark.main_path
-def test_getting_started_runs_from_nothing(server):
-    run_examples(server, "getting-started")
-
-
-def test_the_laptop_page_runs(server):
+def test_the_laptop_tutorial_runs_from_nothing(server):
     run_examples(server, "laptop")
+
+
+def test_the_guide_to_local_clusters_runs(server):
+    run_examples(server, "local-clusters")
 
 
 @pytest.mark.main_path
 def test_the_ci_jobs_are_well_formed(tmp_path):
-    github, gitlab = blocks(REPOSITORY / "docs/ci.md", "yaml")
+    github, gitlab = blocks(REPOSITORY / "docs/guides/ci.md", "yaml")
     folder = host.binaries().fetch_bundle(CondaBundle(("actionlint=1.7.12",), ("bin/actionlint",)), lambda *_: None)
     checked = subprocess.run(
         [folder / "bin/actionlint", "-"], input=github, cwd=tmp_path, capture_output=True, text=True

@@ -84,7 +84,7 @@ def test_reading_the_settings_imports_no_driver(file):
 
 
 def test_the_manual_lists_every_setting():
-    page = (REPOSITORY / "docs/settings.md").read_text()
+    page = (REPOSITORY / "docs/reference/settings.md").read_text()
     assert settings_page.rewritten(page) == page, "run `make docs`"
     assert all(f"| `{name}` |" in page for name in settings_page.all_fields())
 

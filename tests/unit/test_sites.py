@@ -237,7 +237,9 @@ yaml.safe_dump_all(map(dict, DocumentLayering(found, validate=False, cleartext_s
 """
 
 
-@pytest.mark.skipif(not {"TREASUREMAP", "DECKHAND_PYTHON"} <= os.environ.keys(), reason="see docs/development.md")
+@pytest.mark.skipif(
+    not {"TREASUREMAP", "DECKHAND_PYTHON"} <= os.environ.keys(), reason="see docs/guides/development.md"
+)
 @pytest.mark.parametrize("folders", ["global type/skiff site/airskiff", "global type/foundry site/seaworthy"])
 def test_airships_sites_come_out_as_from_deckhand(folders):
     def by_name(text):

@@ -1,4 +1,4 @@
-"""The typed Python client. docs/client.md is its manual.
+"""The typed Python client. docs/reference/client.md is its manual.
 
 with Client.from_environment() as client:
     cluster = client.clusters.create("demo", template="k8s-1.34", node_count=2)

@@ -1,4 +1,4 @@
-"""Settings come from MOORAGE_* variables, then from moorage.toml. docs/settings.md is made from these fields.
+"""Settings come from MOORAGE_* variables, then from moorage.toml. docs/reference/settings.md is made from these fields.
 
 A driver declares its settings on its class, which is slow to import. So they are read and checked only by what
 loads drivers: the server, and `moorage doctor`.
@@ -99,7 +99,7 @@ class Settings(_Sources):
     snapshot_store: Annotated[str, Field(pattern=_S3)] | FullPath | None = Field(
         None,
         union_mode="left_to_right",
-        description="Where [snapshots](snapshots.md) are kept: a folder, or `s3://BUCKET/PREFIX`. "
+        description="Where [snapshots](../guides/snapshots.md) are kept: a folder, or `s3://BUCKET/PREFIX`. "
         "By default `snapshots` in `home`",
     )
     snapshot_s3_url: str | None = Field(None, pattern=_URL, description="The store's address, unless it is Amazon's")
@@ -108,7 +108,7 @@ class Settings(_Sources):
     autoscaler_host: str | None = Field(
         None,
         pattern=r"^[A-Za-z0-9.:-]+$",
-        description="The address at which the [autoscalers](autoscaling.md) of `hosts` and `heat` reach Moorage",
+        description="The URL at which the [autoscalers](../guides/autoscaling.md) of `hosts` and `heat` reach Moorage",
     )
     autoscaler_port: int = Field(9512, ge=1, le=65535, description="Their port, which opens with the first of them")
     autoscaler_image: str = Field(
@@ -129,7 +129,8 @@ class Settings(_Sources):
     offline: bool = Field(False, description="Never download. A missing program is then an error")
 
     policy_file: FullPath | None = Field(
-        None, description="[Rules](identity.md#policy) over the defaults. By default `policy.yaml` in `home`, if there"
+        None,
+        description="[Rules](../guides/identity.md#policy) over the defaults. By default `policy.yaml` in `home`, if there",
     )
     admin_password: str | None = Field(
         None,
@@ -141,7 +142,9 @@ class Settings(_Sources):
         12 * 3600, ge=1, le=366 * 24 * 3600, description="How long a built-in user's token lasts"
     )
     keystone_url: str | None = Field(
-        None, pattern=_URL, description="Take tokens from [this Keystone](identity.md#keystone), and keep no users"
+        None,
+        pattern=_URL,
+        description="Take tokens from [this Keystone](../guides/identity.md#keystone), and keep no users",
     )
     keystone_ca_file: FullPath | None = Field(None, description="What to check Keystone's certificate with")
     keystone_cache_seconds: int = Field(60, ge=0, description="How long a validated token is remembered")

@@ -1,4 +1,4 @@
-"""What a driver implements. docs/drivers.md explains it, and `moorage.drivers.testing` holds a driver to it.
+"""What a driver implements. docs/guides/writing-a-driver.md explains it; `moorage.drivers.testing` tests it.
 
 Any method may be cut short by a crash and called again, so each one looks before it acts. Steps are never
 taken at the same time for one cluster, but `observe` and the checks may run beside them. A `MoorageError` shows

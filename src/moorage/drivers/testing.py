@@ -1,4 +1,4 @@
-"""The tests that every driver must pass. They need pytest; docs/drivers.md shows how to run them."""
+"""The tests that every driver must pass. They need pytest; docs/guides/writing-a-driver.md shows how to run them."""
 
 import uuid
 from collections.abc import Callable, Iterator, Mapping

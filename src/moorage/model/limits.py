@@ -1,4 +1,4 @@
-"""Bounds on what one caller can ask for, set well above real use. docs/production.md lists them."""
+"""Bounds on what one caller can ask for, set well above real use. docs/guides/production.md lists them."""
 
 from moorage.model.cluster import Cluster
 from moorage.model.errors import InvalidError

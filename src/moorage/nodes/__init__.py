@@ -1,6 +1,6 @@
 """What runs on a node, and how a node joins its cluster and leaves it, whichever driver supplies the machine.
 
-The names here are public: see docs/drivers.md. The modules below are internal.
+The names here are public: see docs/guides/writing-a-driver.md. The modules below are internal.
 """
 
 from moorage.nodes.description import (

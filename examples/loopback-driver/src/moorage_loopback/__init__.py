@@ -1,1 +1,1 @@
-"""An example of a driver in a package of its own. See docs/drivers.md."""
+"""An example of a driver in a package of its own. See docs/guides/writing-a-driver.md."""

@@ -1,4 +1,4 @@
-"""The driver contract, met with Heat stacks. docs/heat-driver.md has the whole picture."""
+"""The driver contract, met with Heat stacks. docs/reference/heat-driver.md has the whole picture."""
 
 import shutil
 import time

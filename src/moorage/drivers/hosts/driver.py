@@ -1,4 +1,4 @@
-"""The driver contract, met with servers that are reached over SSH. docs/hosts-driver.md has the whole picture."""
+"""The driver contract, met with servers that are reached over SSH. See docs/reference/hosts-driver.md."""
 
 import shutil
 from collections.abc import Callable, Collection, Mapping, Sequence

@@ -1,4 +1,4 @@
-"""The driver contract, met with processes on this machine. docs/local-driver.md has the whole picture."""
+"""The driver contract, met with processes on this machine. docs/reference/local-driver.md has the whole picture."""
 
 import threading
 from collections.abc import Collection, Mapping, Sequence

@@ -1,4 +1,4 @@
-"""What the engine asks of a kind of operation. docs/architecture.md says how to add one."""
+"""What the engine asks of a kind of operation. docs/design/architecture.md says how to add one."""
 
 from collections.abc import Collection, Iterator, Sequence, Set
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""Alembic migrations. A released one never changes, and a new one only adds: see docs/production.md."""
+"""Alembic migrations. A released one never changes, and a new one only adds: see docs/guides/production.md."""
 
 from pathlib import Path
 

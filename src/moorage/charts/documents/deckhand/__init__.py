@@ -1,1 +1,1 @@
-"""Layering and substitution, by the rules of Airship's Deckhand. docs/sites.md has them."""
+"""Layering and substitution, by the rules of Airship's Deckhand. docs/guides/sites.md has them."""
