@@ -316,3 +316,14 @@ def test_a_caller_who_cannot_make_a_credential_is_told_at_once(site):
         with pytest.raises(ApiError, match="unrestricted application credential"):
             client.clusters.create("refused", template=site.template().uuid)
         assert "refused" not in [cluster.name for cluster in client.clusters.list()]
+
+
+def test_a_stop_gives_back_the_workers_alone_and_a_restore_is_refused(site):
+    cluster = site.create(node_count=2)
+    assert "its masters still run" in site.clusters.stop(cluster.uuid).reason
+    assert len(site.objects(cluster, "Machine")) == 1
+    site.clusters.start(cluster.uuid)
+    assert (len(site.nodes(cluster)), site.shown(cluster)["health_status"]) == (2, "HEALTHY")
+    with pytest.raises(ApiError, match="whose controllers start no master from a snapshot"):
+        site.client.snapshots.restore(cluster.uuid, "any")
+    site.clusters.delete(cluster.uuid)

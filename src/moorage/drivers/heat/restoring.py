@@ -77,34 +77,41 @@ def restore(groups: Groups, *, snapshot: Path, token: str) -> str | None:
         return "Heat to make a new master"
     if servers[0].stack.failed:
         raise MoorageError(failure(servers[0].stack))
-    if not servers[0].booted:
-        with suppress(httpx2.HTTPError):  # It does not listen yet, or has restarted.
-            _send(stack, snapshot, token)
+    if not _is_restored(stack, snapshot, token):
         return f"{servers[0].name} to boot, and to restore etcd"
     target.state.update(lambda state: (state[_RESTORE].update(done=True), state.pop(_GAVE_BACK, None)))
     return None
 
 
-def _send(stack: ClusterStack, snapshot: Path, token: str) -> None:
-    """To receive.sh. The restored cluster has no such namespace, so nothing is ever left in that."""
-    namespace = f"{stack.api_url}/api/v1/namespaces/restore-{token}"
-    with httpx2.Client(verify=stack.tls, timeout=httpx2.Timeout(60, connect=3), trust_env=False) as http:
+def _is_restored(stack: ClusterStack, snapshot: Path, token: str) -> bool:
+    """Not whether the server has booted: that takes DNS, whose pods wait for the planner to forget the old masters."""
+    namespaces = f"{stack.api_url}/api/v1/namespaces"
+    # It may not listen yet, or be restarting.
+    with (
+        suppress(httpx2.HTTPError),
+        httpx2.Client(base_url=namespaces, verify=stack.tls, timeout=5, trust_env=False) as http,
+    ):
+        if http.get("default/serviceaccounts/default").is_success:  # No controller makes one for receive.sh.
+            return True
+        mailbox = f"restore-{token}"
+        if http.get(mailbox).is_success and http.get(f"{mailbox}/configmaps/count").status_code == 404:
+            _send(http, f"{mailbox}/configmaps", snapshot, stack.target)
+    return False
 
-        def put(name: str, text: str) -> None:
-            item = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}, "data": {"part": text}}
-            if (reply := http.post(f"{namespace}/configmaps", json=item)).status_code == 409:
-                reply = http.put(f"{namespace}/configmaps/{name}", json=item)
-            reply.raise_for_status()
 
-        http.get(namespace).raise_for_status()
-        if http.get(f"{namespace}/configmaps/count").status_code != 404:
-            return
-        with tempfile.TemporaryFile(dir=snapshot.parent) as packed:
-            with snapshot.open("rb") as plain, gzip.open(packed, "wb", compresslevel=1) as packing:
-                shutil.copyfileobj(plain, packing)
-            size, count = packed.tell(), 0
-            packed.seek(0)
-            for count, part in enumerate(iter(partial(packed.read, _PART_BYTES), b""), 1):
-                stack.target.progress("Sending the snapshot", packed.tell(), size)
-                put(str(count - 1), base64.b64encode(part).decode())
-        put("count", str(count))
+def _send(http: httpx2.Client, mailbox: str, snapshot: Path, target: Target) -> None:
+    def put(name: str, text: str) -> None:
+        item = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}, "data": {"part": text}}
+        if (reply := http.post(mailbox, json=item, timeout=60)).status_code == 409:
+            reply = http.put(f"{mailbox}/{name}", json=item, timeout=60)
+        reply.raise_for_status()
+
+    with tempfile.TemporaryFile(dir=snapshot.parent) as packed:
+        with snapshot.open("rb") as plain, gzip.open(packed, "wb", compresslevel=1) as packing:
+            shutil.copyfileobj(plain, packing)
+        size, count = packed.tell(), 0
+        packed.seek(0)
+        for count, part in enumerate(iter(partial(packed.read, _PART_BYTES), b""), 1):
+            target.progress("Sending the snapshot", packed.tell(), size)
+            put(str(count - 1), base64.b64encode(part).decode())
+    put("count", str(count))
