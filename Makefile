@@ -111,6 +111,7 @@ lock: $(DEV_READY) ## Pin the dependencies of pyproject.toml; ARGS=--upgrade mov
 		pyproject.toml --all-extras --group dev --output-file requirements.txt $(ARGS)
 	for pins in tests/support/pins/*.txt; do \
 		$(BIN)/uv pip compile --quiet --python-version 3.11 --no-header --no-annotate \
+			$$([ $${pins##*/} != magnum-heat.txt ] || echo --exclude-newer=2023-03-25) \
 			--group $$(basename $$pins .txt) --output-file $$pins $(ARGS) || exit; \
 	done
 
