@@ -318,6 +318,7 @@ def test_a_caller_who_cannot_make_a_credential_is_told_at_once(site):
         assert "refused" not in [cluster.name for cluster in client.clusters.list()]
 
 
+@one_provider
 def test_a_stop_gives_back_the_workers_alone_and_a_restore_is_refused(site):
     cluster = site.create(node_count=2)
     assert "its masters still run" in site.clusters.stop(cluster.uuid).reason

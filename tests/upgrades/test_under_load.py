@@ -1,5 +1,6 @@
 """One cluster is upgraded, and then gets new CAs, while two clients keep calling."""
 
+import json
 from contextlib import contextmanager
 
 import pytest
@@ -54,8 +55,9 @@ def test_an_upgrade_fails_no_request_and_loses_no_write(server, client, cluster)
 
 def test_a_ca_rotation_fails_no_request_and_loses_no_write(server, client, cluster):
     kubectl, old_cas = Kubectl(server, "fleet"), [client.clusters.ca("fleet", kind) for kind in CAS]
+    token = kubectl("create", "token", "default", "--duration=24h")
     with losing_nothing(server, cluster, "rotation"):
-        client.clusters.rotate_ca("fleet")
+        client.clusters.rotate_ca("fleet", service_account_key=True)
         refused = kubectl.run("get", "nodes", "--insecure-skip-tls-verify", "--certificate-authority=")
     assert "Unauthorized" in refused.stderr or "logged in" in refused.stderr, refused.stderr
     for kind, old in zip(CAS, old_cas, strict=True):
@@ -64,4 +66,13 @@ def test_a_ca_rotation_fails_no_request_and_loses_no_write(server, client, clust
     assert "BEGIN CERT" in Kubectl(server, "fleet")(
         "exec", "deployment/web", "--", "cat", "/var/run/secrets/kubernetes.io/serviceaccount/ca.crt"
     )
+    kubectl = Kubectl(server, "fleet")
+    in_pod = kubectl("exec", "deployment/web", "--", "cat", "/var/run/secrets/kubernetes.io/serviceaccount/token")
+    review = {"apiVersion": "authentication.k8s.io/v1", "kind": "TokenReview"}
+    verdicts = [
+        json.loads(kubectl("create", "-f", "-", "-o", "json", stdin=json.dumps(review | {"spec": {"token": item}})))
+        for item in (token.strip(), in_pod)
+    ]
+    assert [item["status"].get("authenticated", False) for item in verdicts] == [False, True]
+    assert client.snapshots.list("fleet")[0].cause == "rotation"
     client.clusters.delete("fleet")
