@@ -35,9 +35,10 @@ format: $(DEV_READY)
 	$(BIN)/ruff check --fix-only
 	$(BIN)/ruff format
 
-docs: $(DEV_READY) ## Rewrite the table of settings, and the cluster file's schema, from the code
+docs: $(DEV_READY) ## Rewrite the tables of settings and labels, and the cluster file's schema, from the code
 	$(BIN)/moorage up --schema > docs/cluster.schema.json
 	$(BIN)/python docs/settings_page.py docs/reference/settings.md
+	$(BIN)/python docs/labels_page.py docs/reference/labels.md
 
 bench: $(DEV_READY) ## The figures of docs/reference/performance.md
 	$(BIN)/python -m bench.clusters
