@@ -48,6 +48,23 @@ def test_a_refused_upgrade_changes_nothing(client, old):
     assert (client.clusters.get("c").raw, client.operations.list("c")) == before
 
 
+def test_to_magnums_clients_the_default_workers_stand_for_the_cluster(client, http, old):
+    def upgrade(template, nodegroup):
+        body = {"cluster_template": template, "max_batch_size": 1, "nodegroup": nodegroup}  # As Horizon sends it.
+        assert http.post("/v1/clusters/c/actions/upgrade", json=body).status_code == 202
+        client.clusters.wait("c")
+
+    masters = client.clusters.nodes("c")[:3]
+    client.templates.create("rebuilt", image_id="rebuilt-1.33", master_lb_enabled=True)
+    upgrade("rebuilt", "default-worker")
+    assert client.clusters.nodes("c")[:3] == masters, "workers that can move alone do so"
+    assert client.nodegroups.get("c", "default-worker").image_id == "rebuilt-1.33"
+
+    upgrade("ok-1.34", "default-worker")
+    assert running(client) == 5 * ["v1.34.3"]
+    assert client.clusters.get("c").cluster_template_id == client.templates.get("ok-1.34").uuid
+
+
 @pytest.mark.main_path
 def test_group_by_group(client, old):
     client.nodegroups.create("c", "extra")

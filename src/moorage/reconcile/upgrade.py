@@ -53,6 +53,14 @@ class Report:
     warnings: Sequence[str]
 
 
+def needs_masters_first(cluster: Cluster, target: Template, nodegroup: str | None) -> bool:
+    """Whether it names the default workers, and a version later than the masters'."""
+    if not nodegroup or cluster.group(nodegroup).uuid != cluster.default_workers.uuid:
+        return False
+    wanted, masters = versions.parse(target.coe_version), versions.parse(cluster.masters.wanted_version)
+    return bool(wanted and masters and wanted > masters)
+
+
 def moves(
     cluster: Cluster, templates: Mapping[str, Template], target: Template, nodegroup: str | None
 ) -> list[Retarget]:

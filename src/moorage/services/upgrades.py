@@ -35,11 +35,18 @@ def plan_upgrade(context: Context, caller: Caller, reference: str, request: Upgr
     return prepare(context, caller, _find(context, caller, reference), request).report
 
 
-def upgrade_cluster(context: Context, caller: Caller, reference: str, request: UpgradeRequest) -> Operation:
-    """A request for the upgrade that is under way joins it."""
+def upgrade_cluster(
+    context: Context, caller: Caller, reference: str, request: UpgradeRequest, *, as_in_magnum: bool = False
+) -> Operation:
+    """A request for the upgrade that is under way joins it.
+
+    To Magnum the default workers stand for the whole cluster, and Horizon names them in every upgrade.
+    """
     cluster = _find(context, caller, reference)
     with context.database.read() as tx:
         template = context.find_usable_template(tx, caller, request.cluster_template)
+        if as_in_magnum and upgrade.needs_masters_first(cluster, template, request.nodegroup):
+            request = replace(request, nodegroup=None)
         if same := _under_way(tx, cluster, template, request):
             return same
     prepared = prepare(context, caller, cluster, request)

@@ -104,8 +104,12 @@ def upgrade_cluster(call: Call, cluster: str, body: Upgrade) -> Accepted:
     if not call.allows(microversion.UPGRADE):
         call.require(microversion.RESIZE, "Actions need")
         raise InvalidError(f"An upgrade needs microversion {microversion.UPGRADE} or later")
-    operation = upgrades.upgrade_cluster(call.context, call.caller, cluster, UpgradeRequest(**body.model_dump()))
-    return call.accepted(operation)
+    # Our own clients always send more fields. One of them that names a group must never have its masters replaced.
+    as_in_magnum = body.model_fields_set <= {"cluster_template", "max_batch_size", "nodegroup"}
+    request = UpgradeRequest(**body.model_dump())
+    return call.accepted(
+        upgrades.upgrade_cluster(call.context, call.caller, cluster, request, as_in_magnum=as_in_magnum)
+    )
 
 
 @router.post("/clusters/{cluster}/actions/plan-upgrade", dependencies=NO_QUERY)
