@@ -35,8 +35,9 @@ format: $(DEV_READY)
 	$(BIN)/ruff check --fix-only
 	$(BIN)/ruff format
 
-docs: $(DEV_READY) ## Rewrite the tables of settings and labels, and the cluster file's schema, from the code
+docs: $(DEV_READY) ## Rewrite the references of commands, settings and labels, and the cluster file's schema, from the code
 	$(BIN)/moorage up --schema > docs/cluster.schema.json
+	$(BIN)/python docs/commands_page.py docs/reference/commands.md
 	$(BIN)/python docs/settings_page.py docs/reference/settings.md
 	$(BIN)/python docs/labels_page.py docs/reference/labels.md
 
