@@ -26,15 +26,16 @@ _PACKAGES = "systemd-sysv,dbus,openssh-server,sudo"
 _MASKED = ("getty.target", "timers.target", "e2scrub_reap.service", "systemd-pstore.service", "systemd-binfmt.service")
 
 
-def debian():
-    folder = tools.FOLDER / "debian"
+def debian(*more_packages):
+    folder = tools.FOLDER / "-".join(["debian", *more_packages])
     tools.FOLDER.mkdir(exist_ok=True)
     with locked(tools.FOLDER / "debian.lock"):
         if not folder.exists():
             if not shutil.which("mmdebstrap"):
                 host.skip_or_fail("this needs mmdebstrap")
             shutil.rmtree(draft := folder.with_suffix(".new"), ignore_errors=True)
-            command = ["mmdebstrap", "--quiet", "--variant=apt", f"--include={_PACKAGES}", "bookworm", draft]
+            packages = ",".join([_PACKAGES, *more_packages])
+            command = ["mmdebstrap", "--quiet", "--variant=apt", f"--include={packages}", "bookworm", draft]
             subprocess.run(["unshare", "--mount", *command], check=True)
             draft.rename(folder)
     return folder
@@ -176,9 +177,9 @@ def new_key(path, passphrase=""):
 
 
 class Rack:
-    def __init__(self, folder, minors=("1.34",)):
+    def __init__(self, folder, minors=("1.34",), packages=()):
         host.require_root()
-        self.folder, self.debian, self._numbers = folder, debian(), count(10)
+        self.folder, self.debian, self._numbers = folder, debian(*packages), count(10)
         fetch_programs(minors)
         folder.mkdir(parents=True, exist_ok=True)
         self.key = new_key(folder / "key")
