@@ -11,7 +11,7 @@ import pytest
 import typer.main
 import yaml
 
-from docs import settings_page
+from docs import commands_page, settings_page
 from moorage.binaries.catalog import CondaBundle
 from moorage.cli.main import app
 from tests.support import host
@@ -54,6 +54,11 @@ def test_links_commands_and_settings_exist(page):
         assert tomllib.loads(text).keys() - {"project"} <= settings_page.all_fields().keys()
     if page != PAGES[0]:
         assert f"({page.relative_to(REPOSITORY)}" in PAGES[0].read_text(), "the README does not list it"
+
+
+@pytest.mark.main_path
+def test_the_reference_of_commands_is_current():
+    assert (REPOSITORY / "docs/reference/commands.md").read_text() == commands_page.page(), "run: make docs"
 
 
 @pytest.mark.main_path
@@ -102,6 +107,10 @@ def run_examples(server, name, prelude=""):
 @pytest.mark.main_path
 def test_the_laptop_tutorial_runs_from_nothing(server):
     run_examples(server, "laptop")
+
+
+def test_the_tutorial_of_manifests_runs(server):
+    run_examples(server, "armada")
 
 
 def test_the_guide_to_local_clusters_runs(server):

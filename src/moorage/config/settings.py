@@ -130,7 +130,7 @@ class Settings(_Sources):
 
     policy_file: FullPath | None = Field(
         None,
-        description="[Rules](../guides/identity.md#policy) over the defaults. By default `policy.yaml` in `home`, if there",
+        description="[Rules](../guides/identity.md#policy) over the defaults. By default `policy.yaml` in `home`",
     )
     admin_password: str | None = Field(
         None,
