@@ -1,6 +1,6 @@
 """Runs in Magnum's environment, not ours: its API and conductor in one process, with a driver that boots nothing.
 
-One process lets them talk over oslo.messaging's fake transport. Everything but the driver is Magnum's own code.
+One process lets them talk over oslo.messaging's fake transport. The records and secrets are Magnum's own work.
 """
 
 import magnum.cmd  # noqa: F401  # First: the old release patches the standard library for eventlet here.
@@ -117,6 +117,18 @@ def _poll(turn):
                     traceback.print_exc()
 
 
+def _mend_the_local_store():
+    """Magnum hands it bytes, which it writes to files opened for text: as released, it can store nothing."""
+    from magnum.common.cert_manager.local_cert_manager import CertManager
+
+    store = CertManager.store_cert
+
+    def as_text(**fields):
+        return store(**{key: value.decode() if isinstance(value, bytes) else value for key, value in fields.items()})
+
+    CertManager.store_cert = staticmethod(as_text)
+
+
 class _Server(socketserver.ThreadingMixIn, simple_server.WSGIServer):
     daemon_threads = True
 
@@ -124,6 +136,7 @@ class _Server(socketserver.ThreadingMixIn, simple_server.WSGIServer):
 def main():
     port, sys.argv[1:] = int(sys.argv[1]), sys.argv[2:]
     service.prepare_service(sys.argv)
+    _mend_the_local_store()
     # This driver is instant, so a poll could end a change that the conductor has only half written.
     turn, dispatch = threading.Lock(), dispatcher.RPCDispatcher.dispatch
 
