@@ -86,10 +86,10 @@ ROUTES = {
     "POST /v1/federations": ({"hostcluster_id": "{cluster}"}, "401 403 ok ok 400 400"),
     "GET /v1/federations": (None, "401 ok ok ok ok ok"),
     "GET /v1/federations/detail": (None, "401 ok ok ok ok ok"),
-    "GET /v1/federations/{federation}": (None, "401 ok ok ok 404 404"),
-    "GET /v1/federations/{federation}/operations": (None, "401 ok ok ok 404 404"),
-    "PATCH /v1/federations/{federation}": ([], "401 403 ok ok 404 404"),
-    "DELETE /v1/federations/{federation}": (None, "401 403 ok ok 404 404"),
+    "GET /v1/federations/{federation}": (None, "401 ok ok ok 404 ok"),
+    "GET /v1/federations/{federation}/operations": (None, "401 ok ok ok 404 ok"),
+    "PATCH /v1/federations/{federation}": ([], "401 403 ok ok 404 ok"),
+    "DELETE /v1/federations/{federation}": (None, "401 403 ok ok 404 ok"),
     **{
         f"POST /v1/federations/{{federation}}/actions/{action}": (body, "401 403 ok ok 404 404")
         for body, actions in (

@@ -41,6 +41,7 @@ DEFAULT_RULES = {
             "cluster": "get_one get_all detail update delete upgrade",
             "clustertemplate": "get_one get_all detail update delete",
             "nodegroup": "get_one get_all",
+            "federation": "get_one get_all detail update delete",
         }.items()
         for action in actions.split()
     },

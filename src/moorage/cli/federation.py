@@ -10,7 +10,16 @@ from moorage.cli.armada import documents
 from moorage.cli.armada.options import SETTING
 from moorage.cli.connect import connect
 from moorage.cli.options import Format, Output, Wait, Yes
-from moorage.cli.output import confirm, print_diff, print_json, print_operation, print_record, print_records, print_rows
+from moorage.cli.output import (
+    confirm,
+    print_diff,
+    print_json,
+    print_operation,
+    print_record,
+    print_records,
+    print_rows,
+    print_text,
+)
 from moorage.cli.progress import with_progress
 from moorage.client import MemberPlan, Operation, OperationFailedError
 from moorage.client.federations import Federations
@@ -161,13 +170,15 @@ def _print_plans(members: Sequence[MemberPlan], output: Format, *, force: bool) 
     if output is Format.JSON:
         print_json([member.raw for member in members])
     for member in members if output is Format.TABLE else ():
-        print(f"== {member.name} (wave {member.wave})")
+        print_text(f"== {member.name} (wave {member.wave})")
         for change in member.changes:
-            print(f"# {change['action']} {change['release']}" + (f": {change['reason']}" if change["reason"] else ""))
+            print_text(
+                f"# {change['action']} {change['release']}" + (f": {change['reason']}" if change["reason"] else "")
+            )
             print_diff(change["diff"])
         if member.upgrade:
             rollouts.print_plan(member.upgrade)
-        print(f"Error: {member.error}\n" if member.error else "")
+        print_text(f"Error: {member.error}\n" if member.error else "")
     failing = [
         member.name
         for member in members

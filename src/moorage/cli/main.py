@@ -43,6 +43,6 @@ def main() -> None:
         app(prog_name="moorage")
     except UnreachableError as error:
         start = "run `moorage server start`, and accepted work goes on"
-        sys.exit(f"Error: {error}; check MOORAGE_URL or, on this machine, {start}")
+        sys.exit(printable(f"Error: {error}; check MOORAGE_URL or, on this machine, {start}"))
     except (MoorageError, OSError) as error:
         sys.exit(printable(f"Error: {error}"))

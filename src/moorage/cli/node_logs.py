@@ -10,7 +10,7 @@ import typer
 
 from moorage.cli.connect import connect
 from moorage.cli.options import ClusterName
-from moorage.cli.output import printable, say
+from moorage.cli.output import print_text, say
 from moorage.model.errors import MoorageError
 
 _SHOWN, _BUNDLED = 50, 100_000
@@ -37,7 +37,7 @@ def logs(
     if not found:
         raise MoorageError(f"No node of {cluster} has a log" + (f" of {', '.join(program)}" if program else ""))
     if bundle is None:
-        print("\n".join(f"==> {name} <==\n{printable(text)}" for name, text in found.items()), end="")
+        print_text("\n".join(f"==> {name} <==\n{text}" for name, text in found.items()), end="")
         return
     bundle.touch(mode=0o600)
     with tarfile.open(bundle, "w:gz") as archive:

@@ -24,6 +24,11 @@ def say(message: str) -> None:
     print(printable(message), file=sys.stderr, flush=True)
 
 
+def print_text(text: str, end: str = "\n") -> None:
+    """A result that may hold users' text."""
+    print(printable(text), end=end, flush=True)
+
+
 @cache
 def warn(message: str) -> None:
     """Once, though a warning may come both in a reply and as an event."""
@@ -37,7 +42,7 @@ def printable(text: str) -> str:
 
 def confirm(question: str, *, yes: bool) -> None:
     if not yes and sys.stdin.isatty():
-        typer.confirm(question, abort=True, err=True)
+        typer.confirm(printable(question), abort=True, err=True)
 
 
 def print_json(value: object) -> None:

@@ -8,7 +8,7 @@ import typer
 from moorage.cli import options, schedule
 from moorage.cli.connect import connect
 from moorage.cli.options import ClusterName, Format, Output, Wait, Yes
-from moorage.cli.output import confirm, print_json, print_operation, print_records, say
+from moorage.cli.output import confirm, print_json, print_operation, print_records, print_text, say
 from moorage.cli.progress import with_progress
 from moorage.client import OperationFailedError, UpgradePlan
 from moorage.model.errors import MoorageError
@@ -66,10 +66,10 @@ def upgrade(
 
 def print_plan(plan: UpgradePlan) -> None:
     for number, step in enumerate(plan.steps, 1):
-        print(f"{number}. {step}")
+        print_text(f"{number}. {step}")
     for kind, lines in (("Warning", plan.warnings), ("Obstacle", plan.obstacles)):
         for line in lines:
-            print(f"{kind}: {line}")
+            print_text(f"{kind}: {line}")
 
 
 def rotate_ca(

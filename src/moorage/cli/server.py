@@ -7,7 +7,7 @@ import typer
 
 from moorage.cli import options
 from moorage.cli.options import Format, Output
-from moorage.cli.output import print_json, say
+from moorage.cli.output import print_json, print_text, say
 from moorage.config import settings as settings_file
 from moorage.model.errors import MoorageError
 from moorage.server import background
@@ -20,7 +20,7 @@ app = options.group()
 def start() -> None:
     """Start it, unless it runs."""
     server = background.start(settings_file.load())
-    print(f"The server runs at {server.url}, as process {server.pid}")
+    print_text(f"The server runs at {server.url}, as process {server.pid}")
 
 
 @app.command()
@@ -51,7 +51,7 @@ def status(output: Output = Format.TABLE) -> None:
     if output is Format.JSON:
         print_json({"running": bool(server), "home": str(home.path), **(server._asdict() if server else {})})
     else:
-        print(f"Running at {server.url}, as process {server.pid}" if server else "Not running")
+        print_text(f"Running at {server.url}, as process {server.pid}" if server else "Not running")
     raise typer.Exit(0 if server else 1)
 
 
@@ -66,10 +66,10 @@ def logs(
         raise MoorageError(f"There is no {path}: no background server has run here")
     while True:
         with path.open(errors="replace") as file:
-            print(*file.readlines()[-lines:], sep="", end="", flush=True)
+            print_text("".join(file.readlines()[-lines:]), end="")
             # A full log is replaced by a new one.
             while follow and path.stat().st_size >= file.tell():
-                print(file.read(), end="", flush=True)
+                print_text(file.read(), end="")
                 time.sleep(0.2)
         if not follow:
             return

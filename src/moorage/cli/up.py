@@ -16,6 +16,7 @@ from moorage.cli.cluster_file.converge import Convergence
 from moorage.cli.connect import ensure_server, listens
 from moorage.cli.down import local_clusters, stop_background_server
 from moorage.cli.options import DEFAULT_CLUSTER, DEFAULT_TEMPLATE, Wait, Yes, complete_cluster, complete_template
+from moorage.cli.output import print_text
 from moorage.cli.progress import Progress
 from moorage.client import ApiError, Client, Cluster
 from moorage.config import settings as settings_file
@@ -84,7 +85,7 @@ def up(
         client = connect.connect(settings)
         cluster = _existing(client, name, progress, clear=not dry_run)
         if dry_run and not cluster:
-            print(f"{name} would be made, from the template {shape.template or DEFAULT_TEMPLATE}")
+            print_text(f"{name} would be made, from the template {shape.template or DEFAULT_TEMPLATE}")
             return
         try:
             if is_new := cluster is None:
@@ -122,7 +123,7 @@ def _overridden(spec: cluster_file.ClusterFile, shape: Shape, labels: dict[str, 
 def _say_what_next(client: Client, settings: Settings, cluster: Cluster, name: str, *, wait: bool) -> None:
     command = shell.own_command()
     if not wait:
-        print(f"Cluster {cluster.name} is {cluster.status}. To wait for it: {command} up {name}")
+        print_text(f"Cluster {cluster.name} is {cluster.status}. To wait for it: {command} up {name}")
         return
     shell.ensure_credentials(client, Home(settings.home), cluster, name)
     swarm = shell.is_swarm(cluster)
@@ -130,7 +131,7 @@ def _say_what_next(client: Client, settings: Settings, cluster: Cluster, name: s
     first_command = "docker node ls" if swarm else f"kubectl get {'nodes' if cluster.node_count else 'namespaces'}"
     argument = "" if name == DEFAULT_CLUSTER else f" {name}"
     takes_all = not argument and cluster.uuid in {item.uuid for item in local_clusters(client)}
-    print(
+    print_text(
         f"\nCluster {cluster.name} is ready: {'Docker Swarm' if swarm else 'Kubernetes'} {cluster.coe_version}, "
         f"{_count(cluster.master_count, 'master')} and {_count(cluster.node_count, 'worker')}. Next:\n\n"
         f'  eval "$({command} env{argument})"\n'

@@ -7,7 +7,7 @@ import typer
 from moorage.cli import options
 from moorage.cli.connect import connect, server_url
 from moorage.cli.options import Format, Output, Yes
-from moorage.cli.output import confirm, print_record, print_records, say
+from moorage.cli.output import confirm, print_record, print_records, print_text, say
 from moorage.client import log_in
 from moorage.config import settings
 from moorage.model.identity import Role
@@ -98,4 +98,4 @@ def login(name: UserName, output: Output = Format.TABLE) -> None:
 
 
 def _print_secret(text: str, record: object, output: Format) -> None:
-    print(json.dumps(record, indent=2) if output is Format.JSON else text)
+    print_text(json.dumps(record, indent=2) if output is Format.JSON else text)

@@ -43,6 +43,14 @@ def get_addons(context: Context, caller: Caller, reference: str) -> Addons:
     return Addons(package.manifest(), package.given.documents[0].content.decode() if may_read else None)
 
 
+def copy_addons(context: Context, caller: Caller, source: str, copy: str) -> None:
+    """Only for someone who may read their text."""
+    if get_addons(context, caller, source).text is not None:
+        with context.database.read() as tx:
+            packed = tx.templates.addons(source, context.sealer)
+        _store(context, caller, copy, packed)
+
+
 def remove_addons(context: Context, caller: Caller, reference: str) -> None:
     _store(context, caller, reference, None)
 

@@ -50,6 +50,17 @@ def accept(
     `decide` runs twice: for the driver's check, which may be slow, and then in the write, so that a change
     that came in between is built on and not lost. `also` runs in that write.
     """
+    check(context, caller, cluster, decide)
+    with context.database.write(cluster.uuid) as tx:
+        cluster = context.find_again(tx, cluster)
+        changes.check_changeable(cluster)
+        request = decide(cluster)
+        also(tx)
+        return transitions.submit(context, tx, cluster, caller.user_id, request), context.find_again(tx, cluster)
+
+
+def check(context: Context, caller: Caller, cluster: Cluster, decide: Callable[[Cluster], Request]) -> None:
+    """Raises what `accept` would, and changes nothing."""
     driver = context.driver_for(caller, cluster.driver)
     changes.check_changeable(cluster)
     target = context.read_target(decide(cluster).desired or cluster)
@@ -61,9 +72,3 @@ def accept(
         for group in target.cluster.nodegroups:
             label_warnings.check(driver, target.template, group.labels, before.get(group.uuid, cluster.labels))
         context.check_cluster(caller, target)
-    with context.database.write(cluster.uuid) as tx:
-        cluster = context.find_again(tx, cluster)
-        changes.check_changeable(cluster)
-        request = decide(cluster)
-        also(tx)
-        return transitions.submit(context, tx, cluster, caller.user_id, request), context.find_again(tx, cluster)

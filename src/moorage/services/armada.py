@@ -10,7 +10,7 @@ from moorage.charts.documents import load
 from moorage.charts.documents.document import Text
 from moorage.charts.documents.problems import Problem
 from moorage.charts.manifest import ReleaseId
-from moorage.charts.package import Package
+from moorage.charts.package import Charts, Package
 from moorage.charts.sources import hrefs
 from moorage.charts.workspace import Workspace
 from moorage.model import changes
@@ -58,9 +58,12 @@ class Armada:
         """The warnings."""
         return load.load(given, any_manifest=True)[1]
 
-    def apply(self, given: load.Input, options: Options, *, dry_run: bool) -> Operation | dict[str, Any]:
+    def apply(
+        self, given: load.Input, options: Options, *, dry_run: bool, charts: Charts | None = None
+    ) -> Operation | dict[str, Any]:
         """Armada's message; or, for a Moorage cluster, the operation that will have it."""
-        manifest, _ = load.load(given)
+        package = Package(given, options, charts or {})
+        manifest = package.manifest()
         if dry_run:
             planned = self._run(lambda work: plan.plan(work, manifest, cleanup=options.cleanup))
             if (outcome := plan.as_outcome(planned)).failed:
@@ -68,8 +71,7 @@ class Armada:
             return results.message(outcome, planned)
         if self._cluster is None:
             return results.message(self._run(lambda work: apply.apply(work, manifest, options)))
-        packed = Package(given, options).pack()
-        return operations.submit_apply(self._context, self._caller, self._cluster, manifest.name, packed)
+        return operations.submit_apply(self._context, self._caller, self._cluster, manifest.name, package.pack())
 
     def releases(self) -> list[ReleaseId]:
         found = self._run(lambda work: releases.find(work.api))

@@ -21,6 +21,7 @@ from moorage.reconcile import scale_down, selection
 from moorage.reconcile.upgrade import Report
 from moorage.services import admission, credentials
 from moorage.services.context import Context
+from moorage.services.names import check as check_name
 from moorage.store.database import Transaction
 
 
@@ -38,6 +39,8 @@ def update_cluster(
             tx.clusters.save(cluster, changes.edit_cluster(cluster, edit(cluster)))
         return None, cluster
 
+    if (name := edit(cluster).get("name")) != cluster.name:
+        check_name(name)
     has_controllers = Capability.CONTROLLERS in context.drivers.get(cluster.driver).capabilities
     if "node_count" in names:
         _check_not_autoscaled(context, cluster, cluster.default_workers, edit(cluster)["node_count"])

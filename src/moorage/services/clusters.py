@@ -21,8 +21,9 @@ from moorage.operations.engine.kind import Request
 from moorage.operations.kinds.create import Create
 from moorage.operations.kinds.delete import Delete
 from moorage.pki import certificates
-from moorage.services import admission, credentials, label_warnings, quotas
+from moorage.services import admission, credentials, label_warnings, names, quotas
 from moorage.services.context import Context, made_up_name
+from moorage.store.database import Transaction
 
 
 def create_cluster(context: Context, caller: Caller, request: ClusterRequest, *, sole_name: bool = False) -> Operation:
@@ -34,10 +35,8 @@ def create_cluster(context: Context, caller: Caller, request: ClusterRequest, *,
     with credentials.issued(driver, cluster, caller) as credential, context.database.write(caller.project_id) as tx:
         if context.find_usable_template(tx, caller, template.uuid) != template:
             raise ConflictError(f"The cluster template {template.name} has just been changed; ask again")
-        if sole_name and (namesakes := tx.clusters.find(cluster.name, caller.project_id)):
-            raise ConflictError(
-                f"There is already a cluster {cluster.name}, made from the template {namesakes[0].template_as_sent}"
-            )
+        if sole_name:
+            _check_name_is_free(tx, caller, cluster.name)
         quotas.check_room(context, tx, caller.project_id)
         tx.clusters.add(cluster)
         tx.keys.add(cluster.uuid, target.keyring(), context.sealer)
@@ -48,6 +47,21 @@ def create_cluster(context: Context, caller: Caller, request: ClusterRequest, *,
         return transitions.submit(context, tx, cluster, caller.user_id, create)
 
 
+def check_cluster(context: Context, caller: Caller, request: ClusterRequest) -> None:
+    """Raises what a create with `sole_name` would, and makes nothing."""
+    _, target = _checked(context, caller, request)
+    with context.database.read_singly() as tx:
+        _check_name_is_free(tx, caller, target.cluster.name)
+        quotas.check_room(context, tx, caller.project_id)
+
+
+def _check_name_is_free(tx: Transaction, caller: Caller, name: str) -> None:
+    if namesakes := tx.clusters.find(name, caller.project_id):
+        raise ConflictError(
+            f"There is already a cluster {name}, made from the template {namesakes[0].template_as_sent}"
+        )
+
+
 def render_cluster(context: Context, caller: Caller, request: ClusterRequest) -> Sequence[Mapping[str, Any]]:
     """What a create would send to the driver's cloud. It makes nothing."""
     driver, target = _checked(context, caller, request)
@@ -56,6 +70,7 @@ def render_cluster(context: Context, caller: Caller, request: ClusterRequest) ->
 
 def _checked(context: Context, caller: Caller, request: ClusterRequest) -> tuple[Driver, Target]:
     context.policy.require(caller, "cluster:create")
+    names.check(request.name)
     with context.database.read_singly() as tx:
         template = context.find_usable_template(tx, caller, request.cluster_template_id)
     driver = context.driver_for(caller, template.driver)

@@ -24,6 +24,7 @@ from moorage.reconcile.upgrade import Report, UpgradeRequest
 from moorage.reconcile.waves import Member, Order
 from moorage.services import federations, upgrades
 from moorage.services.context import Context
+from moorage.store.database import Transaction
 
 _AT_ONCE = 4
 
@@ -97,16 +98,18 @@ def upgrade(
         soak_seconds=soak_seconds,
         in_window=order.in_window or None,
     )
-    return _submit(context, caller, found, kind, f"an upgrade to {request.cluster_template}")
+    with context.database.read() as tx:
+        template = context.find_usable_template(tx, caller, request.cluster_template)
+    return _submit(context, caller, found, kind, f"an upgrade to {template.name}")
 
 
 def resume(context: Context, caller: Caller, reference: str) -> Operation:
     """Carries the last rollout on from where it stopped. Members that it has finished are left alone."""
     found, _ = _in_waves(context, caller, reference, Order(), "cluster:change_releases")
     with context.database.read() as tx:
-        last = next(filter(_has_started_members, tx.operations.newest(found.federation.uuid, limits.HISTORY)), None)
+        last = stopped_rollout(tx, found.federation.uuid)
         payload = last and tx.operations.payload(last.uuid, context.sealer)
-    if last is None or last.state not in (State.FAILED, State.CANCELLED):
+    if last is None:
         raise InvalidError(f"The federation {found.federation.name} has no rollout that has failed or been cancelled")
     kind = kind_of(last)
     assert isinstance(kind, FederationKind)
@@ -126,6 +129,12 @@ def resume(context: Context, caller: Caller, reference: str) -> Operation:
     stored = json.loads(payload) if payload else None
     rest = kind.replacing(members=members, edits=[])
     return _submit(context, caller, found, rest, f"the rest of the operation {last.uuid}", stored)
+
+
+def stopped_rollout(tx: Transaction, federation_id: str) -> Operation | None:
+    """The last rollout, if it has failed or been cancelled."""
+    last = next(filter(_has_started_members, tx.operations.newest(federation_id, limits.HISTORY)), None)
+    return last if last and last.state in (State.FAILED, State.CANCELLED) else None
 
 
 def _has_started_members(operation: Operation) -> bool:

@@ -22,15 +22,18 @@ from moorage.operations.kinds.delete_federation import DeleteFederation
 from moorage.operations.kinds.federation_kind import FederationKind
 from moorage.operations.kinds.update_federation import UpdateFederation
 from moorage.reconcile.waves import Member
-from moorage.services import admission
+from moorage.services import admission, names
 from moorage.services.context import Context, made_up_name
 from moorage.store.database import Transaction
+
+READ_ANY = "federation:get_one_all_projects"
 
 
 def create_federation(
     context: Context, caller: Caller, name: str | None, host: str, members: Sequence[str], properties: Mapping[str, str]
 ) -> Operation:
     context.policy.require(caller, "federation:create")
+    names.check(name)
     found = [_joinable(context, caller, reference, None) for reference in (host, *members)]
     federation = Federation(
         uuid=str(uuid.uuid4()),
@@ -50,14 +53,16 @@ def create_federation(
 
 
 def list_federations(context: Context, caller: Caller, page: Page, *, whole: bool = False) -> list[FederationView]:
-    context.policy.require(caller, "federation:detail" if whole else "federation:get_all")
+    rule = "federation:detail" if whole else "federation:get_all"
+    context.policy.require(caller, rule)
+    project_id = context.policy.project_scope(caller, f"{rule}_all_projects")
     with context.database.read() as tx:
-        return [view(tx, item) for item in tx.federations.page(caller.project_id, page)]
+        return [view(tx, item) for item in tx.federations.page(project_id, page)]
 
 
 def get_federation(context: Context, caller: Caller, reference: str) -> FederationView:
     with context.database.read() as tx:
-        return view(tx, find(context, tx, caller, reference, "federation:get"))
+        return view(tx, find(context, tx, caller, reference, "federation:get", READ_ANY))
 
 
 def update_federation(
@@ -69,19 +74,22 @@ def update_federation(
     joining: Sequence[str] = (),
     leaving: Sequence[str] = (),
 ) -> Operation:
-    """`edit` gives the name and the properties to set."""
+    """`edit` gives the name and the properties to set. An admin of another project may do all but add members."""
+    any_project = None if joining else "federation:update_all_projects"
     with context.database.read() as tx:
-        before = find(context, tx, caller, reference, "federation:update")
+        before = find(context, tx, caller, reference, "federation:update", any_project)
         gone = {member(view(tx, before), item).uuid for item in leaving}
     joiners = {item.uuid: item for item in (_joinable(context, caller, name, before) for name in joining)}
     with context.database.write() as tx:
-        federation = changeable(context, tx, caller, before.uuid)
+        federation = changeable(context, tx, caller, before.uuid, any_project)
         for cluster in joiners.values():
             _check_free(tx, context.find_again(tx, cluster), federation)
         member_ids = (*(item for item in federation.member_ids if item not in gone), *joiners)
         if len(member_ids) > limits.FEDERATION_MEMBERS:
             raise InvalidError(f"A federation has at most {limits.FEDERATION_MEMBERS} members")
         after = replace(federation, **edit(federation), member_ids=member_ids, updated_at=datetime.now(UTC))
+        if after.name != federation.name:
+            names.check(after.name)
         tx.federations.save(after)
         members = [Member(cluster_id=item.uuid, name=item.name, wave=1) for item in joiners.values()]
         kind = UpdateFederation(members=members, edits=edits.between(federation, after))
@@ -91,7 +99,7 @@ def update_federation(
 def delete_federation(context: Context, caller: Caller, reference: str) -> Operation:
     """Works from every state, and cancels what is under way."""
     with context.database.write() as tx:
-        federation = find(context, tx, caller, reference, "federation:delete")
+        federation = find(context, tx, caller, reference, "federation:delete", "federation:delete_all_projects")
         for operation in tx.operations.unfinished(federation.uuid):
             if operation.action == DeleteFederation.action:
                 return operation
@@ -102,17 +110,21 @@ def delete_federation(context: Context, caller: Caller, reference: str) -> Opera
 def list_operations(context: Context, caller: Caller, reference: str, page: Page) -> list[Operation]:
     context.policy.require(caller, "operation:get_all")
     with context.database.read() as tx:
-        return tx.operations.page(None, find(context, tx, caller, reference, "federation:get").uuid, page)
+        return tx.operations.page(None, find(context, tx, caller, reference, "federation:get", READ_ANY).uuid, page)
 
 
-def find(context: Context, tx: Transaction, caller: Caller, reference: str, rule: str) -> Federation:
-    federation = context.find(tx.federations.find, "federation", caller, reference, None)
+def find(
+    context: Context, tx: Transaction, caller: Caller, reference: str, rule: str, all_projects_rule: str | None
+) -> Federation:
+    federation = context.find(tx.federations.find, "federation", caller, reference, all_projects_rule)
     context.policy.require(caller, rule, federation)
     return federation
 
 
-def changeable(context: Context, tx: Transaction, caller: Caller, reference: str) -> Federation:
-    federation = find(context, tx, caller, reference, "federation:update")
+def changeable(
+    context: Context, tx: Transaction, caller: Caller, reference: str, all_projects_rule: str | None = None
+) -> Federation:
+    federation = find(context, tx, caller, reference, "federation:update", all_projects_rule)
     if any(item.action == DeleteFederation.action for item in tx.operations.unfinished(federation.uuid)):
         raise InvalidError(f"The federation {federation.name} is being deleted")
     return federation

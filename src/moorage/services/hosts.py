@@ -12,6 +12,10 @@ from moorage.model.identity import Caller
 from moorage.services import audit, quotas, templates
 from moorage.services.context import Context
 
+NAME_PATTERN = r"^[a-z0-9]([a-z0-9-]*[a-z0-9])?$"
+ADDRESS_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9.-]*$"
+USER_PATTERN = r"^[A-Za-z0-9_][A-Za-z0-9_.@-]*$"
+
 
 class Pool(NamedTuple):
     name: str
@@ -34,6 +38,11 @@ def add_host(
     audit.record(context, detail=f"The host {host.name}, with the key {host.login.fingerprint}")
     templates.ensure_builtin_templates(context, caller)
     return host
+
+
+def state_of(host: Host) -> str:
+    idle = "to be cleaned" if host.leftovers else "unusable" if host.problem else "free"
+    return "in use" if host.cluster else idle
 
 
 def scan_host(context: Context, caller: Caller, login: Login) -> Login:

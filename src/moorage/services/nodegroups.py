@@ -15,13 +15,19 @@ from moorage.operations.engine.kind import Request
 from moorage.operations.kinds.create_nodegroup import CreateNodeGroup
 from moorage.operations.kinds.delete_nodegroup import DeleteNodeGroup
 from moorage.operations.kinds.update_nodegroup import UpdateNodeGroup
-from moorage.services import admission
+from moorage.services import admission, names
 from moorage.services.context import Context
 
 
 class GroupView(NamedTuple):
     group: NodeGroup
     cluster: Cluster
+
+
+class GroupChange(NamedTuple):
+    cluster: Cluster
+    group_id: str
+    decide: Callable[[Cluster], Request]
 
 
 def list_nodegroups(context: Context, caller: Caller, reference: str, role: str | None, page: Page) -> list[NodeGroup]:
@@ -43,9 +49,24 @@ def list_nodes(context: Context, caller: Caller, reference: str) -> list[tuple[N
 def create_nodegroup(
     context: Context, caller: Caller, reference: str, request: NodeGroupRequest
 ) -> tuple[Operation, GroupView]:
-    group_id, now = str(uuid.uuid4()), datetime.now(UTC)
+    return _accept(context, caller, adding(context, caller, reference, request))
 
+
+def update_nodegroup(
+    context: Context, caller: Caller, reference: str, name: str, edit: Callable[[NodeGroup], Fields]
+) -> tuple[Operation, GroupView]:
+    return _accept(context, caller, editing(context, caller, reference, name, edit))
+
+
+def check(context: Context, caller: Caller, change: GroupChange) -> None:
+    """Raises what the change would, and changes nothing."""
+    admission.check(context, caller, change.cluster, change.decide)
+
+
+def adding(context: Context, caller: Caller, reference: str, request: NodeGroupRequest) -> GroupChange:
+    group_id, now = str(uuid.uuid4()), datetime.now(UTC)
     cluster = admission.find(context, caller, reference, "nodegroup:create")
+    names.check(request.name, has_detail_route=False)
     with context.database.read() as tx:
         template = context.target(tx, context.find_again(tx, cluster)).template
     version, driver = template.coe_version, context.driver_for(caller, cluster.driver)
@@ -56,13 +77,12 @@ def create_nodegroup(
         desired = changes.add_group(cluster, request, template, version, uuid=group_id, now=now)
         return Request(CreateNodeGroup(), f"Accepted the new node group {request.name}", [group_id], desired)
 
-    operation, cluster = admission.accept(context, caller, cluster, decide)
-    return operation, GroupView(cluster.group(group_id), cluster)
+    return GroupChange(cluster, group_id, decide)
 
 
-def update_nodegroup(
+def editing(
     context: Context, caller: Caller, reference: str, name: str, edit: Callable[[NodeGroup], Fields]
-) -> tuple[Operation, GroupView]:
+) -> GroupChange:
     """`edit` gives the fields to set, from the record as it stands."""
     cluster = admission.find(context, caller, reference, "nodegroup:update")
     group_id, template = cluster.group(name).uuid, context.read_target(cluster).template
@@ -73,8 +93,12 @@ def update_nodegroup(
         kind = UpdateNodeGroup(reshaped=admission.reshaped(context, template, cluster, desired))
         return Request(kind, f"Accepted a change of the node group {group.name}", [group_id], desired)
 
-    operation, cluster = admission.accept(context, caller, cluster, decide)
-    return operation, GroupView(cluster.group(group_id), cluster)
+    return GroupChange(cluster, group_id, decide)
+
+
+def _accept(context: Context, caller: Caller, change: GroupChange) -> tuple[Operation, GroupView]:
+    operation, cluster = admission.accept(context, caller, change.cluster, change.decide)
+    return operation, GroupView(cluster.group(change.group_id), cluster)
 
 
 def delete_nodegroup(context: Context, caller: Caller, reference: str, name: str) -> Operation:

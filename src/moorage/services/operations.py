@@ -78,6 +78,18 @@ def is_rollout(operation: Operation) -> bool:
     return kind_of(operation).is_rollout
 
 
+def is_pausable(operation: Operation) -> bool:
+    return kind_of(operation).pausable
+
+
+def is_cancellable(operation: Operation) -> bool:
+    return kind_of(operation).cancellable
+
+
+def is_of_federation(operation: Operation) -> bool:
+    return isinstance(kind_of(operation), FederationKind)
+
+
 def upgrade_moves(operation: Operation) -> Sequence[Retarget]:
     """For an upgrade or its rollback, what each node group moves to."""
     return kind.moves or () if isinstance(kind := kind_of(operation), TemplateRollout) else ()

@@ -10,7 +10,7 @@ from moorage.model.identity import Caller
 from moorage.model.lookup import Page
 from moorage.model.template import Image, Template, TemplateSpec
 from moorage.operations.engine.kind import kind_of
-from moorage.services import label_warnings
+from moorage.services import label_warnings, names
 from moorage.services.context import Context, made_up_name
 from moorage.store.database import Transaction
 
@@ -19,10 +19,14 @@ _BUILTIN_NAMESPACE = uuid.UUID("6d6f6f72-6167-4500-8000-74656d706c74")
 
 
 def create_template(context: Context, caller: Caller, spec: TemplateSpec, chosen_uuid: str | None = None) -> Template:
-    context.policy.require(caller, "clustertemplate:create")
-    if spec.public or spec.hidden:
-        context.policy.require(caller, "clustertemplate:publish")
+    _admit(context, caller, spec)
     return _add(context, caller, spec, chosen_uuid or str(uuid.uuid4()))
+
+
+def check_template(context: Context, caller: Caller, spec: TemplateSpec) -> None:
+    """Raises what a create would, and makes nothing."""
+    _admit(context, caller, spec)
+    _check(context, caller, spec)
 
 
 def ensure_builtin_templates(context: Context, admin: Caller) -> None:
@@ -56,6 +60,7 @@ def update_template(context: Context, caller: Caller, reference: str, edit: Call
         changed = {name: value for name, value in edit(before).items() if value != getattr(before, name)}
         if not changed:
             return before
+        names.check(changed.get("name"))
         if changed.keys() & {"public", "hidden"}:
             context.policy.require(caller, "clustertemplate:publish")
         after = replace(before, **changed, updated_at=datetime.now(UTC))
@@ -80,6 +85,13 @@ def delete_template(context: Context, caller: Caller, reference: str) -> None:
         _check_owner(context, caller, template, all_projects_rule)
         check_unused(context, tx, template, "it cannot be deleted")
         tx.templates.delete(template.uuid)
+
+
+def _admit(context: Context, caller: Caller, spec: TemplateSpec) -> None:
+    context.policy.require(caller, "clustertemplate:create")
+    if spec.public or spec.hidden:
+        context.policy.require(caller, "clustertemplate:publish")
+    names.check(spec.name)
 
 
 def _add(context: Context, owner: Caller, spec: TemplateSpec, template_id: str) -> Template:
@@ -133,9 +145,9 @@ def check_unused(context: Context, tx: Transaction, template: Template, conseque
     if owners := tx.clusters.names_using(template.uuid):
         # A public template may serve other projects, whose clusters are theirs to know of.
         own = [name for name, project_id in owners if project_id == template.project_id]
-        names = ", ".join([*own[:10], *(["those of other projects"] if len(own) < len(owners) else [])])
+        users = ", ".join([*own[:10], *(["those of other projects"] if len(own) < len(owners) else [])])
         raise InvalidError(
-            f"The cluster template {template.name} is in use, so {consequence}; first delete its clusters: {names}"
+            f"The cluster template {template.name} is in use, so {consequence}; first delete its clusters: {users}"
         )
 
 

@@ -1,9 +1,12 @@
 """Upgrading a cluster, and showing what an upgrade would do."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import reduce
+from typing import NamedTuple
 
+from moorage.drivers.contract import Target
 from moorage.model import changes, limits
 from moorage.model.cluster import Cluster
 from moorage.model.errors import ConflictError, InvalidError, NotFoundError
@@ -17,7 +20,8 @@ from moorage.operations.engine.kind import kind_of
 from moorage.operations.kinds.rollback import Rollback
 from moorage.operations.kinds.template_rollout_kind import TemplateRollout
 from moorage.operations.kinds.upgrade import Upgrade
-from moorage.reconcile import rollout, upgrade
+from moorage.reconcile import rollout, selection, upgrade
+from moorage.reconcile.steps import Retarget
 from moorage.reconcile.upgrade import Report, UpgradeRequest
 from moorage.services import addons, admission
 from moorage.services.context import Context
@@ -28,6 +32,11 @@ from moorage.store.database import Transaction
 class Prepared:
     template: Template
     report: Report
+    kind: Upgrade
+
+
+class Stopped(NamedTuple):
+    operation: Operation
     kind: Upgrade
 
 
@@ -108,7 +117,7 @@ def prepare(context: Context, caller: Caller, cluster: Cluster, request: Upgrade
         template = context.find_usable_template(tx, caller, request.cluster_template)
         changes.check_changeable(cluster := context.find_again(tx, cluster))
         target = replace(context.target(tx, cluster), batch_size=request.max_batch_size)
-        failed = _failed_upgrade(tx, cluster)
+        failed = stopped.kind if (stopped := stopped_upgrade(tx, cluster)) else None
         with_addons = {uuid for uuid in (template.uuid, cluster.cluster_template_id) if tx.templates.has_addons(uuid)}
     # After several tries, the way back still leads to where the first began.
     origins = failed.origins if failed else sorted({item.template_id for item in cluster.nodegroups})
@@ -125,6 +134,8 @@ def prepare(context: Context, caller: Caller, cluster: Cluster, request: Upgrade
         follows_failure=failed is not None,
         only_versions=checks_later,
     )
+    if is_retry and rollout.is_applied(moves[0], cluster.group(moves[0].group)):
+        report = replace(report, steps=list(_steps_left(context, target, moves)))
     upgraded = reduce(rollout.retargeted, moves, cluster)
     templates = {**target.templates, template.uuid: template}
     context.check_cluster(caller, afterwards := replace(target, cluster=upgraded, templates=templates))
@@ -162,6 +173,21 @@ def prepare(context: Context, caller: Caller, cluster: Cluster, request: Upgrade
     return Prepared(template, report, kind)
 
 
+def _steps_left(context: Context, target: Target, moves: Sequence[Retarget]) -> Iterator[str]:
+    """Of an upgrade that has begun: its snapshot is taken, and a batch's new nodes may be there already."""
+    cluster, observed = target.cluster, context.observe(target)
+    for move in moves:
+        group, old = cluster.group(move.group), upgrade.replaced(cluster, observed, move)
+        has_begun = rollout.is_applied(move, group)
+        surplus = len(selection.members_of(group, observed.machines)) - group.node_count
+        succeeded = old[: max(surplus, 0)] if has_begun else []
+        if succeeded:
+            yield f"{group.name}: remove {', '.join(machine.name for machine in succeeded)}"
+        if len(old) > len(succeeded) or not has_begun:
+            rest = replace(observed, machines=tuple(item for item in observed.machines if item not in succeeded))
+            yield from upgrade.outline(cluster, rest, [move], target.batch_size)
+
+
 def _find(context: Context, caller: Caller, reference: str) -> Cluster:
     cluster = admission.find(context, caller, reference, "cluster:upgrade", "cluster:upgrade_all_projects")
     context.driver_for(caller, cluster.driver)
@@ -183,8 +209,9 @@ def _under_way(tx: Transaction, cluster: Cluster, template: Template, request: U
     return None
 
 
-def _failed_upgrade(tx: Transaction, cluster: Cluster) -> Upgrade | None:
+def stopped_upgrade(tx: Transaction, cluster: Cluster) -> Stopped | None:
+    """The last upgrade, if it has failed or been cancelled, and the cluster is still as that left it."""
     for operation in tx.operations.newest(cluster.uuid, limits.HISTORY) if cluster.status.failed else ():
         if not operation.withdrawn and isinstance(kind := kind_of(operation), Upgrade):
-            return None if operation.state is State.SUCCEEDED else kind
+            return None if operation.state is State.SUCCEEDED else Stopped(operation, kind)
     return None

@@ -8,15 +8,27 @@ from typing import Literal, NamedTuple
 import sqlalchemy as sa
 
 from moorage.model.cluster import MASTER_ROLE
-from moorage.model.operation import Event
+from moorage.model.lookup import MAX_PAGE_SIZE
+from moorage.model.operation import Event, State
 from moorage.model.status import Status
 from moorage.store import queries
-from moorage.store.tables import clusters, events, nodegroups, projects, quotas, templates
+from moorage.store.tables import clusters, events, joined_clusters, nodegroups, operations, projects, quotas, templates
 
 Condition = Literal["busy", "troubled"]
+
+
+def _last_apply(column: str) -> sa.ScalarSelect[str]:
+    """A cluster's status says nothing of its applies."""
+    is_apply = (operations.c.action == "apply") & operations.c.state.in_([State.SUCCEEDED, State.FAILED])
+    query = sa.select(operations.c[column]).where(operations.c.cluster_id == clusters.c.uuid, is_apply)
+    return query.order_by(operations.c.id.desc()).limit(1).scalar_subquery()
+
+
+_APPLY_FAILED = _last_apply("state") == State.FAILED
 _CONDITIONS = {
     "busy": clusters.c.status.in_([status for status in Status if status.busy]),
     "troubled": clusters.c.status.in_([status for status in Status if status.failed])
+    | _APPLY_FAILED
     | (
         clusters.c.status.in_([status for status in Status if status.settled])
         & (clusters.c.health_status == "UNHEALTHY")
@@ -39,10 +51,18 @@ class ClusterRow:
     coe_version: str | None
     driver: str
     created_at: datetime
+    stopped_at: datetime | None
+    apply_failed: bool | None
     template: str
     project: str
     master_count: int
     node_count: int
+
+
+class Brief(NamedTuple):
+    uuid: str
+    name: str
+    project_id: str
 
 
 class Totals(NamedTuple):
@@ -70,6 +90,8 @@ def find(
     is_master = nodegroups.c.role == MASTER_ROLE
     query = sa.select(
         *_SHOWN,
+        clusters.c.stopped_at,
+        _APPLY_FAILED.label("apply_failed"),
         templates.c.name.label("template"),
         _PROJECT.label("project"),
         _size(is_master).label("master_count"),
@@ -96,6 +118,35 @@ def usage(connection: sa.Connection, project_id: str | None, default: int) -> li
     query = sa.select(key, sa.func.coalesce(projects.c.name, key), used, sa.func.coalesce(quotas.c.hard_limit, default))
     joined = ids.outerjoin(projects, projects.c.id == key).outerjoin(quotas, quotas.c.project_id == key)
     return [Usage(*row) for row in connection.execute(query.select_from(joined))]
+
+
+def failed_apply(connection: sa.Connection, cluster_id: str) -> str | None:
+    """The UUID of the cluster's last apply, if that has failed."""
+    return connection.scalar(sa.select(_last_apply("uuid")).where(clusters.c.uuid == cluster_id, _APPLY_FAILED))
+
+
+def project_name(connection: sa.Connection, project_id: str) -> str:
+    """Keystone's projects are known only by their ids."""
+    return connection.scalar(sa.select(projects.c.name).filter_by(id=project_id)) or project_id
+
+
+def briefs(connection: sa.Connection, project_id: str | None, where: queries.Condition) -> list[Brief]:
+    query = sa.select(*clusters.c["uuid", "name", "project_id"]).where(queries.in_project(clusters, project_id), where)
+    return [Brief(*row) for row in connection.execute(query.order_by(clusters.c.name).limit(MAX_PAGE_SIZE))]
+
+
+def among(uuids: Collection[str]) -> queries.Condition:
+    return clusters.c.uuid.in_(uuids)
+
+
+def made_from(template_id: str) -> queries.Condition:
+    return clusters.c.cluster_template_id == template_id
+
+
+def free_to_join() -> queries.Condition:
+    kubernetes = sa.select(templates.c.uuid).filter_by(coe="kubernetes")
+    is_free = clusters.c.uuid.not_in(sa.select(joined_clusters.c.cluster_id))
+    return is_free & clusters.c.cluster_template_id.in_(kubernetes)
 
 
 def clusters_by_template(connection: sa.Connection, project_id: str | None, uuids: Collection[str]) -> dict[str, int]:

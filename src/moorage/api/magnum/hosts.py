@@ -10,13 +10,13 @@ from moorage.model.errors import InvalidError
 from moorage.services import hosts
 
 router = APIRouter(tags=["hosts"])
-Name = Annotated[str, Field(max_length=50, pattern=r"^[a-z0-9]([a-z0-9-]*[a-z0-9])?$")]
-Address = Annotated[str, Field(max_length=253, pattern=r"^[A-Za-z0-9][A-Za-z0-9.-]*$")]
+Name = Annotated[str, Field(max_length=50, pattern=hosts.NAME_PATTERN)]
+Address = Annotated[str, Field(max_length=253, pattern=hosts.ADDRESS_PATTERN)]
 
 
 class Login(Body):
     address: Address = Field(description="A host name or an IPv4 address")
-    user: str = Field("root", max_length=64, pattern=r"^[A-Za-z0-9_][A-Za-z0-9_.@-]*$")
+    user: str = Field("root", max_length=64, pattern=hosts.USER_PATTERN)
     port: int = Field(22, ge=1, le=65535)
     private_key: str | None = Field(None, max_length=20_000, description="Stored encrypted, and never returned")
     agent_socket: str | None = Field(
@@ -141,12 +141,11 @@ def _key(login: ssh.Login) -> dict[str, Any]:
 
 
 def _record(host: records.Host) -> dict[str, Any]:
-    idle = "to be cleaned" if host.leftovers else "unusable" if host.problem else "free"
     return {
         **_key(host.login),
         **{name: getattr(host, name) for name in ("name", "pool", "sudo", "node_address", "problem", "warnings")},
         **{name: getattr(host.facts, name) for name in ("system", "architecture", "cpus", "memory_mb")},
-        "state": "in use" if host.cluster else idle,
+        "state": hosts.state_of(host),
         "user": host.login.user,
         "port": host.login.port,
         "jump_hosts": [login.address for login in _hops(host.login.jump)],

@@ -2,25 +2,18 @@ from collections.abc import Mapping
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, Query
-from pydantic import AfterValidator, BaseModel
+from pydantic import BaseModel
 
 from moorage.api.magnum import common, microversion
 from moorage.api.magnum.common import NO_QUERY, Body, Call, Count, Labels, Link, PageQuery, Size, Text, Time
 from moorage.api.magnum.patch import Patch, Patchable
 from moorage.model import cluster as model
-from moorage.model.lookup import as_uuid
 from moorage.model.node_settings import Taint
 from moorage.services import nodegroups
 
 
 async def _since_nodegroups(call: Call) -> None:
     call.require(microversion.NODEGROUPS, "Node groups need")
-
-
-def _group_name(name: str) -> str:
-    if as_uuid(name) or "/" in name or not name.strip("."):
-        raise ValueError("it holds a slash, is only dots or is shaped like a UUID, so it could not be looked up")
-    return name
 
 
 router = APIRouter(
@@ -47,7 +40,7 @@ class GroupFields(BaseModel):
 
 
 class NewNodeGroup(GroupFields, Body):
-    name: Annotated[Text, AfterValidator(_group_name)]
+    name: Text
     role: Text = model.WORKER_ROLE
     node_count: Count = 1
     flavor_id: Text | None = None

@@ -11,7 +11,7 @@ from moorage.charts.sources.policy import public
 from moorage.cli.armada import documents, local, options, remote
 from moorage.cli.armada.options import Cleanup, Documents, DryRun, Namespace, Target, TargetManifest, Tiller
 from moorage.cli.options import Format, Output, Yes
-from moorage.cli.output import say
+from moorage.cli.output import print_text, say
 
 
 def apply(
@@ -59,7 +59,7 @@ def plan(
 
 def validate(wanted: Documents, common: options.Common) -> None:
     documents.manifest(wanted, common, any_manifest=True)
-    print(f"Valid: {', '.join(map(public, wanted.locations))}")
+    print_text(f"Valid: {', '.join(map(public, wanted.locations))}")
 
 
 def run_tests(

@@ -19,7 +19,7 @@ from moorage.charts.workspace import Meter, Note, Workspace
 from moorage.cli.armada import documents
 from moorage.cli.armada.options import Documents, Target
 from moorage.cli.options import Format
-from moorage.cli.output import confirm, print_diff, print_json, print_table, say
+from moorage.cli.output import confirm, print_diff, print_json, print_table, print_text, say
 from moorage.kube.kubeconfig import Kubeconfig
 from moorage.model.errors import MoorageError
 from moorage.server.chart_setup import chart_setup
@@ -42,7 +42,7 @@ def apply(target: Target, wanted: Documents, how: Options, metrics_file: Path | 
     if output is Format.JSON:
         print_json(results.message(outcome))
     else:
-        print(f"Applied {manifest.name}: {results.summary(outcome)}")
+        print_text(f"Applied {manifest.name}: {results.summary(outcome)}")
 
 
 def plan(target: Target, wanted: Documents, output: Format, *, cleanup: bool, as_dry_run: bool = False) -> None:
@@ -53,7 +53,7 @@ def plan(target: Target, wanted: Documents, output: Format, *, cleanup: bool, as
         print_json(results.message(outcome, changes) if as_dry_run else planning.outline(manifest, changes))
     else:
         for change in (change for change in changes if change.diff):
-            print(f"# {change.action} {change.release}")
+            print_text(f"# {change.action} {change.release}")
             print_diff(change.diff)
             print()
         rows = [[str(change.release), change.action, change.reason.partition("\n")[0]] for change in changes]
@@ -90,20 +90,20 @@ def test_release(target: Target, name: str, namespace: str | None, *, cleanup: b
 
 def roll_back(target: Target, name: str, how: maintenance.Rollback) -> None:
     revision = _run(target, lambda work: maintenance.roll_back(work, name, how))
-    print(f"{'Would roll' if how.dry_run else 'Rolled'} {revision.release} back to revision {revision.number}")
+    print_text(f"{'Would roll' if how.dry_run else 'Rolled'} {revision.release} back to revision {revision.number}")
 
 
 def delete(target: Target, names: list[str], *, purge: bool, yes: bool) -> None:
     confirm(f"Uninstall {', '.join(names)}?", yes=yes)
     deleted = _run(target, lambda work: maintenance.delete(work, names, purge=purge))
-    print(f"Uninstalled: {', '.join(map(str, deleted)) or 'nothing'}")
+    print_text(f"Uninstalled: {', '.join(map(str, deleted)) or 'nothing'}")
 
 
 def describe(target: Target, *, status: bool, listing: bool) -> None:
     async def look(work: Workspace) -> None:
         found = await releases.find(work.api)
         if status:
-            print(f"The cluster answers, and helm is {await work.helm.version()}")
+            print_text(f"The cluster answers, and helm is {await work.helm.version()}")
         if listing:
             rows = [[*release, str(latest.number), latest.status] for release, (*_, latest) in found.items()]
             print_table([["NAMESPACE", "RELEASE", "REVISION", "STATUS"], *rows])
@@ -112,7 +112,7 @@ def describe(target: Target, *, status: bool, listing: bool) -> None:
 
 
 def _report(tests: maintenance.Tests) -> None:
-    print(f"{len(tests.passed)} passed, {len(tests.failed)} failed, {len(tests.skipped)} skipped")
+    print_text(f"{len(tests.passed)} passed, {len(tests.failed)} failed, {len(tests.skipped)} skipped")
     if tests.failed:
         raise MoorageError("\n".join(f"{release}: {reason}" for release, reason in tests.failed.items()))
 

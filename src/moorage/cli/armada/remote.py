@@ -13,7 +13,7 @@ from moorage.charts.maintenance import Rollback
 from moorage.charts.sources import hrefs
 from moorage.cli.armada import documents
 from moorage.cli.armada.options import Documents, Target
-from moorage.cli.output import print_json
+from moorage.cli.output import print_json, print_text
 from moorage.model.errors import MoorageError
 from moorage.model.hosts import is_loopback
 
@@ -49,11 +49,11 @@ def test_release(target: Target, name: str, namespace: str | None, *, cleanup: b
     answer = _send(target, "GET", ["test", *filter(None, [namespace]), name], {"cleanup": cleanup})
     if not answer["result"].startswith("PASSED"):
         raise MoorageError(answer.get("reason") or answer["result"])
-    print(answer["result"])
+    print_text(answer["result"])
 
 
 def roll_back(target: Target, name: str, how: Rollback) -> None:
-    print(_send(target, "POST", ["rollback", name], how.model_dump())["message"])
+    print_text(_send(target, "POST", ["rollback", name], how.model_dump())["message"])
 
 
 def describe(target: Target, *, status: bool, listing: bool) -> None:

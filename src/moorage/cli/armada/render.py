@@ -7,7 +7,7 @@ import typer
 
 from moorage.charts.documents import schema, writer
 from moorage.cli.armada import documents, options
-from moorage.cli.output import print_table
+from moorage.cli.output import print_table, print_text
 from moorage.model.errors import NotFoundError
 
 
@@ -27,6 +27,6 @@ def render(
     if not explain:
         sys.stdout.write(writer.as_yaml(chosen))
     for item in chosen if explain else ():
-        print(f"# {item.schema} {item.name}")
+        print_text(f"# {item.schema} {item.name}")
         print_table([["PATH", "FROM", "VALUE"], *([path, files, value] for path, value, files in writer.origins(item))])
         print()

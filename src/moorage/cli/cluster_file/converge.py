@@ -7,7 +7,7 @@ from moorage.cli.armada.options import Documents, Target
 from moorage.cli.cluster_file import changes
 from moorage.cli.cluster_file.spec import ClusterFile
 from moorage.cli.options import Format
-from moorage.cli.output import confirm, say
+from moorage.cli.output import confirm, print_text, say
 from moorage.cli.progress import Progress
 from moorage.client import Client, Cluster
 from moorage.server.home import Home
@@ -28,12 +28,9 @@ class Convergence:
             *changes.of_images(client, cluster.uuid, self._images, record, progress),
         ]
         if not is_new:
-            print(
-                f"To bring {cluster.name} to the file:" if planned else f"{cluster.name} is as the file says",
-                flush=True,
-            )
+            print_text(f"To bring {cluster.name} to the file:" if planned else f"{cluster.name} is as the file says")
             for change in planned:
-                print(f"  - {change.words}", flush=True)
+                print_text(f"  - {change.words}")
         losses = [loss for change in planned for loss in change.losses]
         for loss in losses:
             say(f"Warning: {loss}")
