@@ -18,7 +18,7 @@ def browser():
 
 @pytest.fixture(scope="session")
 def server(tmp_path_factory):
-    settings = {"enabled_drivers": "local,fake", "health_seconds": 3600, "max_clusters_per_project": 20}
+    settings = {"enabled_drivers": "local,fake,hosts", "health_seconds": 3600, "max_clusters_per_project": 20}
     with Server(tmp_path_factory.mktemp("web"), armada_allowed_folders=REPOSITORY / "examples", **settings) as server:
         yield server.start()
 

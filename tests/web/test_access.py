@@ -6,7 +6,7 @@ from playwright.sync_api import expect
 from moorage.client import ApiError
 from tests.support import keystone
 from tests.support.server import Server, eventually
-from tests.web.visitor import errors, field, submit
+from tests.web.visitor import choose, errors, expect_status, field, follow, submit
 
 FORM = {"name": "c", "template": "plain", "master_count": "1", "node_count": "1"}
 
@@ -100,7 +100,7 @@ def test_a_reader_sees_everything_and_changes_nothing(visit, server, enrol, clie
     page.get_by_role("link", name="c", exact=True).click()
     expect(page.locator(".node.joining")).to_have_count(1)
     expect(page.locator("#certificates")).to_contain_text("Cluster CA")
-    assert page.locator("main button, main .button").count() == 0
+    expect(page.locator("main button, main .button")).to_have_text(["Schedule"])
 
     actions = [f"/clusters/{cluster.uuid}/{name}" for name in ("resize", "upgrade", "manifest", "kubeconfig", "delete")]
     for path in ("/create", f"/operations/{upgrade.id}", *actions):
@@ -129,8 +129,104 @@ def test_a_project_sees_nothing_of_another(visit, server, enrol, client, project
     page = visit(server).sign_in("admin", server.home.admin_password())
     page.goto(f"/ui?q={project}")
     page.get_by_role("link", name=kept.name).click()
-    expect(page.locator("main .button, main button")).to_have_text(["Upgrade", "Delete"])
+    expect(page.locator("main .button, main button")).to_have_text(["Upgrade", "Schedule", "Delete"])
+    expect(page.locator("#project")).to_have_text(f"Project {project}")
     assert post(page, f"/clusters/{kept.uuid}/kubeconfig").status == 404
+
+
+def test_a_reader_is_refused_every_other_change(visit, server, enrol, client):
+    client.clusters.create("c", template="plain")
+    client.nodegroups.create("c", "extra")
+    client.federations.create("f", host="c")
+    reader = enrol("reader")
+    page = visit(server).sign_in(reader.name, reader.password)
+    for path in ("/templates/plain", "/templates", "/federations/f", "/federations", "/clusters/c/schedule"):
+        assert page.goto(f"/ui{path}").status == 200
+        expect(page.locator("main button, main .button")).to_have_count(0)
+    expect(page.get_by_role("link", name="Hosts")).to_have_count(0)
+    for path in (
+        *("/new-template", "/templates/plain/delete", "/new-federation"),
+        *(f"/federations/f/{end}" for end in ("members", "upgrade", "manifest", "resume", "delete")),
+        *(f"/clusters/c/groups/{end}" for end in ("new", "extra", "extra/delete")),
+        *(f"/clusters/c/{end}" for end in ("stop", "start", "schedule", "schedule/cancel", "snapshots/x")),
+        *("/new-host", "/hosts/h", "/hosts/h/remove", "/pools/default"),
+    ):
+        reply = post(page, path, name="f")
+        assert (reply.status, "The policy rule" in reply.text()) == (403, True), path
+
+
+def test_an_admin_sees_whose_things_they_are_and_clears_the_way_to_a_delete(visit, server, client, project):
+    cluster = client.clusters.create("c", template="plain")
+    client.federations.create(f"a-{project}", host="c", members=["c"])
+    client.schedules.update("c", stop_cron="0 0 1 1 *")
+    page = visit(server).sign_in("admin", server.home.admin_password())
+    for path in ("/federations", "/maintenance", f"/templates/{cluster.cluster_template_id}"):
+        page.goto(f"/ui{path}")
+        expect(page.get_by_text(project, exact=True).first).to_be_visible()
+    page.goto(f"/ui/clusters/{cluster.uuid}/delete")
+    expect(page.locator(".notice.bad")).to_contain_text(f"belongs to the project {project}")
+    follow(page, f"a-{project}")
+    expect(page.locator("main .button")).to_have_text(["Change members", "Delete"])
+    follow(page, "Delete")
+    expect(page.locator(".notice.bad")).to_contain_text(f"belongs to the project {project}")
+    submit(page, "Delete the federation", {"Type the federation's name to confirm": f"a-{project}"})
+    eventually(lambda: not client.federations.list(), "the federation to go")
+    page.goto(f"/ui/clusters/{cluster.uuid}/delete")
+    submit(page, "Delete the cluster", {"Type the cluster's name to confirm": "c"})
+    expect_status(page, "Deleted")
+    expect(page.locator("#project")).to_contain_text(project)
+
+
+def test_a_member_is_told_that_the_local_driver_is_for_admins(page):
+    for path in ("/create", "/templates", "/templates/k8s-1.34"):
+        page.goto(f"/ui{path}")
+        expect(page.locator(".refusal")).to_contain_text("Only admins may use the local driver")
+
+
+def test_what_was_typed_outlasts_the_session(visit, server, member, client, page):
+    follow(page, "Create a cluster")
+    choose(page, "Template", "plain")
+    cookies, other = page.context.cookies(), visit(server).page
+    other.context.add_cookies(cookies)
+    other.goto("/ui")
+    submit(other, "Sign out")  # It revokes the token that both windows hold.
+    submit(page, "Create the cluster", {"Name": "patient", "Labels": "a=1"})
+    expect(page.locator("main .notice")).to_contain_text("Your session has ended")
+    submit(page, "Sign in", {"User name": member.name, "Password": member.password})
+    expect(field(page, "Name")).to_have_value("patient")
+    assert client.clusters.list() == []
+    submit(page, "Create the cluster")
+    assert client.clusters.get("patient").labels == {"a": "1"}
+    submit(page, "Sign out")
+    assert page.evaluate("sessionStorage.length") == 0
+
+
+def test_a_sign_in_in_another_tab_reaches_the_first(server, enrol, member, client, page):
+    def sign_in_elsewhere(user):
+        tab = page.context.new_page()
+        tab.goto("/ui/sign-in")
+        submit(tab, "Sign in", {"User name": user.name, "Password": user.password})
+
+    listing, colleague = page.context.new_page(), enrol("member")
+    listing.goto("/ui/templates")
+    follow(page, "Create a cluster")
+    choose(page, "Template", "plain")
+    sign_in_elsewhere(colleague)
+    for tab in (page, listing):
+        expect(tab.locator(".who")).to_contain_text(colleague.name)
+    expect(page.locator("#switched")).to_be_visible()
+    submit(page, "Create the cluster", {"Name": "mine"})
+    expect(page.locator("main")).to_contain_text(f"You are now {colleague.name}")
+    follow(page, "Open the page again")
+    expect(field(page, "Name")).to_have_value("")  # The draft is the first user's.
+    assert client.clusters.list() == []
+
+    choose(page, "Template", "plain")
+    proof = page.locator("main [name=proof]").input_value()
+    sign_in_elsewhere(colleague)
+    expect(page.locator("main [name=proof]")).not_to_have_value(proof)
+    submit(page, "Create the cluster", {"Name": "theirs"})
+    assert [item.name for item in client.clusters.list()] == ["theirs"]
 
 
 def test_behind_a_real_keystone(visit, tmp_path):

@@ -2,18 +2,19 @@
 
 from datetime import UTC, datetime, timedelta
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from moorage.model.operation import Event, Operation, State
-from moorage.web import formatting
+from moorage.web import formatting, pairs, wording
 from moorage.web.forms import Form
 
 START = datetime(2030, 1, 1, tzinfo=UTC)
 WORDS = st.text("abc<>/. é", min_size=1).map(str.strip).filter(bool)
 
 
-@given(st.dictionaries(WORDS, st.tuples(WORDS, WORDS).map("=".join)), st.text())
+@given(st.dictionaries(WORDS, st.tuples(WORDS, WORDS).map("=".join)), st.text().filter(lambda text: "," not in text))
 def test_labels_are_read_back_or_refused(labels, noise):
     form = Form({"good": "\n\n".join(f" {key} = {value}" for key, value in labels.items()), "noise": noise})
     assert (form.labels("good"), form.errors) == (labels, {})
@@ -31,3 +32,27 @@ def test_steps_add_up_and_their_bars_fit(moments):
     assert closing.lasted is None
     assert sum((step.lasted for step in steps), timedelta()) == events[-1].time - events[0].time
     assert all(0 <= step.start < step.start + step.width <= 100.11 for step in steps)
+
+
+@pytest.mark.parametrize(
+    ("text", "labels"),
+    [
+        ("a=1,b=2", {"a": "1", "b": "2"}),
+        ("a=1, b = 2\nzones=x,y,c=", {"a": "1", "b": "2", "zones": "x,y", "c": ""}),
+        ("options=--feature-gates=A=true,B=true", {"options": "--feature-gates=A=true,B=true"}),
+        ('a="1,b=2"', {"a": "1,b=2"}),
+    ],
+)
+def test_commas_part_labels_but_not_lists(text, labels):
+    form = Form({"labels": text})
+    assert (form.labels("labels"), form.errors) == (labels, {})
+
+
+@given(st.dictionaries(WORDS, st.text('a=," \n\\é')))
+def test_labels_come_back_from_their_text(labels):
+    assert Form({"labels": pairs.write(labels)}).labels("labels") == labels
+
+
+def test_a_refusal_is_put_in_the_pages_words():
+    message = f"The node_count 1 is below the label min_node_count of {'0' * 8}{'-0000' * 4}{'0' * 8}"
+    assert wording.plain(message, lambda _: "t") == "The number of nodes 1 is below the label min_node_count of t"

@@ -10,7 +10,7 @@ from playwright.sync_api import expect
 from moorage.client import OperationFailedError
 from tests.support import fake_driver
 from tests.support.server import Server
-from tests.web.visitor import choose, errors, expect_status, field, follow, submit
+from tests.web.visitor import choose, errors, expect_status, expect_to_fit, field, follow, submit
 
 MARKUP = """<img src=x onerror="alert(1)"></textarea><script>alert(2)</script>"""
 
@@ -67,7 +67,20 @@ def test_errors_appear_beside_their_fields_and_keep_what_was_typed(client, page)
         assert list(errors(page)) == [name]
         assert words in errors(page)[name]
         assert field(page, label).input_value() == str(value)
+    wrong = {"Name": "taken", "Masters": 2, "Workers": 99, "Workers' flavor": "huge", "Labels": "min_node_count=few"}
+    submit(page, "Create the cluster", wrong)
+    assert errors(page).keys() == {"name", "master_count", "node_count", "flavor", "labels"}
     assert len(client.clusters.list()) == 1
+
+    submit(page, "Create the cluster", good | {"Labels": "a=1,b=2"})
+    assert client.clusters.get("fine").labels == {"a": "1", "b": "2"}
+    page.go_back()  # To the answer to a form, which a browser would ask to send again.
+    expect(field(page, "Name")).to_have_value("fine")
+    submit(page, "Create the cluster")
+    assert errors(page) == {"name": "There is already a cluster fine, made from the template plain"}
+    with page.expect_request(page.url) as reloaded:
+        page.reload()
+    assert reloaded.value.method == "GET"
 
 
 def test_resize_and_delete(client, page):
@@ -113,7 +126,7 @@ def test_an_upgrade_is_planned_watched_paused_and_resumed(server, client, page):
     submit(page, "Start the upgrade")
     expect(page.locator(".node em")).to_have_text(["Old", "Joining", "Old", "Old"])
     expect(page.locator(".running .reason")).to_contain_text("Waiting for")
-    expect(page.locator(".gauge")).to_have_text("0 of 3 nodes are new")
+    expect(page.locator(".gauge")).to_have_text("0 of 3 nodes are replaced")
     submit(page, "Pause")
     expect(page.locator(".running .badge")).to_have_text("Paused")
     page.locator(".running summary").click()
@@ -166,25 +179,6 @@ def test_a_large_group_and_a_long_history(server, client, page):
     expect(page.locator(".steps li").first).to_contain_text(f"earlier steps: moorage operation show {create.id}")
 
 
-def test_federations_and_templates(client, page):
-    follow(page, "Federations")
-    expect(page.locator(".empty")).to_contain_text("moorage federation create")
-    for name in ("host", "east"):
-        client.clusters.create(name, template="plain")
-    federation = client.federations.create("fleet", host="host", members=["east"], wait=False)
-    page.reload()
-    expect(page.locator("main section header")).to_contain_text("Hosted on host")
-    expect(page.locator("tbody a")).to_have_text(["east"])
-    assert page.request.get(f"/ui/clusters/{federation.uuid}").status == 404
-    follow(page, "Clusters")
-    expect(page.locator("#more li", has_text="fleet")).to_contain_text("1 member")
-    expect(page.locator("#more li", has_text="plain")).to_contain_text("2 clusters")
-    follow(page, "Templates")
-    follow(page, "Use plain")
-    submit(page, "Create the cluster", {"Name": "third"})
-    expect(page.locator("#details")).to_contain_text("plain")
-
-
 def test_a_manifests_faults_are_shown_with_their_lines(client, page):
     client.clusters.create("c", template="plain")
     page.goto("/ui/clusters/c/manifest")
@@ -196,7 +190,7 @@ def test_a_manifests_faults_are_shown_with_their_lines(client, page):
 
 
 def test_what_users_wrote_stays_text(server, member, client, page):
-    template = client.templates.create(MARKUP, image_id="ok-1.33")
+    template = client.templates.create(MARKUP.replace("/", ""), image_id="ok-1.33")
     client.clusters.create("c", template=template.uuid, labels={MARKUP: MARKUP})
     page.goto("/ui/clusters/c")
     expect(page.locator("#labels span")).to_have_text([MARKUP, MARKUP])
@@ -208,7 +202,15 @@ def test_what_users_wrote_stays_text(server, member, client, page):
     page.evaluate("document.dispatchEvent(new Event('visibilitychange'))")
     expect(page.locator("#health")).to_contain_text(MARKUP)
     assert page.locator("main img, main script").count() == 0
-    for path in ("", "/templates", "/create", "/clusters/c/upgrade", f"/clusters/{MARKUP.partition('</')[0]}"):
+    for path in (
+        "",
+        "/templates",
+        f"/templates/{template.uuid}",
+        f"/new-template?copy={template.uuid}",
+        "/create",
+        "/clusters/c/upgrade",
+        f"/clusters/{MARKUP.partition('</')[0]}",
+    ):
         page.goto(f"/ui{path}")
         assert "<img src=x" in page.locator("main").text_content()
         assert page.locator("main img, main script").count() == 0
@@ -216,15 +218,28 @@ def test_what_users_wrote_stays_text(server, member, client, page):
 
 @pytest.mark.parametrize(("scheme", "is_dark"), [("light", False), ("dark", True)])
 def test_every_page_fits_a_narrow_window_and_names_its_controls(visit, server, member, client, scheme, is_dark):
-    uuid = client.clusters.create("long" * 50, template="plain", labels={"k" * 200: "v" * 500}).uuid
+    long = "long" * 50
+    template = client.templates.create(long, image_id="ok-1.33", labels={"k" * 200: "v" * 500}, tags=long).uuid
+    uuid = client.clusters.create(long, template=template).uuid
+    client.nodegroups.create(uuid, long, max_node_count=3)
+    client.schedules.update(uuid, stop_cron="0 0 1 1 *", maintenance_window="Sat 02:00-06:00")
+    client.federations.create(long, host=uuid, members=[uuid])
+    with pytest.raises(OperationFailedError):
+        client.federations.upgrade(long, client.templates.create(f"x{long}", image_id="fail-1.34").uuid)
     window = visit(server, color_scheme=scheme, viewport={"width": 340, "height": 700})
     page = window.sign_in(member.name, member.password)
-    own = [f"/clusters/{uuid}{end}" for end in ("", "/resize", "/upgrade", "/manifest", "/delete")]
-    for path in ("", "/templates", "/federations", "/quotas", "/create", *own):
+    groups = ("/groups/new", f"/groups/{long}", f"/groups/{long}/delete")
+    for path in (
+        *("", "/templates", "/federations", "/maintenance", "/quotas", "/create", "/new-federation"),
+        *(f"/templates/{template}", f"/templates/{template}/delete", f"/new-template?copy={template}"),
+        *(
+            f"/clusters/{uuid}{end}"
+            for end in ("", "/resize", "/upgrade", "/manifest", "/delete", "/stop", "/schedule", *groups)
+        ),
+        *(f"/federations/{long}{end}" for end in ("", "/members", "/upgrade", "/manifest", "/delete")),
+    ):
         assert page.goto(f"/ui{path}").status == 200
-        assert page.evaluate("document.documentElement.scrollWidth") <= 340, path
-        controls = page.locator("input:not([type=hidden]), select, textarea")
-        assert controls.evaluate_all("all => all.filter(c => !c.labels.length && !c.ariaLabel).map(c => c.name)") == []
+        expect_to_fit(page)
     red = int(re.findall(r"\d+", page.evaluate("getComputedStyle(document.body).backgroundColor"))[0])
     assert (red < 128) == is_dark
 

@@ -75,5 +75,14 @@ def errors(page):
     }
 
 
+def expect_to_fit(page):
+    """Nothing sticks out of the window, and every control has a name."""
+    assert page.evaluate("document.documentElement.scrollWidth") <= page.viewport_size["width"], page.url
+    sticking_out = "all => all.filter(t => t.offsetWidth > t.parentNode.clientWidth).length"
+    assert page.locator("table").evaluate_all(sticking_out) == 0, page.url
+    controls = page.locator("input:not([type=hidden]), select, textarea")
+    assert controls.evaluate_all("all => all.filter(c => !c.labels.length && !c.ariaLabel).map(c => c.name)") == []
+
+
 def expect_status(page, words):
     expect(page.locator("#status")).to_have_text(words)

@@ -1,5 +1,7 @@
 """What only the pages read. Each use case asks the rule that the API asks for the same facts."""
 
+from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from typing import NamedTuple
@@ -9,17 +11,20 @@ from moorage.drivers.contract import Capability
 from moorage.kube.objects import dig
 from moorage.model.cluster import Cluster
 from moorage.model.credentials import Authority
-from moorage.model.errors import ForbiddenError, MoorageError, NotFoundError
+from moorage.model.errors import MoorageError, NotFoundError
+from moorage.model.federation import Federation, FederationView
 from moorage.model.identity import Caller
 from moorage.model.lookup import Page, as_uuid
 from moorage.model.operation import Event, Operation
 from moorage.model.status import Status
 from moorage.model.template import Template
+from moorage.operations.kinds.upgrade import Upgrade
 from moorage.pki import certificates
-from moorage.services import admission, templates
+from moorage.services import addons, admission, federation_rollouts, federations, label_warnings, templates, upgrades
 from moorage.services.context import Context
 from moorage.store import search
-from moorage.store.search import ClusterRow, Totals, Usage
+from moorage.store.search import Brief, ClusterRow, Totals, Usage
+from moorage.util import origin
 
 Condition = search.Condition
 
@@ -36,11 +41,50 @@ _RULES = {
     "stop": "cluster:stop",
     "start": "cluster:start",
     "snapshots": "snapshot:get_all",
+    "take snapshot": "snapshot:create",
+    "restore": "snapshot:restore",
+    "download snapshot": "snapshot:download",
+    "delete snapshot": "snapshot:delete",
     "schedule": "schedule:get",
+    "change schedule": "schedule:update",
+    "add group": "nodegroup:create",
+    "change group": "nodegroup:update",
+    "delete group": "nodegroup:delete",
 }
-_CAPABILITIES = {"stop": Capability.STOP, "start": Capability.STOP, "snapshots": Capability.SAVE_ETCD}
+_CAPABILITIES = {
+    "stop": Capability.STOP,
+    "start": Capability.STOP,
+    "snapshots": Capability.SAVE_ETCD,
+    "take snapshot": Capability.SAVE_ETCD,
+    "restore": Capability.RESTORE,
+}
+_NEED_IT_RUNNING = {
+    "resize",
+    "upgrade",
+    "apply",
+    "releases",
+    "take snapshot",
+    "restore",
+    "add group",
+    "change group",
+    "delete group",
+}
+_FEDERATION_RULES = {
+    "members": "federation:update",
+    "upgrade": "cluster:upgrade",
+    "apply": "cluster:change_releases",
+    "resume": "cluster:change_releases",
+    "steer": "operation:update",
+    "delete": "federation:delete",
+}
 _CA_NAMES = {Authority.KUBERNETES: "Cluster", Authority.ETCD: "etcd", Authority.FRONT_PROXY: "Front proxy"}
-_CROSS_PROJECT_RULES = {"upgrade": "cluster:upgrade", "steer": "cluster:upgrade", "delete": "cluster:delete"}
+_CROSS_PROJECT_RULES = {
+    "upgrade": "cluster:upgrade",
+    "steer": "cluster:upgrade",
+    "delete": "cluster:delete",
+    "snapshots": "cluster:get_one",
+    "schedule": "cluster:get_one",
+}
 
 
 @dataclass(frozen=True)
@@ -67,6 +111,25 @@ class History(NamedTuple):
     finished: list[OperationLog]
     older: str | None
     """The marker of the next page."""
+
+
+class TemplateDetails(NamedTuple):
+    clusters: list[Brief]
+    addons: addons.Addons | None
+    warnings: list[str]
+
+
+class StoppedUpgrade(NamedTuple):
+    operation: Operation
+    kind: Upgrade
+    template: Template | None
+    """None once it has been deleted."""
+    earlier: list[Template]
+
+
+class LooseEnds(NamedTuple):
+    upgrade: StoppedUpgrade | None
+    failed_apply: Operation | None
 
 
 class Release(NamedTuple):
@@ -119,9 +182,103 @@ def template_use(context: Context, caller: Caller, page: Page) -> list[tuple[Tem
 
 
 def usable_templates(context: Context, caller: Caller) -> list[Template]:
-    found = templates.list_templates(context, caller, Page(sort_key="name"), whole=True)
-    is_admin = context.policy.is_admin(caller)
-    return [item for item in found if (is_admin or not item.hidden) and _may_use_driver(context, caller, item.driver)]
+    return [item for item in _offered_templates(context, caller) if not driver_refusal(context, caller, item.driver)]
+
+
+def template_refusals(context: Context, caller: Caller) -> list[str]:
+    """Why some templates are not among the usable ones."""
+    drivers = sorted({item.driver for item in _offered_templates(context, caller)})
+    return [refusal for driver in drivers if (refusal := driver_refusal(context, caller, driver))]
+
+
+def template_details(context: Context, caller: Caller, template: Template) -> TemplateDetails:
+    project_id, found = context.policy.project_scope(caller, "cluster:get_all_all_projects"), None
+    with context.database.read() as tx:
+        may_list = context.policy.allows(caller, "cluster:get_all")
+        users = search.briefs(tx.connection, project_id, search.made_from(template.uuid)) if may_list else []
+    with suppress(NotFoundError):
+        found = addons.get_addons(context, caller, template.uuid)
+    with suppress(MoorageError):  # Its driver may have been disabled since.
+        label_warnings.check(context.drivers.get(template.driver), template, template.labels, {})
+    call = origin.current.get()
+    return TemplateDetails(users, found, call.warnings if call else [])
+
+
+def free_clusters(context: Context, caller: Caller) -> list[Brief]:
+    """The Kubernetes clusters of the caller's project that are in no federation."""
+    context.policy.require(caller, "cluster:get_all")
+    with context.database.read() as tx:
+        return search.briefs(tx.connection, caller.project_id, search.free_to_join())
+
+
+def clusters_by_uuid(context: Context, caller: Caller, uuids: Collection[str]) -> dict[str, Brief]:
+    with context.database.read() as tx:
+        found = search.briefs(tx.connection, context.policy.project_scope(caller), search.among(uuids))
+    return {item.uuid: item for item in found}
+
+
+def project_name(context: Context, caller: Caller, project_id: str) -> str:
+    if project_id == caller.project_id:
+        return caller.project_name
+    if context.policy.project_scope(caller) is not None:
+        return "another project"
+    with context.database.read() as tx:
+        return search.project_name(tx.connection, project_id)
+
+
+def name_of(context: Context, caller: Caller, uuid: str) -> str:
+    """What to call, in a message, something that the caller may see. Anything else keeps its UUID."""
+    project_id = context.policy.project_scope(caller)
+    with context.database.read() as tx:
+        if found := tx.templates.find(uuid, project_id) or tx.clusters.find(uuid, project_id):
+            return found[0].name
+        operation = tx.operations.get(uuid)
+    is_seen = operation and project_id in (None, operation.project_id)
+    return f"of {operation.created_at:%H:%M} UTC" if operation and is_seen else uuid
+
+
+def loose_ends(context: Context, caller: Caller, cluster: Cluster) -> LooseEnds:
+    """What a cluster's status does not tell."""
+    if not context.policy.allows(caller, "operation:get"):
+        return LooseEnds(None, None)
+    with context.database.read() as tx:
+        apply_id, upgrade = search.failed_apply(tx.connection, cluster.uuid), None
+        if stopped := upgrades.stopped_upgrade(tx, cluster):
+            operation, kind = stopped
+            known = tx.templates.by_uuid([kind.template, *kind.origins])
+            before = [known[uuid] for uuid in kind.origins if uuid in known and uuid != kind.template]
+            upgrade = StoppedUpgrade(operation, kind, known.get(kind.template), before)
+        return LooseEnds(upgrade, tx.operations.get(apply_id) if apply_id else None)
+
+
+def federation_of(context: Context, caller: Caller, cluster: Cluster) -> Federation | None:
+    with context.database.read() as tx:
+        federation = tx.federations.of_cluster(cluster.uuid)
+    return federation if federation and context.policy.allows(caller, "federation:get", federation) else None
+
+
+def get_federation(context: Context, caller: Caller, reference: str, rule: str) -> FederationView:
+    """`rule` is that of the page's action, as for a cluster."""
+    with context.database.read() as tx:
+        federation = federations.find(context, tx, caller, reference, rule, federations.READ_ANY)
+        context.policy.require(caller, "federation:get", federation)
+        return federations.view(tx, federation)
+
+
+def federation_actions(context: Context, caller: Caller, view: FederationView) -> set[str]:
+    """What is worth a button, as for a cluster."""
+    federation, allows = view.federation, context.policy.allows
+    names = {name for name, rule in _FEDERATION_RULES.items() if allows(caller, rule, federation)}
+    if not allows(caller, "federation:update", federation):
+        names &= {"steer", "delete"}
+    if federation.project_id != caller.project_id:
+        names &= {name for name in ("steer", "members", "delete") if context.policy.is_admin(caller)}
+    with context.database.read() as tx:
+        if view.status.endswith("_IN_PROGRESS") or not federation_rollouts.stopped_rollout(tx, federation.uuid):
+            names -= {"resume"}
+    if not view.members:
+        names -= {"upgrade", "apply"}
+    return set() if view.status == "DELETE_IN_PROGRESS" else names
 
 
 def get_cluster(
@@ -141,15 +298,15 @@ def allowed_actions(context: Context, caller: Caller, cluster: Cluster, template
     names = {name for name, rule in _RULES.items() if allows(caller, rule, cluster)}
     if cluster.project_id != caller.project_id:
         names &= {name for name, rule in _CROSS_PROJECT_RULES.items() if allows(caller, f"{rule}_all_projects")}
-    if not _may_use_driver(context, caller, cluster.driver):
-        names &= {"releases", "delete"}
+    if driver_refusal(context, caller, cluster.driver):
+        names &= {"releases", "delete", "snapshots", "schedule"}
     if template.coe != "kubernetes" or not cluster.api_address or cluster.status is Status.CREATE_IN_PROGRESS:
         names -= {"kubeconfig", "apply", "releases", "snapshots"}
     capabilities = driver.capabilities if (driver := context.drivers.enabled.get(cluster.driver)) else frozenset()
     names -= {name for name, needed in _CAPABILITIES.items() if needed not in capabilities}
     if cluster.stopped_at:
-        names -= {"resize", "upgrade", "apply", "releases", *(() if cluster.status.failed else ("stop",))}
-    elif not cluster.status.failed:
+        names -= {*_NEED_IT_RUNNING, *(() if cluster.status.failed else ("stop",))}
+    elif not (cluster.status.failed and _last_action(context, cluster) == "start"):
         names -= {"start"}
     if cluster.status is Status.CREATE_FAILED or cluster.status.deleting:
         names &= set() if cluster.status is Status.DELETE_IN_PROGRESS else {"delete"}
@@ -211,11 +368,21 @@ def expiries(context: Context, caller: Caller, reference: str) -> tuple[list[Exp
     return sorted(found, key=lambda item: item.time), error
 
 
-def _may_use_driver(context: Context, caller: Caller, driver: str) -> bool:
-    if driver not in context.drivers.enabled:
-        return False
+def driver_refusal(context: Context, caller: Caller, driver: str) -> str | None:
+    """Why the caller may not use it."""
     try:
         context.driver_for(caller, driver)
-    except ForbiddenError:
-        return False
-    return True
+    except MoorageError as error:
+        return str(error)
+    return None
+
+
+def _last_action(context: Context, cluster: Cluster) -> str | None:
+    with context.database.read() as tx:
+        return next((item.action for item in tx.operations.newest(cluster.uuid, 1)), None)
+
+
+def _offered_templates(context: Context, caller: Caller) -> list[Template]:
+    found = templates.list_templates(context, caller, Page(sort_key="name"), whole=True)
+    is_admin = context.policy.is_admin(caller)
+    return [item for item in found if is_admin or not item.hidden]

@@ -13,8 +13,35 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from moorage.services.context import Context
 from moorage.web import page_request
-from moorage.web.pages import changes, cluster, overview, plans, schedules, sign_in, snapshots
+from moorage.web.pages import (
+    changes,
+    cluster,
+    federations,
+    hosts,
+    manifests,
+    nodegroups,
+    overview,
+    schedules,
+    sign_in,
+    snapshots,
+    templates,
+    upgrades,
+)
 
+_MODULES = (
+    sign_in,
+    overview,
+    cluster,
+    changes,
+    nodegroups,
+    upgrades,
+    manifests,
+    snapshots,
+    schedules,
+    templates,
+    federations,
+    hosts,
+)
 _HEADERS = {
     "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
     "connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'",
@@ -26,9 +53,7 @@ _HEADERS = {
 
 
 def create_app(context: Context) -> ASGIApp:
-    routes = [
-        route for module in (sign_in, overview, changes, plans, cluster, snapshots, schedules) for route in module.pages
-    ]
+    routes = [route for module in _MODULES for route in module.pages]
     files = Mount("/ui/static", StaticFiles(directory=Path(__file__).with_name("static")))
     app = Starlette(routes=[*routes, files], exception_handlers={HTTPException: _error, Exception: _error})
     app.router.redirect_slashes = False

@@ -8,6 +8,14 @@ from moorage.model.operation import Event, Operation
 
 _UNITS = (("year", 365 * 86400), ("day", 86400), ("hour", 3600), ("minute", 60))
 _DOING = {"CREATE": "Creating", "UPDATE": "Updating", "ROLLBACK": "Rolling back", "DELETE": "Deleting"}
+_SECTIONS = {
+    "template": "Templates",
+    "federation": "Federations",
+    "maintenance": "Maintenance",
+    "quota": "Quotas",
+    "host": "Hosts",
+    "pool": "Hosts",
+}
 _DIFF_KINDS = (("+++ ", "file"), ("--- ", "file"), ("@@", "hunk"), ("+", "added"), ("-", "removed"), ("", "same"))
 
 
@@ -17,6 +25,12 @@ class Step(NamedTuple):
     start: float
     width: float
     """With `start`, in percent of the whole operation."""
+
+
+def section(path: str) -> str:
+    """The entry of the navigation that a page is under."""
+    first = path.removeprefix("/ui/").partition("/")[0]
+    return next((name for word, name in _SECTIONS.items() if word in first), "Clusters")
 
 
 def status(value: str) -> tuple[str, str]:

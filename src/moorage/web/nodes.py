@@ -23,8 +23,15 @@ def drawn(group: NodeGroup, running: Operation | None) -> list[tuple[Node, str]]
 
 
 def progress(groups: Sequence[NodeGroup], running: Operation) -> tuple[int, int]:
-    """Of an upgrade: the nodes that are new, and those that will be."""
+    """Of an upgrade: the nodes that have been replaced, and all that will be. One counts once the old one has gone."""
     moved = {move.group for move in operations.upgrade_moves(running)}
     chosen = [group for group in groups if group.uuid in moved]
-    new = (min(group.node_count, sum(state == "new" for _, state in drawn(group, running))) for group in chosen)
-    return sum(new), sum(group.node_count for group in chosen)
+    return sum(_replaced(group, running) for group in chosen), sum(group.node_count for group in chosen)
+
+
+def _replaced(group: NodeGroup, running: Operation) -> int:
+    states = drawn(group, running)
+    old = sum(
+        state in ("old", "draining") or node.version not in (None, group.wanted_version) for node, state in states
+    )
+    return max(0, min(group.node_count - old, sum(state == "new" for _, state in states)))

@@ -12,6 +12,10 @@ from moorage.model.errors import ForbiddenError, MoorageError
 from moorage.pki.sealing import Sealer
 
 
+class EarlierSessionError(ForbiddenError):
+    """A form does not bear this session's proof."""
+
+
 @dataclass(frozen=True)
 class Session:
     token: str = field(default="", repr=False)
@@ -37,11 +41,10 @@ def write(request: Request, response: Response, sealer: Sealer, session: Session
 
 def check_origin(request: Request, session: Session, proof: str) -> None:
     """SameSite alone would let in a page on another port or subdomain."""
-    is_ours = request.headers.get("Sec-Fetch-Site", "same-origin") == "same-origin"
-    if not (is_ours and hmac.compare_digest(proof.encode(), session.proof.encode())):
-        raise ForbiddenError(
-            "That form came from another site, or from an earlier session, so nothing was done; reload its page"
-        )
+    if request.headers.get("Sec-Fetch-Site", "same-origin") != "same-origin":
+        raise ForbiddenError("That form came from another site, so nothing was done")
+    if not hmac.compare_digest(proof.encode(), session.proof.encode()):
+        raise EarlierSessionError("This browser has signed in or out since that page was opened, so nothing was done")
 
 
 def _cookie_name(request: Request) -> str:

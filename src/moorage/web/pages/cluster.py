@@ -37,6 +37,9 @@ def show(request: PageRequest) -> Response:
         template=template,
         groups=(cluster.masters, *cluster.workers) if request.may("nodegroup:get_all") else (),
         allowed_actions=dashboard.allowed_actions(context, caller, cluster, template),
+        loose_ends=dashboard.loose_ends(context, caller, cluster),
+        federation=dashboard.federation_of(context, caller, cluster),
+        driver_refusal=dashboard.driver_refusal(context, caller, cluster.driver),
         history=dashboard.history(context, caller, cluster.uuid, marker) if request.may("operation:get") else None,
     )
 
@@ -83,4 +86,5 @@ def steer(request: PageRequest) -> Response:
         raise InvalidError("An operation can be told to pause, resume or cancel")
     operations.steer(request.context, request.caller, request.subject, verb)
     operation, _ = operations.get_operation(request.context, request.caller, request.subject)
-    return request.redirect(f"/clusters/{operation.cluster_id}")
+    section = "federations" if operations.is_of_federation(operation) else "clusters"
+    return request.redirect(f"/{section}/{operation.cluster_id}")

@@ -1,4 +1,4 @@
-"""The lists: clusters, templates, federations and quotas."""
+"""The first page, with its list of clusters, and the quotas."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -14,7 +14,7 @@ from moorage.web.page_request import PageRequest, Pages
 
 pages = Pages()
 _CONDITIONS: dict[str, Condition] = {"busy": "busy", "troubled": "troubled"}
-_PREVIEW, _LISTED, _LONGEST_SEARCH = 5, 25, 100
+_PREVIEW, _LONGEST_SEARCH = 5, 100
 
 
 @pages.at("")
@@ -34,27 +34,9 @@ def overview(request: PageRequest) -> Response:
     )
 
 
-@pages.at("/templates")
-def list_templates(request: PageRequest) -> Response:
-    found = dashboard.template_use(request.context, request.caller, _page(request))
-    usable = dashboard.usable_templates(request.context, request.caller) if request.may("cluster:create") else []
-    uuids = {template.uuid for template in usable}
-    return request.render("templates.html", templates=found[:_LISTED], has_more=len(found) > _LISTED, usable=uuids)
-
-
-@pages.at("/federations")
-def list_federations(request: PageRequest) -> Response:
-    found = federations.list_federations(request.context, request.caller, _page(request), whole=True)
-    return request.render("federations.html", federations=found[:_LISTED], has_more=len(found) > _LISTED)
-
-
 @pages.at("/quotas")
 def list_quotas(request: PageRequest) -> Response:
     return request.render("quotas.html", quotas=dashboard.quota_use(request.context, request.caller))
-
-
-def _page(request: PageRequest) -> Page:
-    return Page(limit=_LISTED + 1, marker=request.form.text("after") or None, sort_key="name")
 
 
 def _if_allowed(read: Callable[[], Sequence[Any]]) -> Sequence[Any] | None:

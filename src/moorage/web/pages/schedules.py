@@ -33,7 +33,7 @@ def start(request: PageRequest) -> Response:
 def schedule(request: PageRequest) -> Response:
     context, caller, form = request.context, request.caller, request.form
     rule = "schedule:update" if request.is_post else "schedule:get"
-    cluster, _ = dashboard.get_cluster(context, caller, request.subject, rule)
+    cluster, template = dashboard.get_cluster(context, caller, request.subject, rule)
     stored = schedules.get_schedule(context, caller, cluster.uuid)
     if request.is_post:
         fields: dict[str, object] = {name: form.text(name) or None for name in _TEXTS}
@@ -45,12 +45,22 @@ def schedule(request: PageRequest) -> Response:
                 form.errors.setdefault(name, str(error))
         fields["keep_snapshots"] = form.number("keep_snapshots", 1, MOST_KEPT)
         if not form.errors:
-            with form.catching():
+            with form.catching(
+                start_cron="same moment",
+                snapshot_cron="[Ss]napshots",
+                stop_cron="cannot stop",
+                maintenance_window="that window",
+            ):
                 schedules.update_schedule(context, caller, cluster.uuid, fields)
                 return request.redirect(f"/clusters/{cluster.uuid}/schedule")
     else:
         form.values = {name: str(getattr(stored, name) or "") for name in (*_TEXTS, "keep_snapshots")}
-    return request.render("schedule.html", cluster=cluster, due=schedules.list_due(context, caller, cluster.uuid))
+    return request.render(
+        "schedule.html",
+        cluster=cluster,
+        due=schedules.list_due(context, caller, cluster.uuid),
+        allowed_actions=dashboard.allowed_actions(context, caller, cluster, template),
+    )
 
 
 @pages.at("/clusters/{subject}/schedule/cancel", "POST")
@@ -61,4 +71,6 @@ def cancel_upgrade(request: PageRequest) -> Response:
 
 @pages.at("/maintenance")
 def list_due(request: PageRequest) -> Response:
-    return request.render("maintenance.html", due=schedules.list_due(request.context, request.caller, None))
+    due = schedules.list_due(request.context, request.caller, None)
+    clusters = dashboard.clusters_by_uuid(request.context, request.caller, {item.cluster_id for item in due})
+    return request.render("maintenance.html", due=due, clusters=clusters)

@@ -9,7 +9,7 @@ from moorage.model.errors import MoorageError, UnauthenticatedError, Unavailable
 from moorage.services import identity
 from moorage.services.identity import Login
 from moorage.web.forms import WHOLE
-from moorage.web.page_request import PageRequest, Pages, status_of
+from moorage.web.page_request import KEPT, PageRequest, Pages, status_of
 from moorage.web.session import Session
 
 pages = Pages()
@@ -36,10 +36,14 @@ def sign_in(request: PageRequest) -> Response:
                 else:
                     form.errors["password" if isinstance(error, UnauthenticatedError) else WHOLE] = str(error)
             else:
-                # It is put after /ui, so it cannot lead to another site.
-                onward = form.raw("next") if form.raw("next").startswith(("/", "?")) else ""
-                return request.save_session(Session(token), request.redirect(onward))
+                return request.save_session(Session(token), _onward(request))
     return _form_page(request)
+
+
+@pages.at("/again", is_open=True)
+def open_again(request: PageRequest) -> Response:
+    """A link from a page to its own address and a fragment would load nothing."""
+    return _onward(request)
 
 
 @pages.at("/enter", is_open=True)
@@ -76,12 +80,19 @@ async def issue_ticket(request: Request) -> Response:
         return JSONResponse({"error": {"message": str(error)}}, status)
 
 
+def _onward(request: PageRequest) -> Response:
+    """`next` is put after /ui, so it cannot lead to another site."""
+    path = request.form.raw("next")
+    return request.redirect(path if path.startswith(("/", "?")) else "")
+
+
 def _form_page(request: PageRequest, error: str | None = None) -> Response:
     if error:
         request.form.errors[WHOLE] = error
     request.form.values.pop("password", None)
     request.form.values.setdefault("domain", _DOMAIN)
-    page = request.render("sign_in.html", keystone=request.context.keystone is not None)
+    has_draft = request.form.raw("next").endswith(KEPT)
+    page = request.render("sign_in.html", keystone=request.context.keystone is not None, has_draft=has_draft)
     return request.save_session(request.session, page)
 
 

@@ -23,12 +23,13 @@ def list_snapshots(request: PageRequest) -> Response:
         if request.is_post:
             operation, _ = snapshots.create_snapshot(context, caller, subject)
             return request.redirect(f"/clusters/{operation.cluster_id}/snapshots")
-    cluster, _ = dashboard.get_cluster(context, caller, subject)
+    cluster, template = dashboard.get_cluster(context, caller, subject)
     history = dashboard.history(context, caller, cluster.uuid, None) if request.may("operation:get") else None
     return request.render(
         "snapshots.html",
         cluster=cluster,
         snapshots=snapshots.list_snapshots(context, caller, cluster.uuid),
+        allowed_actions=dashboard.allowed_actions(context, caller, cluster, template),
         is_taking=bool(history and any(item.operation.action == "snapshot" for item in history.unfinished)),
     )
 
@@ -48,9 +49,7 @@ def restore_or_delete(request: PageRequest) -> Response:
         elif deletes:
             snapshots.delete_snapshot(context, caller, cluster.uuid, wanted)
             return request.redirect(f"/clusters/{cluster.uuid}/snapshots")
-        elif form.text("name") == cluster.name:
+        elif form.confirms("cluster", cluster.name, "restored"):
             snapshots.restore(context, caller, cluster.uuid, wanted)
             return request.redirect(f"/clusters/{cluster.uuid}")
-        else:
-            form.errors["name"] = f"That is not the cluster's name, {cluster.name}; nothing was restored"
     return request.render("snapshot.html", cluster=cluster, snapshot=found[0], deletes=deletes)

@@ -20,7 +20,5 @@ addEventListener("pageshow", () => {
   for (const button of document.querySelectorAll("[aria-busy]")) button.removeAttribute("aria-busy");
 });
 
-document.addEventListener("change", async ({ target }) => {
-  const file = target.dataset.into && target.files[0];
-  if (file) document.getElementById(target.dataset.into).value = await file.text();
-});
+// The answer to a form takes a plain address in the history, so that Back and Reload never ask to send it again.
+if (document.body.dataset.postedFrom) history.replaceState(null, "", document.body.dataset.postedFrom);
