@@ -26,6 +26,15 @@ def test_a_cluster_is_stored_with_its_groups_before_the_answer(client):
     ]
 
 
+def test_a_cluster_as_horizons_form_sends_it(client, http):
+    sent = {"name": "form", "cluster_template_id": client.templates.get("plain").uuid, "discovery_url": ""}
+    sent |= {"create_timeout": "60", "master_count": "1", "node_count": "2", "master_lb_enabled": "False"}
+    assert http.post("/v1/clusters", json=sent | {"labels": {"auto_scaling_enabled": False}}).status_code == 202
+    shown = client.clusters.get("form").raw
+    assert (shown["discovery_url"], shown["node_count"], shown["master_lb_enabled"]) == (None, 2, False)
+    assert shown["labels"] == {"auto_scaling_enabled": "False"}
+
+
 def test_a_wait_says_what_it_waits_for(server, client):
     client.clusters.create("stuck-saying", template="plain", wait=False)
     wait_for_reason(client, "stuck-saying", "Waiting for the release")

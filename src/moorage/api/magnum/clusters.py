@@ -2,7 +2,7 @@ from typing import Annotated, Any
 
 import msgspec
 from fastapi import APIRouter, Query, Response
-from pydantic import AfterValidator, BaseModel, Field
+from pydantic import AfterValidator, BaseModel, BeforeValidator, Field
 
 from moorage.api.magnum import ansible, common, microversion
 from moorage.api.magnum.common import NO_QUERY, Body, Call, Count, Labels, Link, Paging, Size, Text, Time
@@ -30,7 +30,8 @@ class NewCluster(Body):
     fixed_subnet: Text | None = None
     floating_ip_enabled: bool | None = None
     master_lb_enabled: bool | None = None
-    discovery_url: Text | None = None
+    # Horizon sends an empty one with every cluster.
+    discovery_url: Annotated[Text | None, BeforeValidator(lambda sent: None if sent == "" else sent)] = None
     labels: Labels | None = None
     merge_labels: bool = False
 
