@@ -3,6 +3,7 @@
 import io
 import tarfile
 import zipfile
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from types import SimpleNamespace
 
@@ -43,7 +44,9 @@ def charts_of(tmp_path):
     def find(documents, files, allowed=()):
         setup = chart_setup(Settings(cache=tmp_path, home=tmp_path), lambda *_: None, for_others=True)
         setup = replace(setup, policy=SourcePolicy(is_limited=True, folders=allowed))
-        return uploads.charts_of(SimpleNamespace(charts=SimpleNamespace(setup=setup)), Input(documents), files)
+        context = SimpleNamespace(charts=SimpleNamespace(setup=setup))
+        with ThreadPoolExecutor(1) as pool:  # Playwright keeps an event loop running in this thread.
+            return pool.submit(uploads.charts_of, context, Input(documents), files).result()
 
     return find
 
