@@ -36,6 +36,7 @@ COMMANDS = {
     "host": ("host:app", "Register your own servers, so that clusters can be made of them."),
     "federation": ("federation:app", "Group clusters, and roll a manifest or an upgrade over them."),
     "operation": ("operation:app", "See what was done to clusters, and what is being waited for."),
+    "import": ("importing:app", "Take clusters over from a Magnum."),
     "db": ("db:app", "Upgrade, back up, restore and move the server's database, or rotate its key."),
     "user": ("user:app", "Manage the built-in users. Each has one role in one project."),
     "quota": ("admin:quota_app", "Limit how many clusters a project may have."),

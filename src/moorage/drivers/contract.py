@@ -298,6 +298,9 @@ class Driver(ABC):
         """Have a worker that a restored etcd does not know register again. A kubelet does so only as it starts."""
         self.delete_machine(target, group, name)
 
+    def check_upgrade(self, target: Target) -> None:  # noqa: B027
+        """Raise InvalidError if no template could be the next of this cluster. Changes nothing."""
+
     def check_stop(self, target: Target) -> None:  # noqa: B027
         """Raise InvalidError if this cluster cannot be stopped. Changes nothing."""
 

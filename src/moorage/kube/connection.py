@@ -35,6 +35,7 @@ class Access:
 
     def log_in(self) -> Login:
         tls = ssl.create_default_context(cadata=self.ca)
+        tls.verify_flags &= ~ssl.VERIFY_X509_STRICT  # Magnum's CAs lack the key identifiers that this asks for.
         with in_memory(self.certificate + self.key) as path:
             tls.load_cert_chain(path)
         return Login(tls, {})

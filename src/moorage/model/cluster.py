@@ -8,6 +8,7 @@ from typing import Any, Literal, NamedTuple
 from moorage.model.errors import NotFoundError
 from moorage.model.lookup import as_uuid
 from moorage.model.node_settings import Taint
+from moorage.model.provenance import INHERITED, Provenance
 from moorage.model.status import Status
 
 MASTER_ROLE = "master"
@@ -111,6 +112,10 @@ class NodeGroup:
         return self.role == MASTER_ROLE
 
     @property
+    def is_inherited(self) -> bool:
+        return self.shape.startswith(INHERITED)
+
+    @property
     def spec(self) -> "NodeGroup":
         """Without its status and what is observed, so that only a change of spec makes it differ."""
         observed: dict[str, Any] = dict.fromkeys(("certified_at", "stack_id", "version", "status_reason", "updated_at"))
@@ -155,11 +160,17 @@ class Cluster:
     api_address: str | None = None
     coe_version: str | None = None
     container_version: str | None = None
+    imported_from: str | None = None
+    """A `Provenance`, as text."""
     stopped_at: datetime | None = None
     """When its stop was accepted, until a start is."""
     snapshot_problem: str | None = None
     """Why its last snapshot failed, or that one is overdue."""
     updated_at: datetime | None = None
+
+    @property
+    def provenance(self) -> Provenance | None:
+        return Provenance.parse(self.imported_from) if self.imported_from else None
 
     @property
     def masters(self) -> NodeGroup:

@@ -9,7 +9,7 @@ from datetime import UTC, datetime, timedelta
 from cryptography import x509
 from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
 from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.hazmat.primitives.asymmetric import ec, rsa
 from cryptography.hazmat.primitives.asymmetric.types import CertificatePublicKeyTypes
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
@@ -37,6 +37,16 @@ def new_account_key() -> str:
 def new_cas(cluster_id: str, generation: int) -> dict[Authority, KeyPair]:
     """Each generation has names of its own, so that two can share a bundle."""
     return {kind: new_ca(f"{kind} {cluster_id} {generation}") for kind in Authority}
+
+
+def unlocked(certificate_pem: str, key_pem: str, passphrase: str | None) -> KeyPair:
+    """Another program's CA, with its key decrypted. Raises ValueError or TypeError unless the two belong together."""
+    password = passphrase.encode() if passphrase else None
+    key = serialization.load_pem_private_key(key_pem.encode(), password, unsafe_skip_rsa_key_validation=True)
+    is_ours = key.public_key() == x509.load_pem_x509_certificate(certificate_pem.encode()).public_key()
+    if not (is_ours and isinstance(key, ec.EllipticCurvePrivateKey | rsa.RSAPrivateKey)):
+        raise ValueError("the key is not that of the certificate")
+    return KeyPair(certificate_pem, _key_pem(key))
 
 
 def expiry(certificate_pem: str) -> datetime:
@@ -132,8 +142,11 @@ def _sign(
     lifetime: timedelta,
 ) -> str:
     issuer = x509.load_pem_x509_certificate(ca.certificate.encode())
-    issuer_key = serialization.load_pem_private_key(ca.key.encode(), password=None)
-    assert isinstance(issuer_key, ec.EllipticCurvePrivateKey)
+    # Magnum's CAs are RSA. To check such a key takes far longer than to sign, and this one is from our own store.
+    issuer_key = serialization.load_pem_private_key(ca.key.encode(), None, unsafe_skip_rsa_key_validation=True)
+    assert isinstance(issuer_key, ec.EllipticCurvePrivateKey | rsa.RSAPrivateKey)
+    if issuer.not_valid_after_utc < datetime.now(UTC):
+        raise InvalidError(f"The cluster's CA expired on {issuer.not_valid_after_utc:%Y-%m-%d}, and can sign nothing")
     not_after = min(datetime.now(UTC) + lifetime, issuer.not_valid_after_utc)
     builder = _builder(subject, issuer.subject, public_key, not_after, signs=False).add_extension(
         x509.AuthorityKeyIdentifier.from_issuer_public_key(issuer_key.public_key()), critical=False
@@ -199,7 +212,7 @@ def _new_key() -> ec.EllipticCurvePrivateKey:
     return ec.generate_private_key(ec.SECP256R1())
 
 
-def _key_pem(key: ec.EllipticCurvePrivateKey) -> str:
+def _key_pem(key: ec.EllipticCurvePrivateKey | rsa.RSAPrivateKey) -> str:
     return key.private_bytes(
         serialization.Encoding.PEM, serialization.PrivateFormat.TraditionalOpenSSL, serialization.NoEncryption()
     ).decode()

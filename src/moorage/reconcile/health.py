@@ -101,7 +101,7 @@ def _observed_group(group: NodeGroup, observed: Observation, nodes: Mapping[str,
         node_count=count,
         nodes=tuple(_node(group, machine, nodes) for machine in members),
         node_addresses=tuple(machine.address for machine in members if machine.address),
-        stack_id=observed.stack_id,
+        stack_id=group.stack_id if group.is_inherited else observed.stack_id,
         certified_at=min((machine.certified_at for machine in members if machine.certified_at), default=None),
         version=versions.oldest(machine.version for machine in members) or group.wanted_version,
     )

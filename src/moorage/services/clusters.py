@@ -114,6 +114,7 @@ def delete_cluster(context: Context, caller: Caller, reference: str) -> Operatio
     driver = context.drivers.get(cluster.driver)
     # The owner's credential may have died with their place in the project, and then could delete nothing.
     is_doubtful = caller.user_id != cluster.user_id or cluster.status is Status.DELETE_FAILED
+    is_doubtful |= cluster.provenance is not None  # Magnum's may have died long ago, unnoticed.
     with ExitStack() as stack:
         credential = None
         if is_doubtful and caller.project_id == cluster.project_id and cluster.status is not Status.DELETE_IN_PROGRESS:

@@ -38,3 +38,8 @@ def check_bounds(driver: Driver, cluster: Cluster) -> None:
         for group in cluster.nodegroups:
             if autoscaling.is_asked_for(group) and not autoscaling.bounds(group):
                 call.warn(f"The node group {group.name} is not autoscaled until it has a max_node_count")
+
+
+def acted_on(driver: Driver, template: TemplateSpec, labels: Mapping[str, str]) -> set[str]:
+    known = driver.effective_labels(template, labels)
+    return {*(labels if known is None else known), *_ON_EVERY_DRIVER}

@@ -119,6 +119,7 @@ def prepare(context: Context, caller: Caller, cluster: Cluster, request: Upgrade
         target = replace(context.target(tx, cluster), batch_size=request.max_batch_size)
         failed = stopped.kind if (stopped := stopped_upgrade(tx, cluster)) else None
         with_addons = {uuid for uuid in (template.uuid, cluster.cluster_template_id) if tx.templates.has_addons(uuid)}
+    driver.check_upgrade(target)
     # After several tries, the way back still leads to where the first began.
     origins = failed.origins if failed else sorted({item.template_id for item in cluster.nodegroups})
     is_retry = bool(failed and failed.template == template.uuid and not failed.goes_back)

@@ -16,6 +16,7 @@ from moorage.store.clusters import Clusters
 from moorage.store.federations import Federations
 from moorage.store.heartbeats import Heartbeats
 from moorage.store.identity import Identity
+from moorage.store.imports import Imports
 from moorage.store.keys import Keys
 from moorage.store.operations import Operations
 from moorage.store.quotas import Quotas
@@ -40,6 +41,7 @@ class Transaction:
         self.clusters = Clusters(connection)
         self.keys = Keys(connection)
         self.operations = Operations(connection)
+        self.imports = Imports(connection)
         self.snapshots = Snapshots(connection)
         self.schedules = Schedules(connection)
         self.identity = Identity(connection)

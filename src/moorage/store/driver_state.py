@@ -1,6 +1,8 @@
 """Drivers' state in the database, encrypted."""
 
-from collections.abc import Callable
+import json
+from collections.abc import Callable, Mapping
+from typing import Any
 
 import sqlalchemy as sa
 
@@ -8,7 +10,7 @@ from moorage.model.driver_state import State
 from moorage.model.errors import NotFoundError
 from moorage.pki.sealing import Sealer
 from moorage.store import tables
-from moorage.store.database import Database
+from moorage.store.database import Database, Transaction
 
 OpenStore = Callable[[], tuple[Database, Sealer]]
 
@@ -40,3 +42,9 @@ class StoredState(State):
             if self._load()[0]:  # Another writer made the row first.
                 return False
             raise NotFoundError("The cluster has just been deleted") from None
+
+
+def first_state(tx: Transaction, cluster_id: str, state: Mapping[str, Any], sealer: Sealer) -> None:
+    """In the transaction that adds the cluster."""
+    row = {"cluster_id": cluster_id, "version": 1, "sealed": sealer.seal(json.dumps(state))}
+    tx.connection.execute(tables.cluster_state.insert(), row)

@@ -35,5 +35,8 @@ class Quotas(queries.Repository):
         row = self._execute(statement.values(hard_limit=hard_limit).returning(quotas)).mappings().one()
         return Quota(**row)
 
+    def add(self, quota: Quota) -> None:
+        self._execute(quotas.insert(), queries.row_of(quotas, quota))
+
     def delete(self, project_id: str) -> None:
         self._execute(quotas.delete().where(quotas.c.project_id == project_id))

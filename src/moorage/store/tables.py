@@ -143,7 +143,7 @@ clusters = _resource(
     *_required(Word(Status), "status"),
     *_required(sa.Integer, "create_timeout"),
     *_optional(sa.String, "keypair", "flavor_id", "master_flavor_id", "fixed_network", "fixed_subnet"),
-    *_optional(sa.String, "discovery_url", "health_status", "host"),
+    *_optional(sa.String, "discovery_url", "health_status", "host", "imported_from"),
     *_optional(Prose, "status_reason", "snapshot_problem"),
     *_optional(UtcTime, "stopped_at"),
     *_optional(sa.String, "stack_id", "api_address", "coe_version", "container_version"),
@@ -291,3 +291,6 @@ joined_clusters = _table(
 federation_manifests = _table(
     "federation_manifests", _owner("federation_id", "federations.uuid"), *_required(sa.String, "sealed")
 )
+
+# The templates and quotas that came from Magnum, so that an undo takes those and no others.
+imports = _table("imports", *(sa.Column(name, sa.String, primary_key=True) for name in ("kind", "key")))

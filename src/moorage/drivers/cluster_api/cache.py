@@ -49,8 +49,9 @@ class Objects:
 class Cache:
     """One connection's worth of discovery and watches. Only the background loop changes it."""
 
-    def __init__(self, api: Api, wake: Callable[[ClusterKey | None], None]) -> None:
-        self.api, self._wake = api, wake
+    def __init__(self, api: Api, wake: Callable[[ClusterKey | None], None], *, sees_others: bool) -> None:
+        """With `sees_others`, it also has the clusters that we did not make, but none of their Secrets or templates."""
+        self.api, self._wake, self.sees_others = api, wake, sees_others
         self.resources = {kind: KNOWN[kind] for kind in ("Namespace", "Secret")}
         self.watches: dict[str, Watch] = {}
         self.by_cluster: dict[ClusterKey, dict[tuple[str, str], Object]] = {}
@@ -76,9 +77,7 @@ class Cache:
             await self._discover()
             for kind, resource in self.resources.items():
                 if kind != "Namespace":
-                    # The provider gives a server only Cluster API's own label.
-                    label = names.CLUSTER_NAME if kind == "OpenStackServer" else names.CLUSTER_LABEL
-                    self.watches[kind] = Watch(self.api, resource, partial(self._note, kind), labelSelector=label)
+                    self.watches[kind] = Watch(self.api, resource, partial(self._note, kind), **self._selector(kind))
                     await self.watches[kind].list()
         except BaseException:
             await self.close()
@@ -90,6 +89,13 @@ class Cache:
         self.closed = True
         await cancel_all(self._tasks)
         await self.api.close()
+
+    def _selector(self, kind: str) -> dict[str, str]:
+        if self.sees_others and kind == "Cluster":
+            return {}
+        is_shared = self.sees_others and kind != "Secret" and not kind.endswith("Template")
+        # The provider gives a server only Cluster API's own label.
+        return {"labelSelector": names.CLUSTER_NAME if is_shared or kind == "OpenStackServer" else names.CLUSTER_LABEL}
 
     async def _discover(self) -> None:
         missing: list[str] = []
@@ -118,7 +124,10 @@ class Cache:
         metadata = item["metadata"]
         metadata.pop("managedFields", None)  # Half of its size.
         item.setdefault("apiVersion", self.resources[kind].api_version)
-        key = (metadata["namespace"], dig(metadata, "labels", names.CLUSTER_NAME))
+        key = (
+            metadata["namespace"],
+            metadata["name"] if kind == "Cluster" else dig(metadata, "labels", names.CLUSTER_NAME),
+        )
         items = self.by_cluster.setdefault(key, {})
         if gone:
             self._ended.append(metadata["uid"])

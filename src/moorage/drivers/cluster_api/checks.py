@@ -24,8 +24,8 @@ def check_network(shared: ClusterFacts, network: options.Network) -> None:
         raise InvalidError(options.NO_RANGES_ON_OVN)
 
 
-def check_masters(objects: Objects, cluster: Cluster, model: str, *, balanced: bool) -> None:
-    """`model` is the machine template that the masters are to have."""
+def check_masters(objects: Objects, cluster: Cluster, model: str | None, *, balanced: bool) -> None:
+    """`model` is the machine template that the masters are to have, or None for the one that they have."""
     masters = cluster.masters
     current = [member for member in status.members(objects, masters) if not member.leaving]
     chosen = sum(member.name in masters.nodes_to_remove for member in current)
@@ -37,7 +37,7 @@ def check_masters(objects: Objects, cluster: Cluster, model: str, *, balanced: b
         )
     # The provider gives a new master the floating IP only if that is free as the master starts, which it never is.
     serving = {member.made_with(names.MODEL) for member in current if member.joined}
-    if not balanced and serving and model not in serving:
+    if model and not balanced and serving and model not in serving:
         raise InvalidError(
             f"The cluster {cluster.name} has no load balancer, so its API would lose its address if its master were "
             "replaced. Change only its workers, or make a new cluster on a cloud with Octavia"

@@ -6,12 +6,13 @@ import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import lru_cache, partial
+from functools import cache, lru_cache, partial
 from itertools import cycle
 from pathlib import Path
 from typing import Any
 
 from moorage.drivers.cluster_api import (
+    adoption,
     autoscaler,
     checks,
     diagnosis,
@@ -19,6 +20,7 @@ from moorage.drivers.cluster_api import (
     facts,
     groups,
     infrastructure,
+    magnum_objects,
     names,
     options,
     rollout,
@@ -53,12 +55,15 @@ from moorage.drivers.openstack.lookups import Lookups
 from moorage.kube.connection import Access
 from moorage.kube.objects import Object, dig
 from moorage.model.labels import is_on
+from moorage.model.provenance import Maker
 from moorage.nodes import NodeOptions
 from moorage.nodes.kubernetes.etcd_pod import KubeadmEtcdPod
 from moorage.nodes.retry import keep_trying
 
 log = logging.getLogger(__name__)
 _MASK = "***"
+# In an imported cluster's state: what Magnum kept in the management cluster has gone.
+_CLEARED = "cleared"
 
 
 class ClusterApiDriver(Driver):
@@ -94,14 +99,22 @@ class ClusterApiDriver(Driver):
 
     def check_cluster(self, target: Target, caller: Caller) -> None:
         target, objects = self._effective(target)
+        if all(group.is_inherited for group in target.cluster.nodegroups):  # Nothing of ours is made from its labels.
+            checks.check_masters(objects, target.cluster, None, balanced=True)
+            return
         cluster, network = target.cluster, options.network(target.cluster, target.template)
         if secret := objects.get("Secret", names.of_cloud_secret(cluster)):
             checks.check_network(shared := facts.of_cluster(secret), network)
-            model = self._model(target, cluster.masters)
-            checks.check_masters(objects, cluster, model, balanced=shared.is_balanced(cluster))
+            if not cluster.provenance:
+                checks.check_masters(
+                    objects, cluster, self._model(target, cluster.masters), balanced=shared.is_balanced(cluster)
+                )
+        if cluster.provenance:
+            own_model = None if cluster.masters.is_inherited else self._model(target, cluster.masters)
+            checks.check_masters(objects, cluster, own_model, balanced=_has_balancer(objects, cluster))
         unmade = []
         for group in cluster.nodegroups:
-            if not group.status.deleting:
+            if not (group.status.deleting or group.is_inherited):
                 options.check_group(target.template_of(group), group)
                 checks.check_workers(objects, cluster, group)
                 self._keystones_cas(group)  # It raises if they would not fit.
@@ -110,17 +123,33 @@ class ClusterApiDriver(Driver):
         # Only its creator can see its keypair.
         self._finder.check(target, caller, unmade, shared=not secret and caller.user_id == cluster.user_id)
 
+    def check_upgrade(self, target: Target) -> None:
+        adoption.check_upgrade(self.management.objects(target.cluster), target.cluster)
+
     def observe(self, target: Target) -> Observation:
         cluster = target.cluster
         objects = self.management.objects(cluster)
         if not objects and cluster.status.deleting:
             self._confirm_gone(cluster)
-        return status.observe(objects, cluster, partial(self._nova_fault, target), has_kubernetes=self._calls_clusters)
+        seen = status.observe(objects, cluster, partial(self._nova_fault, target), has_kubernetes=self._calls_clusters)
+        if not cluster.provenance:
+            return seen
+        # Clients know it by these, also while its Cluster is being made again, or cannot be found.
+        known = {
+            name: getattr(seen, name) or getattr(cluster, name) for name in ("api_address", "stack_id", "coe_version")
+        }
+        if cluster.status.deleting and not target.state.read().get(_CLEARED):
+            return replace(seen, exists=True, **known)
+        lost = f"The management cluster has nothing of it in {names.namespace(cluster)}"
+        return replace(seen, fault=seen.fault if objects or cluster.status.deleting else lost, **known)
 
     def on_change(self, cluster: Cluster, wake: Callable[[], None]) -> Callable[[], None]:
         return self.management.listen(cluster, wake)
 
     def ensure_infrastructure(self, target: Target) -> None:
+        if target.cluster.provenance:
+            adoption.drop_topology(self.management, target, only_finishing=True)
+            return
         target, objects = self._effective(target)
         cluster, credential = target.cluster, self._credential(target)
         credentials.require_working(self._cloud, credential, f"run: moorage cluster rotate-credential {cluster.uuid}")
@@ -137,10 +166,18 @@ class ClusterApiDriver(Driver):
 
     def ensure_nodegroup(self, target: Target, group: NodeGroup) -> None:
         target, objects = self._effective(target)
+        if group.is_inherited:
+            adoption.resize(self.management, objects, target, group)
+            return
         plan = self._blueprint(target, replace(group, labels=target.cluster.group(group.uuid).labels), objects)
         if plan.server_group:
             with self._cloud.as_credential(self._credential(target)) as connection:
                 server_groups.ensure(connection, *plan.server_group)
+        if target.cluster.provenance:
+            secret = self._cloud_secret(target.cluster, plan.shared, self._credential(target))
+            self.management.apply(secret, objects.get("Secret", secret["metadata"]["name"]))
+            adoption.convert(self.management, objects, plan)
+            objects = self.management.objects(target.cluster)
         rollout.ensure(self.management, objects, plan)
         self._ensure_autoscaler(target.cluster)
 
@@ -154,13 +191,21 @@ class ClusterApiDriver(Driver):
             # Cluster API skips the drains only if the Cluster itself is going, and a budget could block them for good.
             self.delete_infrastructure(target)
         else:
-            rollout.delete(self.management, self.management.objects(target.cluster), group)
+            objects = self.management.objects(target.cluster)
+            adoption.leave_topology(self.management, objects, target.cluster, group)
+            rollout.delete(self.management, objects, group)
             with self._cloud.as_credential(self._credential(target)) as connection:
                 server_groups.remove(connection, f"{names.of_group(target.cluster, group)}-")
+                if target.cluster.provenance:
+                    server_groups.remove(connection, f"{names.of_cluster(target.cluster)}-{group.name}", exactly=True)
 
     def delete_infrastructure(self, target: Target) -> None:
         """Each call takes it as far as it can go now. The provider needs the cloud's Secret to the last."""
         cluster, objects = target.cluster, self.management.objects(target.cluster)
+        if cluster.provenance:
+            adoption.drop_topology(self.management, target, only_finishing=True)
+            if target.credential:
+                magnum_objects.set_credential(self.management, cluster, target.credential)
         if objects.all("OpenStackCluster", "Machine"):
             way_out = "have a member of the cluster's project delete it again, which gives it a new one"
             credentials.require_working(self._cloud, self._credential(target), way_out)
@@ -171,15 +216,19 @@ class ClusterApiDriver(Driver):
         if objects.all("Machine"):
             return
         secret = objects.get("Secret", names.of_cloud_secret(cluster))
-        if secret and not dig(secret, "metadata", "annotations", status.SWEPT):
+        marked = secret or (objects.get("Cluster", names.of_cluster(cluster)) if cluster.provenance else {})
+        if marked and not dig(marked, "metadata", "annotations", status.SWEPT):
             self._sweep(target)
-            self.management.patch(secret, {"metadata": {"annotations": {status.SWEPT: "true"}}})
+            self.management.patch(marked, {"metadata": {"annotations": {status.SWEPT: "true"}}})
         # Without a Cluster, which a crash can leave unwritten, no controller deletes the rest.
         for kinds in (("Cluster",), ("OpenStackCluster",), ()):
             for item in self.management.objects(cluster).all(*kinds):
                 self.management.delete(item)
             if self.management.objects(cluster).all(*kinds):
                 return
+        if cluster.provenance:
+            magnum_objects.remove(self.management, cluster)
+            target.state.update(lambda state: state.update({_CLEARED: True}))
 
     def hold(self, target: Target, *, held: bool) -> None:
         rollout.hold(self.management, self.management.objects(target.cluster), target.cluster, held=held)
@@ -214,7 +263,8 @@ class ClusterApiDriver(Driver):
         return [infrastructure.for_the_cluster(secret), *classes]
 
     def addon_manifest(self, target: Target) -> tuple[Path, Sequence[str]] | None:
-        if not self._calls_clusters:
+        # An imported cluster keeps the add-ons that Magnum's driver gave it. Ours would be second ones.
+        if not self._calls_clusters or target.cluster.provenance:
             return None
         target, objects = self._effective(target)
         shared, plug_in = self._finder.cluster(target, objects), target.template.network_driver
@@ -239,13 +289,23 @@ class ClusterApiDriver(Driver):
     def rotate_credential(self, target: Target) -> None:
         cluster, credential = target.cluster, self._credential(target)
         objects = self.management.objects(cluster)
-        if not (live := objects.get("Secret", names.of_cloud_secret(cluster))):
+        if cluster.provenance:
+            magnum_objects.set_credential(self.management, cluster, credential)
+        live = objects.get("Secret", names.of_cloud_secret(cluster))
+        # The chart's add-ons take theirs from Magnum's Secret by themselves.
+        maker = cluster.provenance and cluster.provenance.maker
+        if not live and (maker is not Maker.TOPOLOGY or cluster.status.deleting):
             return
-        secret = self._cloud_secret(cluster, facts.of_cluster(live), credential)
+        secret = self._cloud_secret(cluster, self._finder.cluster(self._effective(target)[0], objects), credential)
         self.management.apply(secret, live)
         whole = objects.get("Cluster", names.of_cluster(cluster))
         started = dig(whole, "status", "initialization", "controlPlaneInitialized") and not cluster.status.deleting
-        if self._calls_clusters and started and (address := status.api_address(objects, cluster)):
+        if (
+            self._calls_clusters
+            and started
+            and maker is not Maker.HELM
+            and (address := status.api_address(objects, cluster))
+        ):
             cloud_config.renew(target, address, infrastructure.for_the_cluster(secret), credential.id)
 
     def revoke_credential(self, credential: Credential) -> None:
@@ -271,7 +331,16 @@ class ClusterApiDriver(Driver):
 
     def _effective(self, target: Target) -> tuple[Target, Objects]:
         objects = self.management.objects(target.cluster)
+        if target.cluster.provenance:
+            own = target.keyring
+            target = replace(
+                target, keyring=cache(lambda: replace(own(), credentials=own().credentials or self._magnums(target)))
+            )
         return effective.resolved(target, objects, self._default_labels, partial(self._model, target)), objects
+
+    def _magnums(self, target: Target) -> tuple[Credential, ...]:
+        found = magnum_objects.credential(self.management, target.cluster) if target.cluster.provenance else None
+        return (found,) if found else ()
 
     def _nova_fault(self, target: Target, server_id: str) -> str | None:
         with suppress(MoorageError):
@@ -283,7 +352,10 @@ class ClusterApiDriver(Driver):
             return str(dig(connection.compute.get_server(server_id).fault, "message", default=""))
 
     def _ensure_autoscaler(self, cluster: Cluster) -> None:
-        autoscaler.ensure(self.management, self.management.objects(cluster), cluster, self._settings.autoscaler_image)
+        if not cluster.masters.is_inherited:  # Until then it has the one of Magnum's driver.
+            autoscaler.ensure(
+                self.management, self.management.objects(cluster), cluster, self._settings.autoscaler_image
+            )
 
     def _keystones_cas(self, group: NodeGroup) -> str:
         return self._cloud.private_cas() if group.is_master and is_on(group.labels, "keystone_auth_enabled") else ""
@@ -319,16 +391,20 @@ class ClusterApiDriver(Driver):
         return infrastructure.cloud_secret(cluster, shared, credential, self._cloud.region, self._cloud.ca_bundle())
 
     def _credential(self, target: Target) -> Credential:
-        if target.credential is None:
+        if not (credential := target.credential or next(iter(self._magnums(target)), None)):
             raise MoorageError("The cluster has no credential for its cloud; rotate its credential to give it one")
-        return target.credential
+        return credential
 
     def _sweep(self, target: Target) -> None:
         """What the cluster has in the cloud that Cluster API knows nothing of."""
         try:
             with self._cloud.as_credential(self._credential(target)) as connection:
-                server_groups.remove(connection, f"{names.of_cluster(target.cluster)}-")
+                server_groups.remove(connection, names.prefix_of_groups(target.cluster))
                 balancers.remove(connection, target.cluster.uuid)
+                if made := target.cluster.provenance:
+                    server_groups.remove(connection, f"{made.name}-")
+                    server_groups.remove(connection, made.name, exactly=True)
+                    balancers.remove(connection, made.name)
         except CloudError as error:
             # If a load balancer is left on the cluster's network, the provider says so.
             log.warning("Cannot remove what the cluster %s has left in the cloud: %s", target.cluster.uuid, error)
@@ -344,3 +420,10 @@ class ClusterApiDriver(Driver):
                 f"The management cluster has no namespace {namespace}, so it is not where this cluster was made; "
                 "see the setting cluster_api_kubeconfig. If the cluster has truly gone, create that namespace"
             )
+
+
+def _has_balancer(objects: Objects, cluster: Cluster) -> bool:
+    spec = objects.get("OpenStackCluster", names.of_cluster(cluster)).get("spec", {})
+    return bool(
+        dig(spec, "apiServerLoadBalancer", "enabled") or dig(spec, "apiServer", "managedLoadBalancer", "enabled")
+    )

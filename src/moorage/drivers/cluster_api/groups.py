@@ -12,9 +12,10 @@ from typing import Any
 from moorage.drivers.cluster_api import api_server, bootstrap, facts, names, options
 from moorage.drivers.cluster_api.facts import ClusterFacts, ServerFacts
 from moorage.drivers.cluster_api.infrastructure import ENCRYPTION
+from moorage.drivers.cluster_api.inherited import model_of
 from moorage.drivers.contract import NodeGroup, Target
 from moorage.drivers.openstack import releases, server_groups
-from moorage.kube.objects import Object, dig
+from moorage.kube.objects import Object
 from moorage.model import versions
 from moorage.model.labels import flag
 from moorage.reconcile.health import HEALING_LABEL
@@ -39,12 +40,6 @@ def model_name(target: Target, group: NodeGroup, *, labels_in_place: bool) -> st
     if not labels_in_place and (group.node_labels or group.node_taints):
         spec += [dict(group.node_labels), sorted(map(json.dumps, group.node_taints))]
     return f"{names.of_group(target.cluster, group)}-{names.digest(spec)}"
-
-
-def model_of(owner: Object) -> str | None:
-    """The name of the templates that a live KubeadmControlPlane or MachineDeployment makes machines from."""
-    template = dig(owner, "spec", "machineTemplate") or dig(owner, "spec", "template")
-    return str(template["spec"]["infrastructureRef"]["name"]) if template else None
 
 
 def joins_newer_masters(group: NodeGroup) -> bool:

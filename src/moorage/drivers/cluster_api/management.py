@@ -8,23 +8,26 @@ from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
-from moorage.drivers.cluster_api import names
+from moorage.drivers.cluster_api import inherited, names
 from moorage.drivers.cluster_api.cache import Cache, ClusterKey, Objects, is_deleting
 from moorage.drivers.contract import Cluster, MoorageError, UnavailableError
 from moorage.kube import background
 from moorage.kube.api import MERGE_PATCH, Api, KubeError, Resource
 from moorage.kube.kubeconfig import Kubeconfig
 from moorage.kube.objects import Object, dig
+from moorage.util.retry import Backoff
 
 Result = TypeVar("Result")
 _DIGEST = "moorage/digest"
 _RECONNECT_SECONDS = 1
+_RETRY_ON_CONFLICT = Backoff(first=0.05, tries=6)
 
 
 class Management:
     def __init__(self, kubeconfig: Path | None) -> None:
         self._kubeconfig = kubeconfig
         self._cache: Cache | None = None
+        self._has_imports = False
         self._connecting = threading.Lock()
         self._failure = (-float("inf"), "")
         self._listeners: dict[Callable[[], None], ClusterKey] = {}
@@ -35,7 +38,9 @@ class Management:
 
     def objects(self, cluster: Cluster) -> Objects:
         """Raises UnavailableError in place of an answer that may be out of date."""
-        return Objects(self._connected().by_cluster.get(_key(cluster), {}))
+        self._has_imports |= cluster.provenance is not None
+        items = dict(self._connected().by_cluster.get(_key(cluster), {}))
+        return Objects(inherited.as_ours(cluster, items) if cluster.provenance else items)
 
     def listen(self, cluster: Cluster, wake: Callable[[], None]) -> Callable[[], None]:
         own = partial(wake)
@@ -60,6 +65,7 @@ class Management:
 
     def apply(self, item: Object, live: Object) -> None:
         """Unless `live` already is that. The digest shows a field that we no longer want."""
+        item = inherited.fitted(item, live)
         annotations = {**item["metadata"].get("annotations", {}), _DIGEST: names.digest(item)}
         item = {**item, "metadata": {**item["metadata"], "annotations": annotations}}
         if not _covers(live, item):
@@ -71,6 +77,23 @@ class Management:
         cache = self._connected()
         options = {"fieldManager": "moorage-patch", "fieldValidation": "Strict"}
         self._write(cache, live, cache.api.send("PATCH", cache.path(live), changes, media=MERGE_PATCH, **options), 404)
+
+    def replace(self, live: Object, change: Callable[[dict[str, Any]], object]) -> None:
+        """For fields that another manager has set, which an apply would leave. `change` edits the whole object."""
+        cache = self._connected()
+
+        async def put() -> Any:
+            change(item := await cache.api.send("GET", cache.path(live)))
+            return await cache.api.send("PUT", cache.path(live), item, fieldManager="moorage")
+
+        self._write(
+            cache, live, _RETRY_ON_CONFLICT.call_async(put, on=lambda error: getattr(error, "status", 0) == 409)
+        )
+
+    def call(self, work: Callable[[Api], Coroutine[Any, Any, Result]]) -> Result:
+        """For objects that are not watched."""
+        cache = self._connected()
+        return self._run(cache, work(cache.api))
 
     def let_go_of_replicas(self, live: Object) -> None:
         """A field that its only manager stops applying is removed, so another manager takes it first."""
@@ -151,12 +174,12 @@ class Management:
     def _connected(self) -> Cache:
         """Any error means a fresh start: the kubeconfig, or the provider's version, may have changed."""
         with self._connecting:
-            if self._cache and self._cache.is_sound:
+            if self._cache and self._cache.is_sound and self._cache.sees_others == self._has_imports:
                 return self._cache
             self.close()
             if time.monotonic() > self._failure[0] + _RECONNECT_SECONDS:
                 try:
-                    self._cache = background.run(Cache(self._api(), self._wake).open())
+                    self._cache = background.run(Cache(self._api(), self._wake, sees_others=self._has_imports).open())
                     return self._cache
                 except MoorageError as error:
                     self._failure = (time.monotonic(), f"Cannot use the management cluster. {error}")

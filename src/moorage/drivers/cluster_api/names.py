@@ -21,18 +21,24 @@ MODEL = "moorage-template"
 
 
 def namespace(cluster: Cluster) -> str:
+    if cluster.provenance:
+        return cluster.provenance.namespace
     project = cluster.project_id
     return f"moorage-{project if re.fullmatch('[a-z0-9]{1,55}', project) else digest(project, 32)}"
 
 
 def of_cluster(cluster: Cluster) -> str:
-    return f"kube-{cluster.uuid.replace('-', '')[-12:]}"
+    return cluster.provenance.name if cluster.provenance else _own(cluster)
+
+
+def prefix_of_groups(cluster: Cluster) -> str:
+    return f"{_own(cluster)}-"
 
 
 def of_group(cluster: Cluster, group: NodeGroup) -> str:
     """At most 45 characters, so that its machines' names fit a host name."""
     words = re.sub("[^a-z0-9]+", "-", group.name.lower())[:20].strip("-") or "group"
-    return f"{of_cluster(cluster)}-{words}-{group.uuid[-6:]}"
+    return f"{prefix_of_groups(cluster)}{words}-{group.uuid[-6:]}"
 
 
 def of_cloud_secret(cluster: Cluster) -> str:
@@ -74,6 +80,10 @@ def reference(api_group: str, kind: str, name: str) -> dict[str, str]:
 
 def digest(value: object, length: int = 10) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:length]
+
+
+def _own(cluster: Cluster) -> str:
+    return f"kube-{cluster.uuid.replace('-', '')[-12:]}"
 
 
 def _without_blanks(value: Any) -> Any:

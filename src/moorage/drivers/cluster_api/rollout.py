@@ -1,8 +1,9 @@
 """Tells the controllers what a node group should be. Each function may be cut short and called again."""
 
-from moorage.drivers.cluster_api import groups, names, options, status
+from moorage.drivers.cluster_api import names, options, status
 from moorage.drivers.cluster_api.cache import Objects
 from moorage.drivers.cluster_api.groups import Blueprint
+from moorage.drivers.cluster_api.inherited import model_of, place_in
 from moorage.drivers.cluster_api.management import Management
 from moorage.drivers.cluster_api.status import Member
 from moorage.drivers.contract import Cluster, NodeGroup
@@ -18,16 +19,9 @@ def ensure(management: Management, objects: Objects, plan: Blueprint) -> None:
     live, current = status.owner(objects, cluster, group), status.members(objects, group)
     if not objects.get("OpenStackMachineTemplate", plan.model):  # The provider lets none change.
         management.apply(plan.machine_template(), {})
-    chosen = [member for member in current if member.name in group.nodes_to_remove and not member.leaving]
-    for member in chosen:
-        if _DELETE_FIRST not in dig(member.machine, "metadata", "annotations", default={}):
-            management.patch(member.machine, {"metadata": {"annotations": {_DELETE_FIRST: "yes"}}})
-
+    chosen = mark_chosen(management, current, group)
     if group.is_master:
         management.apply(plan.control_plane(live), live)
-        # Where the control plane shrinks, it removes them itself, one by one.
-        chosen = chosen if sum(not member.leaving for member in current) == group.node_count > 1 else []
-        chosen = [] if any(member.leaving for member in current) else chosen[:1]
     else:
         management.apply(plan.config_template(), objects.get("KubeadmConfigTemplate", plan.model))
         management.apply(plan.deployment(_replicas(management, live, group)), live)
@@ -41,10 +35,23 @@ def ensure(management: Management, objects: Objects, plan: Blueprint) -> None:
         management.apply(plan.health_check(), check)
     elif check:
         management.delete(check)
-    in_use = {plan.model, groups.model_of(live), *(member.made_with(names.MODEL) for member in current)}
+    in_use = {plan.model, model_of(live), *(member.made_with(names.MODEL) for member in current)}
     for template in objects.all(*TEMPLATE_KINDS, group=group.uuid):
         if template["metadata"]["name"] not in in_use:
             management.delete(template)
+
+
+def mark_chosen(management: Management, current: list[Member], group: NodeGroup) -> list[Member]:
+    """Returns those to delete once the group has its new count."""
+    chosen = [member for member in current if member.name in group.nodes_to_remove and not member.leaving]
+    for member in chosen:
+        if _DELETE_FIRST not in dig(member.machine, "metadata", "annotations", default={}):
+            management.patch(member.machine, {"metadata": {"annotations": {_DELETE_FIRST: "yes"}}})
+    if not group.is_master:
+        return chosen
+    # Where the control plane shrinks, it removes them itself, one by one.
+    keeps_its_size = sum(not member.leaving for member in current) == group.node_count > 1
+    return chosen[:1] if keeps_its_size and not any(member.leaving for member in current) else []
 
 
 def delete(management: Management, objects: Objects, group: NodeGroup) -> None:
@@ -57,8 +64,17 @@ def give_back(management: Management, objects: Objects, cluster: Cluster, group:
     """With no node left to go to, a drain could never satisfy a disruption budget."""
     for member in status.members(objects, group):
         management.patch(member.machine, {"metadata": {"annotations": dict.fromkeys(_WITHOUT_DRAIN, "true")}})
-    if live := status.owner(objects, cluster, group):
-        management.patch(live, {"spec": {"replicas": 0}})
+    set_replicas(management, objects, cluster, group, 0)
+
+
+def set_replicas(management: Management, objects: Objects, cluster: Cluster, group: NodeGroup, count: int) -> None:
+    """Where a topology names the count, its controller would undo a change to the owner itself."""
+    whole, live = objects.get("Cluster", names.of_cluster(cluster)), status.owner(objects, cluster, group)
+    place = place_in(dig(whole, "spec", "topology", default={}), group) or {}
+    if place.get("replicas", count) != count:
+        management.replace(whole, lambda item: (place_in(item["spec"]["topology"], group) or {}).update(replicas=count))
+    elif live and live["spec"].get("replicas") != count:
+        management.patch(live, {"spec": {"replicas": count}})
 
 
 def hold(management: Management, objects: Objects, cluster: Cluster, *, held: bool) -> None:
@@ -69,7 +85,7 @@ def hold(management: Management, objects: Objects, cluster: Cluster, *, held: bo
     for group in cluster.nodegroups:
         live = status.owner(objects, cluster, group)
         models = {item.made_with(names.MODEL) for item in status.members(objects, group)}
-        if held and models - {groups.model_of(live)}:
+        if held and models - {model_of(live)}:
             pause(management, live, paused=True)
         elif not held and group.status.busy:
             pause(management, live, paused=False)

@@ -7,6 +7,7 @@ from typing import Any
 
 from moorage.drivers.cluster_api import groups, names
 from moorage.drivers.cluster_api.cache import Objects, is_deleting
+from moorage.drivers.cluster_api.inherited import model_of
 from moorage.drivers.contract import Cluster, Machine, NodeGroup, Observation
 from moorage.kube.objects import Object, condition, dig
 from moorage.model import versions
@@ -112,7 +113,7 @@ def observe(
     kubelets = [dig(item, "status", "nodeInfo", "kubeletVersion") or item["spec"].get("version") for item in masters]
     runtime = dig(masters[0], "status", "nodeInfo", "containerRuntimeVersion") if masters else None
     # The provider fails to delete the network for as long as Services' load balancers are on it.
-    swept = dig(objects.get("Secret", names.of_cloud_secret(cluster)), "metadata", "annotations", SWEPT)
+    swept = dig(objects.get("Secret", names.of_cloud_secret(cluster)) or whole, "metadata", "annotations", SWEPT)
     return Observation(
         exists=bool(objects),
         infrastructure_ready=ready,
@@ -184,7 +185,7 @@ def _busy(objects: Objects, group: NodeGroup, owner: Object, current: list[Membe
     status, wanted = owner.get("status", {}), owner["spec"].get("replicas", 0)
     if status.get("observedGeneration") != owner["metadata"]["generation"]:
         return f"Cluster API to take up the change to {subject}"
-    fresh = [member for member in current if member.made_with(names.MODEL) == groups.model_of(owner)]
+    fresh = [member for member in current if member.made_with(names.MODEL) == model_of(owner)]
     done = sum(not member.waiting_for and member.name not in group.nodes_to_remove for member in fresh)
     counts = {status.get(key, 0) for key in ("replicas", "upToDateReplicas", "availableReplicas")}
     if {done, len(current), *counts} == {wanted}:

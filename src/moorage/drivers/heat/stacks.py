@@ -62,6 +62,17 @@ class Stacks:
         listing, project = self._call("GET", "/stacks", params={"tags": self._tag})["stacks"], self._cluster.project_id
         return [_stack(item) for item in listing if item.get("project", project) == project]
 
+    def find(self, stack_id: str) -> Stack | None:
+        """For one that has no tag of ours."""
+        return next(map(_stack, self._call("GET", "/stacks", params={"id": stack_id})["stacks"]), None)
+
+    def members(self, stack: Stack, resource_group: str) -> Mapping[str, str]:
+        """By its index, each member's server."""
+        reply = self._call(
+            "GET", f"{stack.path}/resources/{resource_group}", params={"with_attr": "refs_map"}, gone_is_fine=True
+        )
+        return (reply and reply["resource"].get("attributes", {}).get("refs_map")) or {}
+
     def show(self, stack: Stack, *, outputs: bool = True) -> Stack | None:
         """None once it has gone."""
         for polls in _FEW_POLLS:

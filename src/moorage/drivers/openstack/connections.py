@@ -69,6 +69,12 @@ class Cloud:
         """With an application credential."""
         return self._connect(self._sdk.credential_login(credential.id, credential.secret, self.auth_url))
 
+    def as_user(self, **login: str) -> AbstractContextManager[Connection]:
+        """With keystoneauth's options for a password."""
+        if (key := repr(sorted(login.items()))) not in self._own_logins:
+            self._own_logins[key] = self._sdk.password_login(**{"auth_url": self.auth_url, **login})
+        return self._connect(self._own_logins[key])
+
     def forget_trust(self, trust_id: str) -> None:
         self._own_logins.pop(trust_id, None)
 

@@ -51,6 +51,10 @@ def credential_login(credential_id: str, secret: str, auth_url: str) -> Any:
     )
 
 
+def password_login(**options: str) -> Any:
+    return loading.get_plugin_loader("v3password").load_from_options(**options)
+
+
 def account_login(account: str, clouds_file: Path | None, trust_id: str | None) -> Any:
     place = f"the cloud {account} of {clouds_file or 'clouds.yaml'}"
     try:

@@ -21,8 +21,8 @@ def ensure(connection: Connection, name: str, policy: str) -> str:
     return str((found or connection.compute.create_server_group(name=name, policy=policy)).id)
 
 
-def remove(connection: Connection, prefix: str) -> None:
+def remove(connection: Connection, prefix: str, *, exactly: bool = False) -> None:
     """Servers that are still in one are not harmed."""
     for group in list(connection.compute.server_groups()):
-        if group.name.startswith(prefix):
+        if group.name == prefix if exactly else group.name.startswith(prefix):
             connection.compute.delete_server_group(group)

@@ -1,4 +1,4 @@
-"""Snapshots, schedules, stopped clusters, and the keys that the first release's table cannot hold."""
+"""Snapshots, schedules, stopped and imported clusters, and the keys that the first release's table cannot hold."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -19,6 +19,8 @@ def _strings(*names: str, nullable: bool = False) -> list[sa.Column[str]]:
 def upgrade() -> None:
     op.add_column("clusters", sa.Column("stopped_at", sa.DateTime()))
     op.add_column("clusters", sa.Column("snapshot_problem", sa.String()))
+    op.add_column("clusters", sa.Column("imported_from", sa.String()))
+    op.create_table("imports", *_strings("kind", "key"), sa.PrimaryKeyConstraint("kind", "key", name="pk_imports"))
     op.create_table(
         "snapshots",
         sa.Column("id", sa.Integer(), nullable=False),

@@ -1,0 +1,1 @@
+"""Keeps the clusters that Magnum's Heat driver made, in the stacks that it made. It makes no new ones."""
