@@ -7,7 +7,7 @@ DEV_READY := .venv/.dev-ready
 SUITE := $(BIN)/pytest $(if $(MAIN_PATH),-m main_path)
 # The longest first, so that the processors finish together.
 SUITES := test test-upgrades test-heat test-hosts test-clients test-faults test-charts test-lifecycle test-capi test-compat
-SUITES += test-web test-manual test-postgres test-install test-swarm
+SUITES += test-import test-web test-manual test-postgres test-install test-swarm
 # Every suite starts the same programs many times.
 unexport PYTHONDONTWRITEBYTECODE
 
@@ -49,6 +49,7 @@ bench: $(DEV_READY) ## The figures of docs/reference/performance.md
 	$(BIN)/python -m bench.charts
 	$(BIN)/python -m bench.upgrades
 	$(BIN)/python -m bench.capi
+	$(BIN)/python -m bench.importing
 	$(BIN)/python -m bench.scale
 	$(BIN)/python -m bench.dashboard
 
@@ -92,6 +93,9 @@ test-charts: $(DEV_READY) ## Armada manifests on a real cluster, with Helm 3 and
 
 test-clients: $(DEV_READY) ## Magnum's real clients, Keystone, our Ansible collection and schemathesis
 	$(SUITE) tests/clients $(ARGS)
+
+test-import: $(DEV_READY) ## The import from two real Magnums, with MariaDB and Barbican
+	$(SUITE) tests/importing $(ARGS)
 
 test-manual: $(DEV_READY) ## The manual's examples and links
 	$(SUITE) tests/manual $(ARGS)

@@ -20,7 +20,7 @@ def test_a_pending_pod_grows_a_group_from_none_and_the_idle_node_leaves(tmp_path
     with Server(tmp_path, **own) as server, server.start().client() as client:
         client.clusters.create("c", template="k8s-1.34", node_count=0)
         pool = {"node_labels": {"pool": "batch"}, "labels": {"auto_scaling_enabled": "true"}}
-        client.nodegroups.create("c", "batch", node_count=0, max_node_count=2, **pool)
+        client.nodegroups.create("c", "batch", node_count=0, max_node_count=2, flavor_id="m1.small", **pool)
         kubectl = Kubectl(server, "c")
         try:
             # Each needs a node of its own, and the bound leaves room for two.

@@ -57,8 +57,8 @@ def running(programs, server, folder):
             port, health = free_port(), f"127.0.0.1:{free_port()}"
             flags = {"kubeconfig": server.kubeconfig("admin"), "webhook-port": port, "webhook-cert-dir": folder}
             flags |= {"health-addr": health, "diagnostics-address": "0"}
-            if name in ("bootstrap", "control-plane"):
-                flags["feature-gates"] = "KubeadmBootstrapFormatIgnition=true"
+            if name != "openstack":
+                flags["feature-gates"] = "KubeadmBootstrapFormatIgnition=true,ClusterTopology=true"
             command = [programs / name, *(f"--{key}={value}" for key, value in flags.items())]
             log = stack.enter_context((folder / f"{name}.log").open("w"))
             process = stack.enter_context(subprocess.Popen(command, stdout=log, stderr=log, env={}))

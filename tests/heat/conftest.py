@@ -68,7 +68,7 @@ def openstack(tmp_path_factory):
 @pytest.fixture(scope="session")
 def server(openstack, tmp_path_factory):
     folder = tmp_path_factory.mktemp("server")
-    server = Server(folder, enabled_drivers="heat", **openstack.cloud.settings)
+    server = Server(folder, enabled_drivers="heat,magnum_heat", **openstack.cloud.settings)
     server.configure(heal_after_seconds=5, heat_addons=addons.write_manifest(folder))
     try:
         yield server.start()

@@ -45,6 +45,15 @@ def read(url: str) -> dict[str, list[Row]]:
         }
 
 
+@contextmanager
+def refusing_clashes() -> Iterator[None]:
+    """Around the write of an import. Magnum's tables allow what ours do not, such as a missing owner."""
+    try:
+        yield
+    except sa.exc.IntegrityError as error:
+        raise MoorageError(f"One of Magnum's records does not fit, so nothing was imported: {error.orig}") from None
+
+
 def delete_certificates(url: str, uuids: Collection[str]) -> None:
     table = sa.table("x509keypair", sa.column("uuid"))
     with _connected(url) as connection:

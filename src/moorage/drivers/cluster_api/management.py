@@ -79,12 +79,21 @@ class Management:
         self._write(cache, live, cache.api.send("PATCH", cache.path(live), changes, media=MERGE_PATCH, **options), 404)
 
     def replace(self, live: Object, change: Callable[[dict[str, Any]], object]) -> None:
-        """For fields that another manager has set, which an apply would leave. `change` edits the whole object."""
+        """For fields that another manager has set, which an apply would leave. `change` edits the object."""
         cache = self._connected()
 
         async def put() -> Any:
             change(item := await cache.api.send("GET", cache.path(live)))
-            return await cache.api.send("PUT", cache.path(live), item, fieldManager="moorage")
+            own = {
+                f"/metadata/{key}": item["metadata"].get(key, {})
+                for key in ("resourceVersion", "labels", "annotations")
+            }
+            patch = [
+                {"op": "add", "path": path, "value": value} for path, value in (*own.items(), ("/spec", item["spec"]))
+            ]
+            return await cache.api.send(
+                "PATCH", cache.path(live), patch, media="application/json-patch+json", fieldManager="moorage"
+            )
 
         self._write(
             cache, live, _RETRY_ON_CONFLICT.call_async(put, on=lambda error: getattr(error, "status", 0) == 409)

@@ -55,4 +55,11 @@ def index_of(name: str) -> str:
 
 def _machine(group: NodeGroup, name: str, address: str | None, server_id: str | None = None) -> Machine:
     """Magnum names a server after its stack, and the node has that name in lower case."""
-    return Machine(name=name.lower(), nodegroup=group.name, running=True, revision=group.revision, address=address or None, server_id=server_id)
+    return Machine(
+        name=name.lower(),
+        nodegroup=group.name,
+        running=True,
+        revision=group.revision,
+        address=address or None,
+        server_id=server_id,
+    )

@@ -16,6 +16,7 @@ from moorage.pki import certificates
 from moorage.services.magnum_import import reading, report
 from moorage.services.magnum_import.reading import Arrival, Selection
 from moorage.services.magnum_import.report import Entry, Outcome, Report
+from moorage.store import magnum
 from moorage.store.database import Transaction
 from moorage.store.driver_state import first_state
 
@@ -31,7 +32,7 @@ def import_magnum(deps: Dependencies, source: Source, cloud: Cloud, selection: S
     result = Report(warnings=found.warnings)
     for name in sorted({item.driver for item in found.templates.values()} - deps.drivers.enabled.keys()):
         result.warnings.append(f"Some templates can make new clusters only once enabled_drivers has {name}")
-    with deps.database.read() if dry_run else deps.database.write() as tx:
+    with magnum.refusing_clashes(), deps.database.read() if dry_run else deps.database.write() as tx:
         known = tx.templates.by_uuid(found.templates)
         templates = [item for item in found.templates.values() if item.uuid not in known]
         quotas = [item for item in found.quotas if not tx.quotas.get(item.project_id)]
