@@ -78,7 +78,8 @@ def test_a_wrong_choice_or_a_missing_driver_is_named(server, magnum):
 def test_magnums_settings_are_read_as_oslo_reads_them(tmp_path):
     (main := tmp_path / "magnum.conf").write_bytes(
         "\ufeff[DEFAULT]\r\npassword = no\r\n[Database]\r\n# connection = x\r\nconnection = sqlite:///old\r\n"
-        "[keystone_authtoken]\r\nauth_uri = http://keystone/\r\nadmin_user: magnum\r\nadmin_password = 'a$$b%c#'\r\n".encode()
+        "[keystone_authtoken]\r\nauth_uri = http://keystone/\r\n"
+        "admin_user: magnum\r\nadmin_password = 'a$$b%c#'\r\n".encode()
     )
     (later := tmp_path / "later.conf").write_text('[database]\nconnection="sqlite:///new"\n')
     found = source.read([main, later])

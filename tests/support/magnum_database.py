@@ -16,11 +16,11 @@ from cryptography.hazmat.primitives.asymmetric import rsa
 _COLUMNS = {
     "cluster_template": "project_id user_id name image_id flavor_id master_flavor_id cluster_distro coe labels public "
     "network_driver external_network_id master_lb_enabled",
-    "cluster": "project_id user_id name cluster_template_id labels flavor_id master_flavor_id stack_id api_address status "
-    "coe_version create_timeout floating_ip_enabled master_lb_enabled ca_cert_ref etcd_ca_cert_ref "
+    "cluster": "project_id user_id name cluster_template_id labels flavor_id master_flavor_id stack_id api_address "
+    "status coe_version create_timeout floating_ip_enabled master_lb_enabled ca_cert_ref etcd_ca_cert_ref "
     "front_proxy_ca_cert_ref magnum_cert_ref trust_id trustee_user_id trustee_password",
-    "nodegroup": "cluster_id name role labels flavor_id image_id node_addresses node_count min_node_count max_node_count "
-    "is_default stack_id status status_reason",
+    "nodegroup": "cluster_id name role labels flavor_id image_id node_addresses node_count min_node_count "
+    "max_node_count is_default stack_id status status_reason",
     "quotas": "project_id resource hard_limit",
     "x509keypair": "certificate private_key private_key_passphrase",
 }
