@@ -25,7 +25,7 @@ RELEASES = {"current": "magnum", "heat": "magnum-heat"}
 MEMBERS = ("alice", "bob")
 """Each is a member of a project of the same name."""
 
-# Under the real drivers' names where Magnum stores the name. The image's os_distro chooses among them.
+# Under the real drivers' names where Magnum stores the name.
 _DRIVERS = {
     "current": {
         "k8s_fedora_coreos_v1": "LikeHeat",
@@ -34,6 +34,7 @@ _DRIVERS = {
     },
     "heat": {"like_heat": "LikeHeat", "like_cluster_class": "LikeClusterClass", "like_helm": "LikeHelm"},
 }
+_DRIVER_OF_IMAGE = dict(zip(("fedora", "ubuntu", "flatcar"), _DRIVERS["current"], strict=True))
 _ACCOUNT = """\
 auth_type = password
 auth_url = {keystone}
@@ -142,6 +143,8 @@ class Magnum:
         Heat driver, of magnum-cluster-api and of magnum-capi-helm."""
         usual = {"coe": "kubernetes", "external_network_id": "public", "network_driver": "calico"}
         usual |= {"flavor_id": "m1.small", "master_flavor_id": "m1.medium"}
+        if self.release == "current":  # It would take the first by name, whatever the image.
+            usual["driver"] = _DRIVER_OF_IMAGE[image.partition("-")[0]]
         return self.call(user, "POST", "clustertemplates", name=name, image_id=image, **usual | fields)["uuid"]
 
     def add_cluster(self, user, name, template, **fields):

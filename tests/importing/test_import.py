@@ -11,7 +11,7 @@ from moorage.pki import certificates
 from moorage.store import magnum as database
 from tests.capi.api_server import ApiServer, running_etcd
 from tests.importing import real_magnum
-from tests.support.server import Server, fetch
+from tests.support.server import Server, eventually, fetch
 
 # A row's number is the database's own, and a template names the driver that makes its next cluster.
 OURS = {"links", "id", "driver"}
@@ -76,7 +76,8 @@ def test_moorage_serves_what_magnum_served(tmp_path, release, store):
             user: served(magnum.http(user), project, is_admin=user == "admin")
             for user, project in magnum.projects.items()
         }
-        magnum.add_cluster("bob", "stuck", made.templates["public"])
+        stuck = magnum.add_cluster("bob", "stuck", made.templates["public"])
+        eventually(lambda: magnum.call("bob", "GET", f"clusters/{stuck}").get("stack_id"), "Magnum's last write")
         before = database.read(magnum.database_url)
 
         management = ApiServer(stack.enter_context(running_etcd(tmp_path)), "management").ready().install("v0.15")
