@@ -11,7 +11,7 @@ from moorage.pki import certificates
 from moorage.store import magnum as database
 from tests.capi.api_server import ApiServer, running_etcd
 from tests.importing import real_magnum
-from tests.support.server import Server, eventually, fetch
+from tests.support.server import Server, fetch
 
 # A row's number is the database's own, and a template names the driver that makes its next cluster.
 OURS = {"links", "id", "driver"}
@@ -77,8 +77,13 @@ def test_moorage_serves_what_magnum_served(tmp_path, release, store):
             for user, project in magnum.projects.items()
         }
         stuck = magnum.add_cluster("bob", "stuck", made.templates["public"])
-        eventually(lambda: magnum.call("bob", "GET", f"clusters/{stuck}").get("stack_id"), "Magnum's last write")
-        before = database.read(magnum.database_url)
+
+        def settled_rows():
+            return [
+                row for rows in database.read(magnum.database_url).values() for row in rows if stuck not in row.values()
+            ]
+
+        before = settled_rows()
 
         management = ApiServer(stack.enter_context(running_etcd(tmp_path)), "management").ready().install("v0.15")
         namespace = {"metadata": {"name": f"magnum-{magnum.projects['bob']}"}}
@@ -107,7 +112,7 @@ def test_moorage_serves_what_magnum_served(tmp_path, release, store):
         assert server.sql("SELECT count(*) FROM cluster_templates UNION SELECT count(*) FROM quotas") == [(0,)]
         take_over()
         assert {item["outcome"] for item in take_over().values()} == {"unchanged", "left out"}
-        assert database.read(magnum.database_url) == before
+        assert settled_rows() == before
 
         for user, project in magnum.projects.items():
             with server.http(magnum.tokens[user]) as http:

@@ -68,10 +68,11 @@ class Stacks:
 
     def members(self, stack: Stack, resource_group: str) -> Mapping[str, str]:
         """By its index, each member's server."""
-        reply = self._call(
-            "GET", f"{stack.path}/resources/{resource_group}", params={"with_attr": "refs_map"}, gone_is_fine=True
-        )
-        return (reply and reply["resource"].get("attributes", {}).get("refs_map")) or {}
+        reply = self._call("GET", f"{stack.path}/resources/{resource_group}", gone_is_fine=True)
+        # Heat gives a group's attributes only as outputs of its nested stack.
+        nested = [item["href"] for item in (reply["resource"]["links"] if reply else ()) if item["rel"] == "nested"]
+        found = nested and self._call("GET", nested[0][nested[0].rindex("/stacks/") :], gone_is_fine=True)
+        return (found and _stack(found["stack"]).outputs.get("refs_map")) or {}
 
     def show(self, stack: Stack, *, outputs: bool = True) -> Stack | None:
         """None once it has gone."""
