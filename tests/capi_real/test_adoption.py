@@ -56,6 +56,7 @@ def test_no_machine_is_replaced_until_the_first_upgrade(site, tmp_path, maker):
         kubectl = Kubectl(SimpleNamespace(cli=site.cli, log=site.server.log, prefix=[]), cluster.uuid)
         assert kubectl.ready_nodes() == sorted(node.name for node in site.clusters.nodes(maker)) == first
         assert [item["metadata"]["generation"] for item in theirs.all(*WRITTEN)] == generations
+        kubectl("create", "secret", "generic", "cloud-config", "--namespace=kube-system")  # As Magnum's add-ons do.
         start_web(kubectl, "web", None)
 
         site.clusters.resize(maker, 1, nodegroup="extra", timeout=3 * PATIENCE)
