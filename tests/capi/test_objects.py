@@ -147,7 +147,7 @@ def test_the_api_gets_a_load_balancer_wherever_the_cloud_has_one(site, monkeypat
     monkeypatch.setattr(site.cloud, "providers", None)
     with pytest.raises(ApiError, match="no Octavia"):
         site.create(template, master_lb_enabled=True)
-    cluster = site.create(template)
+    cluster = site.create(template, labels={"master_lb_floating_ip_enabled": "False"})  # As Horizon sends it.
     assert (api_balancer(site, cluster), cloud_conf(site, cluster)["LoadBalancer"]["enabled"]) == (None, "false")
     assert "before" not in site.one(cluster, "KubeadmControlPlane")["spec"]["rollout"]
     assert "worker" in site.one(cluster, "MachineHealthCheck")["metadata"]["name"]

@@ -31,7 +31,8 @@ def served(http, project_id, *, is_admin):
         found[f"clusters/{item['uuid']} in the list"] = item
         found[path] = get(path := f"clusters/{item['uuid']}")
         for group in get(f"{path}/nodegroups")["nodegroups"]:
-            found[f"{path}/nodegroups/{group['uuid']} in the list"] = group
+            # Magnum lists every group with the default bounds, whatever it has.
+            found[f"{path}/nodegroups/{group['uuid']} in the list"] = group | {"min_node_count": 0, "max_node_count": 0}
             found[inner] = get(inner := f"{path}/nodegroups/{group['uuid']}")
         if not is_admin:
             found[inner] = get(inner := f"certificates/{item['uuid']}")

@@ -6,7 +6,7 @@ is let through only if it has no character that means something to either.
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from ipaddress import ip_address, ip_network
 
 from moorage.drivers import values
@@ -108,6 +108,9 @@ def check_template(template: TemplateSpec) -> None:
 def network(cluster: Cluster, template: TemplateSpec) -> Network:
     own_subnet = not (cluster.fixed_network or cluster.fixed_subnet)
     found = _network(template, cluster.labels, floating=cluster.floating_ip_enabled, own_subnet=own_subnet)
+    if not cluster.master_lb_enabled and cluster.floating_ip_enabled:
+        # Horizon sends the label as false whenever there is no balancer, where Magnum does not read it.
+        found = replace(found, master_lb_floating_ip_enabled=True)
     if not cluster.master_lb_enabled and not found.master_lb_floating_ip_enabled:
         raise InvalidError(
             "The API needs an address that outlives its masters: turn on master_lb_enabled or floating_ip_enabled"
