@@ -31,6 +31,12 @@ def test_a_clusters_life(cli):
     cli("template", "delete", "own")
 
 
+def test_output_is_utf_8_whatever_the_locale(cli, client):
+    client.templates.create("accented", image_id="ubuntu", labels={"team": "größe"})
+    only_ascii = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    assert "größe" in cli("template", "show", "accented", env=only_ascii).stdout
+
+
 def test_a_failure_is_one_message_on_standard_error(cli):
     result = cli("cluster", "create", "failing", "--template", "plain", status=1)
     assert result.stdout == ""

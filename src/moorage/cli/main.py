@@ -1,5 +1,6 @@
 """The program's own options, and the one place where a failure becomes a message and an exit code."""
 
+import io
 import sys
 from typing import Annotated
 
@@ -39,6 +40,8 @@ def _options(
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # What it prints is often saved, and YAML and JSON are UTF-8.
+        sys.stdout.reconfigure(encoding="utf-8")
     try:
         app(prog_name="moorage")
     except UnreachableError as error:
