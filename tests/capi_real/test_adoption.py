@@ -67,7 +67,7 @@ def test_no_machine_is_replaced_until_the_first_upgrade(site, tmp_path, maker):
 
         site.clusters.upgrade(maker, new.uuid, force=True, wait=False)
         upgraded = finish(site, cluster)
-        assert (upgraded.api_address, versions(kubectl)) == (cluster.api_address, [NEW] * 2)
+        assert (upgraded.api_address, versions(SimpleNamespace(kubectl=kubectl))) == (cluster.api_address, [NEW] * 2)
         assert ("topology" in theirs.all("Cluster")[0]["spec"], set(first) & set(servers(site))) == (False, set())
         kubectl("rollout", "status", "deployment/web", f"--timeout={PATIENCE}s")
         assert "could not manage" in magnum.take_over(site.server, "--undo", "--cluster", maker).stdout

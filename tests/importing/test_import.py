@@ -14,7 +14,8 @@ from tests.importing import real_magnum
 from tests.support.server import Server, fetch
 
 # A row's number is the database's own, and a template names the driver that makes its next cluster.
-OURS = {"links", "id", "driver"}
+# Magnum itself has dropped bay_uuid, the old name of cluster_uuid.
+OURS = {"links", "id", "driver", "bay_uuid"}
 
 
 def served(http, project_id, *, is_admin):
