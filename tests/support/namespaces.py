@@ -4,6 +4,7 @@ import ipaddress
 import json
 import os
 import platform
+import subprocess
 import sys
 from pathlib import Path
 
@@ -68,6 +69,7 @@ class Namespaces:
         """Nodes reach the `host_ports` of this machine's loopback at HOST."""
         self.folder, self.api_port, self.host_ports = ClusterFolder(folder), api_port, host_ports
         self.backends = processes.Backends([], "")
+        self._links = {}
         self.lent = set()
         """More of this machine's folders that nodes can read."""
         folder.mkdir(parents=True)
@@ -83,6 +85,10 @@ class Namespaces:
 
     def power_off(self, name):
         Cgroup.load(self.folder.cgroup_record).child(name).destroy()
+        # While its sockets linger, the kernel keeps its network, which would still answer a ping.
+        if link := self._links.pop(name, None):
+            inside = ["nsenter", f"--net=/proc/{self.hub}/ns/net"]
+            subprocess.run([*inside, "ip", "link", "delete", link], capture_output=True, check=False)
 
     def logs(self):
         found = sorted(self.folder.path.glob("nodes/*/disk/var/log/moorage/*.log"))
@@ -141,6 +147,7 @@ class Namespaces:
         links |= {f"{BIN}/{key}": "busybox" for key in _FROM_BUSYBOX} | {f"{BIN}/iptables": "xtables-nft-multi"}
         links |= {f"/opt/cni/bin/{key}": f"{BIN}/{key}" for key in found}
         slot = int(server["address"].rpartition(".")[2])
+        self._links[name] = f"node{slot}"
         shared = {processes.PACKAGE, Path(sys.base_prefix).resolve(), processes.PYTHON.parent, *folders_of(found)}
         spec = {
             "name": name,
