@@ -48,7 +48,7 @@ def test_a_pending_pod_grows_a_group_from_none_and_the_idle_node_leaves(tmp_path
             ("succeeded", "The autoscaler resizes batch")
         }
         assert client.nodegroups.get("c", "batch").node_count == 0
-        assert client.audit()[0].user == "autoscaler"
+        assert client.audit()[0].user_id == "autoscaler"
 
         client.nodegroups.delete("c", "batch")
         assert "cluster-autoscaler" not in kubectl("get", "deployments,secrets", "-n", "kube-system")
