@@ -28,8 +28,8 @@ def test_it_parses(script):
     assert not re.search("/dev/(tcp|udp)", script.read_text()), "Flatcar's bash is built without these"
 
 
-_EVERYWHERE = """base64 bash blkid cat curl find grep head install ip journalctl mkdir mkfs.xfs mount mountpoint mv
-openssl ping rm sed sha256sum sleep sort sync systemctl tail tar tee timeout touch tr uname wc"""
+_EVERYWHERE = """base64 bash blkid cat curl cut find grep gzip head install ip journalctl mkdir mkfs.xfs mount
+mountpoint mv openssl ping rm rmdir sed sha256sum sleep sort sync systemctl tail tar tee timeout touch tr uname wc"""
 # From the package lists of Fedora CoreOS and Flatcar. A script does without `arping`, `nft` and `restorecon`.
 SHIPS = {
     "fedora-coreos": f"{_EVERYWHERE} arping dockerd nft nslookup restorecon",
@@ -54,7 +54,7 @@ def test_scripts_call_only_what_the_image_ships(system):
     scripts = [path for path in (*SCRIPTS.glob("*.sh"), *HEAT_SCRIPTS.glob("*.sh")) if path.name not in others]
     called = set().union(*(programs_called(path.read_text()) for path in scripts))
     assert called >= {"curl", "openssl", "mkfs.xfs", "sha256sum"}
-    assert called - {*SHIPS[system].split(), "etcdctl"} == set()  # Moorage brings etcdctl.
+    assert called - {*SHIPS[system].split(), "etcd", "etcdctl"} == set()  # Moorage brings those two.
 
 
 def run_with(folder, programs, script, *arguments):

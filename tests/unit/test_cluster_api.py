@@ -76,7 +76,7 @@ def test_a_user_s_text_is_refused_or_stays_data_in_the_boot_configuration(key, t
 @pytest.mark.parametrize("system", ["ubuntu", "flatcar"])
 def test_what_a_machine_runs_at_boot_is_a_shell_script(system):
     spec = blueprint(a_target(docker_volume_size=10), system).control_plane({})["spec"]["kubeadmConfigSpec"]
-    (script,) = spec["files"]
+    (script,) = [item for item in spec["files"] if "content" in item]
     for text in (script["content"], "\n".join(spec["preKubeadmCommands"])):
         subprocess.run(["sh", "-n"], input=text, text=True, check=True)
         assert not re.search(r"\{[{%#]", text)

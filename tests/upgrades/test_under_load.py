@@ -43,6 +43,7 @@ def test_an_upgrade_fails_no_request_and_loses_no_write(server, client, cluster)
             wait_for_event(client, operation, moment)
             server.kill()
             server.start()
+        client.operations.wait(operation.id)
     versions = [node["status"]["nodeInfo"]["kubeletVersion"] for node in kubectl.get("nodes")["items"]]
     assert versions == len(new_nodes) * ["v1.34.3"]
     assert kubectl.ready_nodes() == new_nodes

@@ -53,7 +53,8 @@ class Home:
         if not self.server_lock.exists():
             return False
         try:
-            with locked(self.server_lock, wait=False):
+            # Shared, or two who ask at once would each take the other for a server.
+            with locked(self.server_lock, wait=False, shared=True):
                 return False
         except BlockingIOError:
             return True
