@@ -6,6 +6,7 @@ import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from moorage.model.credentials import Authority
+from moorage.nodes.kubernetes.control_plane import encryption_configuration
 from moorage.pki import certificates
 from tests.capi.api_server import ApiServer
 from tests.support.blueprints import blueprint
@@ -53,8 +54,9 @@ def test_the_webhook_is_asked_about_keystone_s_users_alone_and_requests_are_logg
                 text = text.replace(folder, str(tmp_path))
             return text.replace(":8443", f":{webhook.server_port}")
 
+        from_the_secret = encryption_configuration("A" * 43 + "=")
         for item in spec["files"]:
-            (tmp_path / item["path"].rpartition("/")[2]).write_text(here(item["content"]))
+            (tmp_path / item["path"].rpartition("/")[2]).write_text(here(item.get("content", from_the_secret)))
         webhook.socket = tls.wrap_socket(webhook.socket, server_side=True)
         threading.Thread(target=webhook.serve_forever, daemon=True).start()
         flags = {item["name"]: here(item["value"]) for item in settings["extraArgs"]} | {"authorization-mode": None}

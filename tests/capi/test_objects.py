@@ -87,7 +87,7 @@ def test_every_field_takes_effect(site):
     assert len(site.objects(cluster, "MachineHealthCheck")) == 2
 
     boot = site.one(cluster, "KubeadmControlPlane")["spec"]["kubeadmConfigSpec"]
-    files = {item["path"]: item["content"] for item in boot["files"]}
+    files = {item["path"]: item.get("content") for item in boot["files"]}
     assert "joe:hunter%%21@" in files["/etc/systemd/system/containerd.service.d/50-proxy.conf"]
     assert "/etc/containerd/certs.d/registry.example.org:5000/hosts.toml" in files
     assert "sh /etc/moorage/mount-volume 5 /var/lib/etcd" in boot["preKubeadmCommands"]
