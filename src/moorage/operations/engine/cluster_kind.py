@@ -157,7 +157,7 @@ class ClusterKind(Kind):
                 run.kube.close()
             run.kube = ClusterCache(Access.to(run.target, observed.api_address), run.wake)
             run.kube_identity = identity
-            if run.target.cluster.api_address:
+            if run.target.cluster.api_address and any(machine.running for machine in observed.machines):
                 run.kube.wait_for_sync(_CACHE_SYNC_SECONDS)
         view = run.kube.view()
         if not view.api_error:
