@@ -1,4 +1,4 @@
-"""Passwords are made here, never chosen, and are stored as salted scrypt hashes."""
+"""Passwords are generated here, and stored as salted scrypt hashes."""
 
 import hashlib
 import hmac

@@ -108,7 +108,7 @@ class Settings(_Sources):
     autoscaler_host: str | None = Field(
         None,
         pattern=r"^[A-Za-z0-9.:-]+$",
-        description="The URL at which the [autoscalers](../guides/autoscaling.md) of `hosts` and `heat` reach Moorage",
+        description="Moorage's host name or IP, for [autoscalers](../guides/autoscaling.md) on `hosts` and `heat`",
     )
     autoscaler_port: int = Field(9512, ge=1, le=65535, description="Their port, which opens with the first of them")
     autoscaler_image: str = Field(

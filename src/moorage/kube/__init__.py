@@ -1,1 +1,1 @@
-"""Calls to a Kubernetes API server. Knows nothing about clusters' records."""
+"""Calls to a Kubernetes API server: the client, watches, drains and readiness checks."""

@@ -15,9 +15,8 @@ def of_group(access: Access, nodegroup: str) -> dict[str, str]:
     async def read() -> dict[str, str]:
         api, found = Api(access, tries=1), {}
         try:
-            for node in (await api.listing(KNOWN["Node"], labelSelector=f"{NODEGROUP_LABEL}={label_value(nodegroup)}"))[
-                0
-            ]:
+            nodes, _ = await api.listing(KNOWN["Node"], labelSelector=f"{NODEGROUP_LABEL}={label_value(nodegroup)}")
+            for node in nodes:
                 name, spec = node["metadata"]["name"], node.get("spec", {})
                 if "providerID" not in spec and all(taint["key"] != _AWAITS_CLOUD for taint in spec.get("taints", ())):
                     spec = {"providerID": PREFIX + name}

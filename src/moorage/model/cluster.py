@@ -80,7 +80,7 @@ class NodeGroup:
     """What its new nodes are made from. It is not the cluster's while an upgrade has yet to reach the group."""
     image_id: str
     wanted_version: str | None
-    """That image's, such as v1.34.3."""
+    """The version that `image_id` runs, such as v1.34.3."""
     shape: str
     """A digest of what shapes a node. It is stored, so that a new release of Moorage replaces none."""
     flavor_id: str | None
@@ -103,7 +103,7 @@ class NodeGroup:
     node_addresses: tuple[str, ...] = ()
     stack_id: str | None = None
     version: str | None = None
-    """The oldest that its nodes run."""
+    """The oldest version that its nodes run."""
     status_reason: str | None = None
     updated_at: datetime | None = None
 
@@ -152,7 +152,7 @@ class Cluster:
     created_at: datetime
     nodegroups: tuple[NodeGroup, ...]
     host: str | None = None
-    """The only replicas that can work on it, for a driver whose machines are on one host."""
+    """For a driver whose machines are all on one host, that host. Only a replica there can work on the cluster."""
     status_reason: str | None = None
     health_status: str | None = None
     health_status_reason: Mapping[str, str] = field(default_factory=dict)
@@ -163,7 +163,7 @@ class Cluster:
     imported_from: str | None = None
     """A `Provenance`, as text."""
     stopped_at: datetime | None = None
-    """When its stop was accepted, until a start is."""
+    """When its stop was accepted. Accepting a start clears it."""
     snapshot_problem: str | None = None
     """Why its last snapshot failed, or that one is overdue."""
     updated_at: datetime | None = None

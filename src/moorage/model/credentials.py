@@ -35,7 +35,7 @@ class Credential:
 @dataclass(frozen=True)
 class ClusterKeys:
     authorities: Mapping[Authority, KeyPair]
-    """Those that sign."""
+    """The CAs that sign."""
     trusted: Mapping[Authority, str]
     """The certificates to trust, in PEM: two while a CA is being replaced."""
     service_account_key: str = field(repr=False)

@@ -1,3 +1,5 @@
+"""Host names and addresses."""
+
 import ipaddress
 
 

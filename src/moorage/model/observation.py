@@ -14,9 +14,9 @@ class Machine:
     nodegroup: str
     running: bool
     provisioning: bool = False
-    """It will need `ensure_nodegroup` again as it boots, and says when by not `running`. No long step begins."""
+    """It is booting, and needs `ensure_nodegroup` again whenever it is not `running`. Long steps wait for it."""
     revision: str
-    """Its group's, when it was made."""
+    """The revision that its group had when the machine was made."""
     version: str | None = None
     """What its node should report, such as v1.34.3."""
     address: str | None = None
@@ -67,7 +67,7 @@ class Observation:
     addon_replicas: Mapping[str, int] = field(default_factory=dict)
     """For those of the add-ons' Deployments whose size follows the number of masters."""
     optional_addons: frozenset[str] = frozenset()
-    """The names of those that the cluster's labels turn on. `Driver.optional_addon` has their objects."""
+    """The add-ons that the cluster's labels turn on. `Driver.optional_addon` has their objects."""
     busy_groups: Mapping[str, str] = field(default_factory=dict)
     """By a group's name, what the cloud is still doing to it, worded to follow "Waiting for"."""
     node_counts: Mapping[str, int] = field(default_factory=dict)
@@ -92,9 +92,9 @@ class NodeView:
     leaving: bool = False
     """We have cordoned it, to remove it."""
     claims: tuple[str, ...] = ()
-    """Those whose data is on its own disk, and is lost with it."""
+    """The claims whose data is on its own disk, and is lost with it."""
     movable_claims: tuple[str, ...] = ()
-    """Those whose data is on its own disk, and can be handed to another node."""
+    """The claims whose data is on its own disk, and can be handed to another node."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -105,9 +105,9 @@ class KubeView:
     unready_addons: tuple[str, ...] = ()
     addon_replicas: Mapping[str, int] = field(default_factory=dict)
     optional_addons: Mapping[str, str | None] = field(default_factory=dict)
-    """Those that are installed, each with what it lacks to be ready."""
+    """The installed ones by name, each with what it lacks to be ready."""
     failed_addons: frozenset[str] = frozenset()
-    """Those of them that will not be."""
+    """The optional add-ons that will never be ready."""
     default_service_account: bool = False
     published_cas: int = 0
     """How many CAs a new pod is told to trust."""

@@ -13,7 +13,7 @@ from moorage.model.errors import InvalidError
 
 MOST_KEPT = 1000
 OVERDUE_AFTER = timedelta(minutes=30)
-# Parts of a certificate's life. Past the second, a renewal waits for no window.
+# Fractions of a certificate's life: when its renewal is due, and the latest that it may wait for a window.
 RENEW_AFTER, RENEW_BY = 0.8, 0.95
 _DAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
 _CLOCK = r"([01]?[0-9]|2[0-3]|24(?=:00)):([0-5][0-9])"

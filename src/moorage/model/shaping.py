@@ -27,7 +27,7 @@ def of(cluster: Cluster, group: NodeGroup) -> dict[str, str]:
 
 
 def in_effect(cluster: Cluster, group: NodeGroup) -> dict[str, str]:
-    """For a new node. The first release stored these labels untried, so its groups take them only once one changes."""
+    """The labels for a new node. The first release ignored them, so its groups take them only once one changes."""
     return of(cluster, group) if own_part(group.shape) else {}
 
 

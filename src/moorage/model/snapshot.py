@@ -33,7 +33,7 @@ class Snapshot:
     """The first release did not record it."""
     size: int
     sha256: str
-    """These two are of the plain file."""
+    """The size and the digest are those of the unencrypted file."""
     location: str
     """A path or an s3:// URL, so that it is still found once the setting has changed."""
     sealed_key: str = field(repr=False)

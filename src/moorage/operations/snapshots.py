@@ -73,7 +73,7 @@ def put_away(deps: Dependencies, cluster: Cluster, plain: Path, snapshot_id: str
 
 
 def contents(deps: Dependencies, snapshot: Snapshot) -> Iterator[bytes]:
-    """As `etcdctl snapshot save` wrote it."""
+    """The decrypted file, in the format of `etcdctl snapshot save`."""
     digest, stored = hashlib.sha256(), deps.snapshot_files.read(snapshot.location)
     for piece in streams.decrypted(stored, deps.sealer.unseal(snapshot.sealed_key), _name(snapshot)):
         digest.update(piece)
@@ -88,7 +88,7 @@ def expired(tx: Transaction, cluster_id: str, in_use: Collection[str]) -> list[S
 
 
 def take_over(deps: Dependencies, target: Target) -> None:
-    """Those that the first release has left unencrypted, in its driver's folder on this host."""
+    """Moves into the store the snapshots that the first release left unencrypted in the driver's folder."""
     cluster, without_request = target.cluster, origin.current.set(None)  # A listing is not audited for this.
     try:
         with _taking_over:

@@ -19,18 +19,18 @@ from moorage.reconcile.steps import Retarget, Step
 class Rollout:
     moves: Sequence[Retarget]
     groups: Collection[str]
-    """Those whose size is the operation's concern too."""
+    """The UUIDs of the groups that the operation also brings to their wanted size."""
     batch_size: int = 1
     replace: Collection[str] = ()
     force: bool = False
     goes_back: bool = False
-    """Then what failed must not have to be healthy before its own move."""
+    """When going back, a move does not wait for the groups before it to be healthy, since they may have failed."""
     has_controllers: bool = False
     """They must be told what an empty group's later machines are to be."""
 
 
 def plan(cluster: Cluster, observed: Observation, rollout: Rollout, settle: Callable[[RollingUpdate], Step]) -> Step:
-    """`settle` is the driver's kind of planner."""
+    """`settle` plans the machines' next step, with `planner.plan` or `delegated.plan`."""
     rolling = RollingUpdate(batch_size=rollout.batch_size, replace=rollout.replace, force=rollout.force)
     finished: list[str] = []
     for move in rollout.moves:

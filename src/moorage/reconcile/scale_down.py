@@ -79,7 +79,7 @@ def outline(item: Selection, kube: KubeView | None) -> Iterator[steps.DeleteMach
 
 
 def is_out_of_service(item: Selection, kube: KubeView) -> bool:
-    """Whether a leaving machine is out of service already, so that nothing is gained by waiting."""
+    """Whether a leaving machine is already cordoned or unhealthy, so that nothing is gained by waiting."""
     cordoned = {name for name, node in kube.nodes.items() if node.leaving}
     return any(machine.name in cordoned or not is_healthy(machine, kube.nodes) for machine in item.leaving)
 

@@ -145,7 +145,7 @@ def batch_of(group: NodeGroup, machines: Sequence[Machine], most: int, spare: in
 
 
 def _keep_priority(machine: Machine, nodes: Mapping[str, NodeView]) -> tuple[bool, ...]:
-    """The least goes first: dead, already chosen, still booting, holding no data."""
+    """The lowest goes first: dead, not Ready, already chosen, still booting, holding no data."""
     node = nodes.get(machine.name)
     return (
         machine.running and not machine.fault,

@@ -44,7 +44,7 @@ def get_addons(context: Context, caller: Caller, reference: str) -> Addons:
 
 
 def copy_addons(context: Context, caller: Caller, source: str, copy: str) -> None:
-    """Only for someone who may read their text."""
+    """It copies nothing unless the caller may read their text."""
     if get_addons(context, caller, source).text is not None:
         with context.database.read() as tx:
             packed = tx.templates.addons(source, context.sealer)

@@ -55,7 +55,7 @@ class Armada:
         return [text for location in locations for text in asyncio.run(hrefs.read(location, policy, token))]
 
     def validate(self, given: load.Input) -> list[Problem]:
-        """The warnings."""
+        """Returns the warnings, and raises for an error."""
         return load.load(given, any_manifest=True)[1]
 
     def apply(
@@ -105,7 +105,7 @@ class Armada:
 
 
 def metrics(context: Context, caller: Caller | None, cluster: str | None) -> bytes:
-    """Armada gives them to anyone. A cluster's name its project's manifests, so they need its UUID or a token."""
+    """Armada serves metrics to anyone. A cluster's metrics name its manifests, so they need its UUID or a token."""
     if cluster and caller:
         cluster = admission.find(context, caller, cluster, "cluster:get_releases").uuid
     elif cluster:

@@ -21,7 +21,7 @@ from moorage.util import origin
 
 @dataclass
 class Autoscaler:
-    """For one call."""
+    """One is made for each call."""
 
     context: Context
     cluster_id: str
@@ -55,7 +55,7 @@ class Autoscaler:
         self._resize(name, lambda group: (group.node_count + delta, []))
 
     def call_off(self, name: str, delta: int) -> None:
-        """Nodes that were asked for, and never came."""
+        """Lowers the count by nodes that were asked for, and never came."""
 
         def decide(group: NodeGroup) -> tuple[int, list[str]]:
             if delta >= 0 or group.node_count + delta < len(

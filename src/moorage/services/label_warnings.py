@@ -16,7 +16,7 @@ _MOST_NAMED = 20
 
 
 def check(driver: Driver, template: TemplateSpec, labels: Mapping[str, str], before: Mapping[str, str]) -> None:
-    """Only of those that differ from `before`. To ignore a port or a mount would mislead, so those are refused."""
+    """Checks the labels that differ from `before`. To ignore a port or a mount would mislead, so those raise."""
     new = [key for key, value in labels.items() if before.get(key) != value]
     known = driver.effective_labels(template, labels) if new else None
     for key in {shaping.PORTS, shaping.MOUNTS}.intersection(new).difference(known or ()):

@@ -52,7 +52,7 @@ def delete_quota(context: Context, caller: Caller, project: str) -> None:
 
 
 def existing_project(context: Context, caller: Caller, project: str) -> str:
-    """Its id."""
+    """The project's id. Raises NotFoundError if there is no such project."""
     if context.keystone:
         found = project if context.keystone.has_project(caller, project) else None
     else:

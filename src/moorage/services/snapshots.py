@@ -1,4 +1,4 @@
-"""Taking, listing, downloading, deleting and restoring snapshots. As with its CAs, only a cluster's own project may."""
+"""Taking, listing, downloading, deleting and restoring snapshots. Another project's admin may only list them."""
 
 from collections.abc import Iterator
 from itertools import chain

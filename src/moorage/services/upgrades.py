@@ -78,7 +78,7 @@ def upgrade_cluster(
 
 
 def defer_upgrade(context: Context, caller: Caller, reference: str, request: UpgradeRequest) -> Due:
-    """To the maintenance window, in the place of any that waits for it. The pre-flight is made now, and again then."""
+    """Stores it for the maintenance window, replacing any that waits. The pre-flight runs now, and again then."""
     cluster, now = _find(context, caller, reference), datetime.now(UTC)
     prepared = prepare(context, caller, cluster, request)
     if prepared.report.obstacles and not request.force:

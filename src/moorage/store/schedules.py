@@ -34,7 +34,7 @@ class Schedules(queries.Repository):
         self._replace(deferred_upgrades, cluster_id, upgrade)
 
     def to_look_at(self, now: datetime) -> list[tuple[Schedule, str | None]]:
-        """Those whose time has come, or that hold an upgrade back; each with its cluster's host."""
+        """The schedules that are due, or that have a deferred upgrade, each with its cluster's host."""
         deferred = sa.select(deferred_upgrades.c.cluster_id).where(deferred_upgrades.c.problem.is_(None))
         awake = ((schedules.c.next_snapshot_at <= now) | schedules.c.cluster_id.in_(deferred)) & (
             clusters.c.stopped_at.is_(None)

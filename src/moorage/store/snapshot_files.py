@@ -28,7 +28,7 @@ class SnapshotFiles:
         return f"{self.root.rstrip('/')}/{cluster_id}/{snapshot_id}.snapshot"
 
     def put(self, location: str, file: Path) -> None:
-        """It takes `file` away."""
+        """Moves `file` there."""
         with self._explaining("write", location):
             if location.startswith(_S3):
                 self._s3.upload_file(str(file), *_split(location), Config=self._one_part_at_a_time)

@@ -183,7 +183,7 @@ cluster_keys = _table(
     *_optional(UtcTime, "expires_at"),
 )
 
-# The first release's replicas take every row of cluster_keys but one for a CA.
+# These are not in cluster_keys, where the first release's replicas read any row but the service account's as a CA.
 cluster_secrets = _table(
     "cluster_secrets",
     _owner("cluster_id", "clusters.uuid"),

@@ -23,7 +23,7 @@ class Totals:
     stopped: int
     failed_snapshots: int
     overdue_snapshots: int
-    """These three count clusters."""
+    """This and the two fields above are numbers of clusters."""
 
 
 def totals(connection: sa.Connection) -> Totals:

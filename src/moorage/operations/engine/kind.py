@@ -37,7 +37,7 @@ class Kind(BaseModel):
     success_message: ClassVar[str] = "The change is complete"
     cancellable: ClassVar[bool] = True
     withdrawable: ClassVar[bool] = True
-    """A cancel before it has started takes its request back. Otherwise that cancel ends in a failure."""
+    """Whether a cancel before it has started takes its request back. If not, the cancel ends in a failure."""
     edits_spec: ClassVar[bool] = False
     """Its request changes the spec, and `edits` says how."""
     keeps_failures: ClassVar[bool] = False
@@ -55,7 +55,7 @@ class Kind(BaseModel):
 
     @model_serializer(mode="wrap")
     def _without_nones(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
-        """A replica of the first release takes a parameter's presence for its meaning."""
+        """Leaves out None, since a replica of the first release tests only whether a parameter is present."""
         return {name: value for name, value in dump(self).items() if value is not None}
 
     def replacing(self, **fields: object) -> Self:
@@ -109,7 +109,7 @@ class Kind(BaseModel):
         return False
 
     def uses_snapshot(self) -> str | None:
-        """One that must not be deleted until it has ended."""
+        """The id of a snapshot that must not be deleted until the operation has ended."""
         return None
 
     def supersedes(self, operation: Operation, earlier: Operation) -> bool:

@@ -68,7 +68,7 @@ class Run:
         return self.deps.drivers.get(self.target.cluster.driver)
 
     def start(self, grace: timedelta | None) -> None:
-        """Time without a server counts, but a resumed operation gets `grace` at least, or else its whole timeout."""
+        """Time without a server counts. But a resumed operation gets at least `grace`, or its timeout if None."""
         self.subscribe("requests", lambda: self.deps.queue.notifier.listen(self.operation.cluster_id, self._on_request))
         with self._write() as tx:
             self._load(tx)

@@ -67,7 +67,7 @@ class TakeSnapshot(Action):
 
 
 def take(run: Run, cause: Cause) -> None:
-    """One for each operation, however often it is called."""
+    """Takes one snapshot for each operation and cause, however often it is called."""
     deps, cluster, snapshot_id = run.deps, run.target.cluster, snapshots.id_for(run.operation.uuid, cause)
     with deps.database.read() as tx:
         if tx.snapshots.get(snapshot_id):

@@ -61,7 +61,7 @@ def request(cluster: Cluster, summary: str) -> Request:
 
 
 def set_stopped(tx: Transaction, withdrawn: Operation, since: datetime | None) -> bool:
-    """Unless later operations were accepted on the strength of that one."""
+    """Takes a stop or a start back. False if later operations were accepted, since they rely on it."""
     cluster = tx.clusters.get(withdrawn.cluster_id)
     if not cluster or tx.operations.unfinished(cluster.uuid)[-1].uuid != withdrawn.uuid:
         return False

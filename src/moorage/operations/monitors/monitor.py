@@ -40,7 +40,7 @@ class Monitor(ABC):
         self.stopping.set()
 
     def idle_clusters(self, drivers: Collection[str]) -> Iterator[list[Target]]:
-        """In pages, those of this replica's share that run, and that no operation is changing."""
+        """In pages, the clusters of this replica's share that are not stopped, and that no operation is changing."""
         after = ""
         while drivers and not self.stopping.is_set():
             with self.deps.database.read() as tx:
@@ -65,7 +65,7 @@ class Monitor(ABC):
         self._work_seconds.append(time.thread_time() - began)
 
     def submit(self, cluster: Cluster, request: Callable[[Cluster], Request]) -> None:
-        """Unless the cluster has been changed since it was checked."""
+        """Queues the request, unless the cluster has been changed since it was checked."""
         with self.deps.database.write(cluster.uuid) as tx:
             current = tx.clusters.get(cluster.uuid)
             if current and current.updated_at == cluster.updated_at:

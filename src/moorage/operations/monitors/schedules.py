@@ -37,7 +37,7 @@ class ScheduleMonitor(Monitor):
                     log.exception("Cannot keep the schedule of the cluster %s", schedule.cluster_id)
 
     def _look_at(self, cluster_id: str, now: datetime) -> None:
-        """Each is one write with the note of it, so two replicas never both do it."""
+        """Each duty is queued and recorded in one write, so two replicas never both do it."""
         for duty in (self._snapshot, self._upgrade, self._stop_or_start):
             with self.deps.database.write(cluster_id) as tx:
                 cluster = tx.clusters.get(cluster_id)
@@ -55,7 +55,7 @@ class ScheduleMonitor(Monitor):
             tx.clusters.save(cluster, replace(cluster, snapshot_problem=problem), only_observed=True)
 
     def _stop_or_start(self, tx: Transaction, cluster: Cluster, schedule: Schedule, now: datetime) -> None:
-        """Only as its times pass, so a cluster that was started by hand at night stays up until the next stop."""
+        """It acts only as a time passes, so a cluster that was started by hand stays up until the next stop."""
         if not schedule.next_power_at or schedule.next_power_at > now:
             return
         tx.schedules.save(replace(schedule, next_power_at=schedule.next_power(now)))
