@@ -39,6 +39,7 @@ def test_a_window_is_read_as_people_type_it(typed):
         *(({"maintenance_window": text}, "is not like") for text in ("Sat", "02:00-06:00", "Sa 02:00-06:00")),
         ({"maintenance_window": "Sat 24:30-25:00"}, "is not like"),
         ({"maintenance_window": "Sat 02:00-02:00"}, "closes as it opens"),
+        ({"maintenance_window": "Sat 24:00-00:00"}, "closes as it opens"),
         ({"snapshot_cron": "* * * * * *"}, "five fields"),
         ({"stop_cron": "61 * * * *"}, "bad minute"),
         ({"start_cron": "0 0 30 2 *"}, "not a cron schedule"),

@@ -42,9 +42,10 @@ class Window(NamedTuple):
                 raise problem
             days |= {(ends[0] + step) % 7 for step in range((ends[-1] - ends[0]) % 7 + 1)}
         opens, closes = (timedelta(hours=int(match[at]), minutes=int(match[at + 1])) for at in (2, 4))
+        closes += timedelta(days=closes < opens)
         if opens == closes:
             raise InvalidError(f"The maintenance_window {text!r} closes as it opens; a whole day is 00:00-24:00")
-        return cls(frozenset(days), opens, closes + timedelta(days=closes < opens))
+        return cls(frozenset(days), opens, closes)
 
     def next_open(self, moment: datetime, zone: ZoneInfo) -> datetime:
         midnight = moment.astimezone(zone).replace(hour=0, minute=0, second=0, microsecond=0, fold=0)
