@@ -1,10 +1,11 @@
-"""The hosts driver's judgement of a host, and the makers' builds. tests/hosts has the real hosts."""
+"""The hosts driver's judgement of a host, its programs and its moving of volumes. tests/hosts has the real hosts."""
 
 import hashlib
 import io
 import json
 import tarfile
 import threading
+from dataclasses import replace
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
@@ -14,9 +15,11 @@ from hypothesis import strategies as st
 
 from moorage import nodes
 from moorage.binaries import makers
+from moorage.binaries.resolver import Binaries
 from moorage.cli import ssh_config
-from moorage.drivers.hosts import preflight
-from moorage.drivers.testing import new_context
+from moorage.drivers.hosts import preflight, records, ssh
+from moorage.drivers.hosts.driver import HostsDriver
+from moorage.drivers.testing import new_context, new_target, new_template
 from moorage.model.errors import MoorageError
 from tests.support import archives
 
@@ -136,3 +139,96 @@ def test_a_download_with_a_wrong_checksum_is_refused_and_not_kept(mirror, tmp_pa
         mirror()
     path.write_text("kubelet")
     assert mirror()
+
+
+# Stands in for OpenSSH's client. Like tar, a host that takes volumes fails if it is sent none.
+FAKE_SSH = r"""#!/bin/bash
+address=${@: -2:1}
+if [[ " $AWAY " == *" $address "* ]]; then echo "ssh: No route to host" >&2; exit 255; fi
+IFS= read -r -d "" script
+case ${@: -1} in
+*give_volumes) echo volumes ;;
+*take_volumes) test -n "$(cat)" -a -z "$FULL" || { echo "The volumes did not all arrive" >&2; exit 1; } ;;
+esac
+"""
+OLD, NEW = "127.0.0.1", "127.0.0.12"
+
+
+@pytest.fixture
+def replacement(tmp_path, monkeypatch):
+    """Takes the step that replaces the worker `old` by `new`, and returns the hosts as they then are."""
+    (tmp_path / "ssh").write_text(FAKE_SSH)
+    (tmp_path / "ssh").chmod(0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path}:/usr/bin:/bin")
+    driver = HostsDriver(new_context(tmp_path, {"patience_seconds": 0}))
+    target = new_target(new_template(image_id="hosts-k8s-1.34"))
+    workers, store = target.cluster.default_workers, records.Store(driver.context.state)
+    driver.ensure_infrastructure(target)
+    shared = {"revision": "", "version": None, "certified_at": 0, "joins": True, "keeps": "nothing", "stage": "booted"}
+    hosts = {
+        name: records.Host(
+            name=name,
+            pool="default",
+            login=ssh.Login(address=address, user="root"),
+            sudo=False,
+            node_address=address,
+            facts=judged().facts,
+            warnings=[],
+            added_at=0,
+            cluster=target.cluster.uuid,
+            member=records.Member(name=name, number=number, group=workers.uuid, disks=[name], **shared),
+        )
+        for number, (name, address) in enumerate({"old": OLD, "new": NEW}.items())
+    }
+    store.update(lambda found: found.hosts.update(hosts))
+
+    def replace_worker(**troubles):
+        for name, value in troubles.items():
+            monkeypatch.setenv(name, value)
+        driver.hand_over(target, "old", "new")
+        monkeypatch.setenv("AWAY", "")  # A host that comes back now must not be wiped with its volumes on it.
+        driver.delete_machine(target, workers, "old")
+        return store.read().hosts
+
+    return replace_worker
+
+
+def test_volumes_move_to_the_new_host(replacement):
+    hosts = replacement()
+    assert (hosts["old"].is_spare, hosts["new"].member.disks) == (True, ["new", "old"])
+
+
+def test_a_dead_host_is_given_up_with_its_volumes_on_it(replacement):
+    hosts = replacement(AWAY=OLD)
+    assert (hosts["old"].member, hosts["old"].leftovers.disks, hosts["new"].member.disks) == (None, ["old"], ["new"])
+
+
+@pytest.mark.parametrize(
+    ("troubles", "words"),
+    [
+        ({"AWAY": NEW}, f"{NEW} cannot be reached"),
+        ({"AWAY": f"{OLD} {NEW}"}, f"{NEW} cannot be reached"),
+        ({"FULL": "yes"}, "did not all arrive"),
+    ],
+)
+def test_volumes_are_not_given_up_for_a_fault_of_the_new_host(replacement, troubles, words):
+    with pytest.raises(MoorageError, match=words):
+        replacement(**troubles)
+
+
+def test_a_server_without_openssh_says_so_when_it_is_given_a_key(tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    with pytest.raises(MoorageError, match="needs OpenSSH's client"):
+        ssh.pinned(ssh.Login(address=OLD, user="root", private_key="key"))
+
+
+@pytest.mark.parametrize(
+    ("version", "folder"), [("v1.33.4", "k8s-1.33"), ("v1.35.0", "k8s-1.35.0"), (None, "k8s-1.34")]
+)
+def test_a_machine_gets_the_version_that_its_driver_asks_for(tmp_path, version, folder):
+    for name in ("k8s-1.33", "k8s-1.34", "k8s-1.35.0"):
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "kubelet").touch(0o755)
+    context = replace(new_context(tmp_path), toolbox=Binaries(tmp_path / "cache", tmp_path, offline=True))
+    (bundle,) = context.bundles(["kubelet"], version, ARM, lambda *_: None)
+    assert bundle.files == {"bin/kubelet": tmp_path / folder / "kubelet"}

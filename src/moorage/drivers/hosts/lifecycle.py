@@ -69,7 +69,7 @@ class Lifecycle:
         cluster = self.target.cluster
         if self.store.read().clusters[cluster.uuid].restore_token != token:
             masters = self._members(cluster.masters)
-            lost = self._side_by_side("Looking for", masters, lambda session, *_: _answer(session), patient=True)
+            lost = self._look_for(masters)
             if len(lost) == len(masters) and not any(
                 host.is_spare for host in self.store.read().free(pool_of(cluster.masters))
             ):
@@ -127,9 +127,15 @@ class Lifecycle:
             remote.move_volumes(session, replace(target.session, stop=session.stop))
 
         if failure := self._side_by_side("Moving the volumes of", [found[name]], move, patient=True).get(name):
-            if not (isinstance(failure, UnreachableError) and source.login.address in str(failure)):
+            # A dead source shows only as the target's complaint that nothing has arrived, so the source is asked.
+            lost = {} if isinstance(failure, UnreachableError) else self._look_for([found[name]])
+            if not isinstance(cause := lost.get(name), UnreachableError):
                 raise failure
             self.target.progress(f"The volumes of {name} stay on {source.name}, which cannot be reached", 0, 0)
+            # It is freed here, since `remove` would wipe those volumes if it came back in time.
+            cluster = self.cluster()
+            cluster.engine.release(cluster, self.target.cluster.group(old.group), node_of(source, old))
+            self._release(source, cause)
             return
 
         def record(records: Records) -> None:
@@ -153,6 +159,10 @@ class Lifecycle:
 
     def _members(self, group: NodeGroup) -> list[Pair]:
         return self.store.read().members(self.target.cluster, group)
+
+    def _look_for(self, members: Sequence[Pair]) -> dict[str, MoorageError]:
+        """By a machine's name, why its host does not answer."""
+        return self._side_by_side("Looking for", members, lambda session, *_: _answer(session), patient=True)
 
     def _claim(self, records: Records, group: NodeGroup) -> None:
         """All that are lacking, or none."""

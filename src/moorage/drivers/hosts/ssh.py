@@ -168,8 +168,7 @@ def _feed(process: subprocess.Popen[bytes], script: str, send: Iterable[Chunk], 
 
 
 def _command(login: Login, stack: ExitStack, overrides: dict[str, str] | None = None, *more: str) -> list[str]:
-    if not shutil.which("ssh"):
-        raise MoorageError("The hosts driver needs OpenSSH's client, ssh, on the server's machine")
+    _require("ssh")
     options = {
         **_OPTIONS,
         "StrictHostKeyChecking": "yes",
@@ -186,6 +185,11 @@ def _command(login: Login, stack: ExitStack, overrides: dict[str, str] | None = 
     return ["ssh", "-F", "/dev/null", *settings, *more, "-p", str(login.port), "-l", login.user, "--", login.address]
 
 
+def _require(program: str) -> None:
+    if not shutil.which(program):
+        raise MoorageError(f"The hosts driver needs OpenSSH's client, {program}, on the server's machine")
+
+
 def _in_memory(stack: ExitStack, text: str) -> str:
     """By our process's id, since ssh closes the descriptors that it inherits."""
     descriptor = os.memfd_create("ssh")
@@ -196,6 +200,7 @@ def _in_memory(stack: ExitStack, text: str) -> str:
 
 
 def _usable(private_key: str) -> str:
+    _require("ssh-keygen")
     text = "".join(f"{line.strip()}\n" for line in private_key.strip().splitlines())
     with ExitStack() as stack:
         command = ["ssh-keygen", "-y", "-P", "", "-f", _in_memory(stack, text)]

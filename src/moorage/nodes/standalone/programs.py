@@ -60,8 +60,10 @@ class Bundle:
 
 
 def from_this_machine(binaries: Binaries, names: Collection[str], version: str, progress: Progress) -> list[Bundle]:
-    minor = next((key for key, known in KUBERNETES_VERSIONS.items() if known == version), catalog.DEFAULT_KUBERNETES)
-    found = replace(binaries, portable=True).fetch([_OUR_NAMES.get(name, name) for name in names], minor, progress)
+    """`version` is that of Kubernetes, like v1.34.3. It is empty for a swarm."""
+    minors = {release: minor for minor, release in KUBERNETES_VERSIONS.items()}
+    wanted = minors.get(version, version.removeprefix("v")) or catalog.DEFAULT_KUBERNETES
+    found = replace(binaries, portable=True).fetch([_OUR_NAMES.get(name, name) for name in names], wanted, progress)
     return [_ours(name, found[_OUR_NAMES.get(name, name)]) for name in names]
 
 
