@@ -8,11 +8,14 @@ import threading
 from dataclasses import replace
 from types import SimpleNamespace
 
+import httpx2
 import pytest
 from rattler import Subdir
 
 from moorage.binaries.resolver import Binaries
 from moorage.model.errors import MoorageError
+from moorage.nodes import NotReadyError
+from moorage.nodes.swarm.docker import Docker
 from tests.support.archives import tar
 
 FILE_NAME = "coredns-1.8.4-0.tar.bz2"
@@ -123,3 +126,14 @@ def test_the_users_folder_comes_first_and_its_version_folder_before_that(binarie
         (folder / "coredns").touch(0o755)
         assert fetch(replace(binaries, programs_dir=tmp_path / "own")) == folder / "coredns"
     assert channel.downloads == 0
+
+
+def test_a_failure_without_words_is_named_by_its_kind(binaries, monkeypatch):
+    def fail(*_, **__):
+        raise httpx2.ReadError("")
+
+    monkeypatch.setattr(httpx2.Client, "send", fail)
+    with pytest.raises(MoorageError, match=r"interrupted \(ReadError\)"):
+        fetch(binaries)
+    with pytest.raises(NotReadyError, match="does not answer: ReadError"):
+        Docker(socket="unused").ping()

@@ -53,7 +53,7 @@ def _download(bundle: CondaBundle, url: str, sha256: str, archive: Path, report:
                 digest.update(chunk)
                 report(file.tell())
     except httpx2.HTTPError as error:
-        raise FetchError(bundle, f"the download was interrupted ({error or type(error).__name__})") from None
+        raise FetchError(bundle, f"the download was interrupted ({str(error) or type(error).__name__})") from None
     if digest.hexdigest() != sha256:
         raise FetchError(bundle, "the file does not match the channel's checksum")
 

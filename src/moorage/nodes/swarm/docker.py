@@ -54,7 +54,7 @@ class Docker:
             with httpx2.Client(transport=transport, timeout=seconds, trust_env=False) as client:
                 reply = client.request(method, (self.url or "http://docker") + path, **request)
         except (httpx2.HTTPError, OSError) as error:
-            raise NotReadyError(f"Docker does not answer: {error or type(error).__name__}") from error
+            raise NotReadyError(f"Docker does not answer: {str(error) or type(error).__name__}") from error
         if reply.is_success:
             return reply.text
         try:
