@@ -31,7 +31,7 @@ class Download(NamedTuple):
 
 
 class UnreachableError(MoorageError):
-    """As against a download that is wrong, which no other source may hide."""
+    """Another source may be tried after this. A wrong checksum is not one, so that no fallback hides it."""
 
 
 def publishes(program: str) -> bool:

@@ -139,7 +139,7 @@ class Binaries:
         return programs
 
     def _fetch_from_makers(self, name: str, kubernetes: str, progress: Progress) -> str | None:
-        """Why they cannot be reached, if so."""
+        """Returns why the makers could not be reached, or else None."""
         if self.offline or not (download := self._download(name, kubernetes)):
             return None
         failed_at, cause = self._unreachable.get(download.address, (0, ""))

@@ -91,7 +91,7 @@ class Capability(Enum):
     STOP = auto()
     """It implements `stop`."""
     STOP_DELETES_MASTERS = auto()
-    """So Moorage takes a snapshot before `stop`, and calls `restore` at the start."""
+    """A stop loses etcd's data, so Moorage takes a snapshot before `stop`, and calls `restore` to start again."""
     AUTOSCALE = auto()
     """It implements `node_size`. A cluster gets an autoscaler if `effective_labels` has `AUTOSCALING_LABELS` too."""
 
@@ -299,7 +299,7 @@ class Driver(ABC):
         self.delete_machine(target, group, name)
 
     def check_upgrade(self, target: Target) -> None:  # noqa: B027
-        """Raise InvalidError if no template could be the next of this cluster. Changes nothing."""
+        """Raise InvalidError if this cluster cannot be upgraded, whatever the template. Changes nothing."""
 
     def check_stop(self, target: Target) -> None:  # noqa: B027
         """Raise InvalidError if this cluster cannot be stopped. Changes nothing."""

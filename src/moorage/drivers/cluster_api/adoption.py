@@ -54,7 +54,7 @@ def resize(management: Management, objects: Objects, target: Target, group: Node
 
 
 def leave_topology(management: Management, objects: Objects, cluster: Cluster, group: NodeGroup) -> None:
-    """Or else its controller would make the group again."""
+    """Takes the group out of the Cluster's topology, whose controller would otherwise make it again."""
 
     def remove(item: dict[str, Any]) -> None:
         workers = item["spec"]["topology"]["workers"]

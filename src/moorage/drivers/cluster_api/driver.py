@@ -1,4 +1,4 @@
-"""The Cluster API driver. It keeps no state of its own: all that it knows is in the management cluster."""
+"""The Cluster API driver. All that it knows is in the management cluster, but for notes on imported clusters."""
 
 import json
 import logging

@@ -12,21 +12,20 @@ from ipaddress import ip_address, ip_network
 from moorage.drivers import values
 from moorage.drivers.contract import Cluster, InvalidError, NodeGroup, TemplateSpec
 from moorage.drivers.openstack import addons, balancers, server_groups
-from moorage.model import versions
+from moorage.model import shaping, versions
 from moorage.model.labels import Labels, flag, whole_number
 from moorage.nodes.description import DOMAIN, POD_RANGE, SERVICE_RANGE
 from moorage.nodes.settings import parse_flags
 
 POD_RANGE_LABELS = {"flannel": "flannel_network_cidr", "calico": "calico_ipv4pool", "cilium": "cilium_ipv4pool"}
 NO_VERSION = "The image {} does not say which Kubernetes it holds; set its property kube_version, or the label kube_tag"
-_OIDC = ("issuer_url", "client_id", "username_claim", "username_prefix", "groups_claim", "groups_prefix")
 _NODE_LABELS = ("availability_zone", "boot_volume_size", "boot_volume_type", "docker_volume_type")
 _MASTER_LABELS = (
     "etcd_volume_size",
     "etcd_volume_type",
     "api_server_cert_sans",
     "container_infra_prefix",
-    *(f"oidc_{name}" for name in _OIDC),
+    *(f"oidc_{name}" for name in shaping.OIDC),
 )
 _AUDIT = {"age": 30, "backup": 10, "size": 100}
 _LATER_NODE_LABELS = ("kubelet_options", "server_group_policies", "extra_network_name")
@@ -126,7 +125,7 @@ def node(template: TemplateSpec, labels: Labels) -> Node:
     for key in ("auto_healing_enabled", "auto_scaling_enabled", *addons.SWITCHES):
         flag(labels, key, default=False)
     server_groups.policy(labels, is_master=False)
-    oidc = {f"oidc-{name.replace('_', '-')}": text for name in _OIDC if (text := _text(labels, f"oidc_{name}"))}
+    oidc = {f"oidc-{name.replace('_', '-')}": text for name in shaping.OIDC if (text := _text(labels, f"oidc_{name}"))}
     if oidc and not (oidc.get("oidc-issuer-url", "").startswith("https://") and "oidc-client-id" in oidc):
         raise InvalidError("The oidc_ labels need both an oidc_issuer_url that starts with https:// and oidc_client_id")
     registry = (template.insecure_registry or "").removeprefix("http://").removeprefix("https://").rstrip("/")

@@ -63,7 +63,7 @@ class Stacks:
         return [_stack(item) for item in listing if item.get("project", project) == project]
 
     def find(self, stack_id: str) -> Stack | None:
-        """For one that has no tag of ours."""
+        """By its id, for a stack that has no tag of ours."""
         return next(map(_stack, self._call("GET", "/stacks", params={"id": stack_id})["stacks"]), None)
 
     def members(self, stack: Stack, resource_group: str) -> Mapping[str, str]:

@@ -165,7 +165,7 @@ class Lifecycle:
         return self._side_by_side("Looking for", members, lambda session, *_: _answer(session), patient=True)
 
     def _claim(self, records: Records, group: NodeGroup) -> None:
-        """All that are lacking, or none."""
+        """Takes all the hosts that the group lacks, or none."""
         cluster, pool = self.target.cluster, pool_of(group)
         lacking, free = group.node_count - len(records.members(cluster, group)), records.free(pool)
         if lacking > len(free):
@@ -312,6 +312,6 @@ def _answer(session: Session) -> None:
 
 
 def _raise_any(failures: dict[str, MoorageError]) -> None:
-    """One that will not pass comes first."""
+    """A lasting failure is raised before one that a retry may mend."""
     for error in sorted(failures.values(), key=lambda error: isinstance(error, UnavailableError)):
         raise error

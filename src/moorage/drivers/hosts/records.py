@@ -53,7 +53,7 @@ class Member:
     disks: list[str]
     """The names under which the volumes on its disk were made."""
     keeps: Literal["everything", "volumes", "nothing"]
-    """Of what is on the host."""
+    """What it keeps of the data that is already on the host."""
     stage: Literal["claimed", "prepared", "started", "booted", "leaving"] = "claimed"
     restores: bool = False
     """It founds etcd from a snapshot."""
@@ -107,11 +107,11 @@ class Network:
 class ClusterRecord:
     network: Network
     made: int = 0
-    """So that no name is used twice."""
+    """How many machines it has had, so that no name is used twice."""
     nameservers: list[str] | None = None
     """Those of its first host, for a host that has none."""
     has_makers_etcd: bool = False
-    """That one is newer than ours, and etcd cannot go back."""
+    """Whether a master has had the makers' etcd. It is newer than conda-forge's, and etcd cannot be downgraded."""
     restore_token: str | None = None
 
 

@@ -25,7 +25,7 @@ class Privileges:
     """None where systemd delegates a scope instead."""
 
     def mode_for(self, *, is_swarm: bool, workers: int) -> Mode:
-        """Raises InvalidError if they are too few for such a cluster."""
+        """Raises InvalidError if these privileges are not enough for such a cluster."""
         if is_swarm and self.mode is not Mode.ROOT:
             lack = f"; here, {'; and '.join(self.missing)} cannot be had" if self.missing else ""
             raise InvalidError(

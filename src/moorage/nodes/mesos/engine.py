@@ -71,7 +71,7 @@ class Mesos(Engine):
 def _retire(infrastructure: Infrastructure, master: Node) -> None:
     """ZooKeeper is closed to Moorage, so the other masters take this one out of it, once they can spare it.
 
-    They read the wish in Mesos's maintenance schedule, and answer by marking the machine as down.
+    They read the request in Mesos's maintenance schedule, and answer by marking the machine as down.
     """
     machine = {"hostname": _LEAVING + master.address, "ip": master.address}
     if machine in _call(infrastructure, "/maintenance/status").json().get("down_machines", ()):

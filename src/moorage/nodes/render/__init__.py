@@ -1,1 +1,1 @@
-"""Turns a node's description into plain processes, systemd units, Ignition or cloud-init."""
+"""Turns a node's description into systemd units, Ignition or cloud-init."""
