@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from moorage.charts import releases, safeguards
 from moorage.charts.deploy import Deployment, Options, Outcome
 from moorage.charts.documents.resolve import DEFAULT_DELETE_TIMEOUT
+from moorage.charts.helm import is_render_failure
 from moorage.charts.manifest import Chart, Manifest, ReleaseId
 from moorage.charts.releases import Revision
 from moorage.charts.sources.bundle import Bundle
@@ -16,6 +17,8 @@ from moorage.model.errors import InvalidError, MoorageError, StorageError
 class ApplyError(MoorageError):
     def __init__(self, outcome: Outcome) -> None:
         super().__init__("\n".join(f"{release}: {reason}" for release, reason in outcome.failed.items()))
+        self.is_invalid = all(map(is_render_failure, outcome.failed.values()))
+        """Every failure is a chart that does not render, so the caller must mend the charts or their values."""
 
 
 async def apply(work: Workspace, manifest: Manifest, options: Options) -> Outcome:
@@ -45,7 +48,8 @@ async def apply(work: Workspace, manifest: Manifest, options: Options) -> Outcom
                 for batch in [[chart] for chart in group.charts] if is_sequenced else [list(group.charts)]:
                     await asyncio.gather(*map(handle, batch))
                     if outcome.failed:
-                        raise ApplyError(outcome)
+                        failure = ApplyError(outcome)
+                        raise InvalidError(str(failure)) if failure.is_invalid else failure
             for revision in await leftovers(work, manifest) if options.cleanup else ():
                 work.say(revision.release, "Uninstalling, as the manifest no longer has it")
                 await safeguards.uninstall(work, revision, DEFAULT_DELETE_TIMEOUT)

@@ -25,6 +25,11 @@ _OLDEST = (3, 13)
 _MARGIN_SECONDS = 5
 # From here on, a template prints a float as 1e+06.
 _LARGE = 1_000_000
+# How Helm 3 and 4 report a fault in a chart's templates, or values that its schema refuses.
+_RENDER_FAILURE = re.compile(
+    r"helm \w+ failed: ([A-Z]+ FAILED: )?((parse|execution) error (at|in) \(|YAML parse error on |"
+    r"(template: )?\S+:\d+:\d+:?\s+executing |values don't meet the specifications)"
+)
 
 
 class HelmError(MoorageError):
@@ -34,6 +39,11 @@ class HelmError(MoorageError):
 
     def finds_namespace_taken(self, name: str) -> bool:
         return f'Namespace "{name}" in namespace "" exists and cannot be imported' in str(self)
+
+
+def is_render_failure(reason: str) -> bool:
+    """It takes a HelmError's text, which is all that a plan or an outcome keeps."""
+    return bool(_RENDER_FAILURE.match(reason))
 
 
 class Helm:

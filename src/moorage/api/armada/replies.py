@@ -9,6 +9,7 @@ from fastapi.responses import JSONResponse
 from starlette.exceptions import HTTPException
 
 from moorage.api.validation import explain
+from moorage.charts.apply import ApplyError
 from moorage.charts.documents.problems import Problem
 from moorage.model.errors import MoorageError, http_status
 
@@ -64,6 +65,8 @@ def validation(problems: Sequence[Problem]) -> JSONResponse:
 
 def from_exception(_: Request, error: Exception) -> JSONResponse:
     match error:
+        case ApplyError(is_invalid=True):  # From a dry run; a real apply raises InvalidError.
+            return _short(400, str(error))
         case MoorageError():
             status = http_status(error)
             return _long(403, str(error), "Forbidden") if status in (401, 403) else _short(status, str(error))
