@@ -180,3 +180,9 @@ def test_no_body_gives_a_500(http, client, path, data):
     body = valid | {data.draw(st.sampled_from(sorted(fields)) | ANY_TEXT): data.draw(ANY_JSON)}
     reply = http.post(path, content=json.dumps(body), headers={"Content-Type": "application/json"})
     assert reply.status_code < 500, reply.text
+
+
+def test_a_snapshots_file_may_be_asked_for_by_its_own_media_type(http):
+    headers = {"Accept": "application/octet-stream"}
+    assert "There is no cluster" in http.get("v1/clusters/none/snapshots/12345678/file", headers=headers).text
+    assert http.get("v1/clusters/none/snapshots", headers=headers).status_code == 406

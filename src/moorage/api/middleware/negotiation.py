@@ -1,11 +1,14 @@
 """Agrees on the microversion and the media type of a call under /v1."""
 
+import re
+
 from fastapi import Request, Response
 
 from moorage.api import errors
 from moorage.api.magnum import microversion
 
 _JSON_RANGES = ("application/json", "application/*", "*/*")
+_SNAPSHOT_FILE = re.compile(r"/v1/clusters/[^/]+/snapshots/[^/]+/file")
 
 
 def negotiate(request: Request) -> Response | None:
@@ -34,7 +37,8 @@ def _negotiate_version(request: Request) -> Response | None:
 
 def _negotiate_media(request: Request) -> Response | None:
     accepted = request.headers.get("Accept", "").lower()
-    if accepted and not any(media in accepted for media in _JSON_RANGES):
+    takes_file = "application/octet-stream" in accepted and _SNAPSHOT_FILE.fullmatch(request.scope["path"])
+    if accepted and not (takes_file or any(media in accepted for media in _JSON_RANGES)):
         return errors.error_reply(request, 406, "Replies are application/json, which the header Accept rules out")
     sent = request.headers.get("Content-Type", "").partition(";")[0].strip().lower()
     takes_json = request.method in ("POST", "PATCH") and not request.scope["path"].endswith("/actions/load-image")
