@@ -3,10 +3,14 @@ import os
 import pty
 import shlex
 import subprocess
+from types import SimpleNamespace
 
 import pytest
 import yaml
 
+from moorage.cli import shell
+from moorage.server.home import Home
+from moorage.util.files import write_private
 from tests.support.server import MOORAGE, Server
 
 
@@ -117,3 +121,11 @@ def test_ports_are_refused_on_another_driver_and_labels_cannot_steer_the_termina
     )
     cli("cluster", "create", "odd", "--template", "plain", "--label", "note=\x1b[2J")
     assert "note=\\x1b[2J" in cli("cluster", "show", "odd").stdout
+
+
+def test_deleting_a_cluster_with_no_api_keeps_the_kubeconfig_of_its_namesake(tmp_path):
+    home = Home(tmp_path)
+    write_private(path := home.kubeconfigs / "twin.yaml", "server: https://127.0.0.1:6443\n")
+    for address, is_kept in ((None, True), ("https://127.0.0.1:7443", True), ("https://127.0.0.1:6443", False)):
+        shell.forget_kubeconfig(home, SimpleNamespace(name="twin", uuid="1", api_address=address))
+        assert path.exists() == is_kept

@@ -41,7 +41,7 @@ def ensure_credentials(client: Client, home: Home, cluster: Cluster, reference: 
 
 
 def kept_credentials(home: Home, name: str) -> dict[str, object]:
-    """The same, unchecked, from an earlier call; empty if there was none."""
+    """The variables from an earlier `ensure_credentials`, unchecked; empty if there was none."""
     if (_docker_folder(home, name) / _DOCKER_HOST_FILE).exists():
         return _docker_variables(_docker_folder(home, name))
     path = home.kubeconfigs / f"{name}.yaml"
@@ -68,19 +68,19 @@ def kubeconfig_of(reference: str, settings: Settings) -> Path:
 
 
 def loaded_images(home: Home, cluster: Cluster) -> Path:
-    """What `up -f` has loaded on it."""
+    """The file that records which images `up -f` has loaded on the cluster."""
     return home.kubeconfigs / f"{cluster.uuid}.images"
 
 
 def forget_kubeconfig(home: Home, cluster: Cluster) -> None:
-    """And a swarm's certificates, which stand in its place."""
+    """It also removes a swarm's certificates, and the record of loaded images."""
     loaded_images(home, cluster).unlink(missing_ok=True)
     for name in (cluster.name, cluster.uuid):
         folder, path = _docker_folder(home, name), home.kubeconfigs / f"{name}.yaml"
-        # What has this name may belong to a namesake.
+        # These may belong to another cluster of the same name, so the address decides.
         if (folder / _DOCKER_HOST_FILE).exists() and _docker_variables(folder)["DOCKER_HOST"] == cluster.api_address:
             shutil.rmtree(folder)
-        if path.exists() and (cluster.api_address or "").encode() in path.read_bytes():
+        if path.exists() and cluster.api_address and cluster.api_address.encode() in path.read_bytes():
             path.unlink()
 
 
