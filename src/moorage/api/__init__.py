@@ -1,1 +1,1 @@
-"""HTTP: wire formats, microversions and client quirks. Holds no rule."""
+"""HTTP: wire formats, microversions and client quirks. The rules themselves are in `services`."""

@@ -50,7 +50,7 @@ async def decide(work: Workspace, chart: Chart, bundle: Bundle, known: list[Revi
         return Decision("keep" if same else "upgrade", latest, latest)
     if latest.status == "uninstalled":
         return Decision("install", latest)
-    if latest.status == "uninstalling":  # Someone has asked for that, and it is only finished.
+    if latest.status == "uninstalling":  # Someone began to uninstall it, so that is finished first.
         return Decision("reinstall", latest)
     history = await releases.history(work.api, chart.release)
     if worked := [item for item in history if item.status in ("deployed", "superseded")]:

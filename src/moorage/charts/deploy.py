@@ -121,7 +121,8 @@ class Deployment:
         if verb == "install":
             name = self._release.namespace
             namespace = {"metadata": {"name": name, "labels": {"name": name}}}
-            await actions.create(work, KNOWN["Namespace"].path(), namespace, 403)  # One who may not make it may use it.
+            # A user who may not make namespaces can still install into one that exists.
+            await actions.create(work, KNOWN["Namespace"].path(), namespace, 403)
             flags.append("--replace")
         else:
             flags += ["--reset-values", *["--no-hooks"] * chart.no_hooks, *await work.helm.force_flags(chart.force)]
@@ -170,7 +171,7 @@ class Deployment:
         queued_at = time.monotonic()
         await self._work.helm.found()
         async with self._work.helm.slots:
-            self._deadline += time.monotonic() - queued_at  # The queue is not the chart's fault.
+            self._deadline += time.monotonic() - queued_at  # Time in the queue does not count against the chart.
             self._work.say(self._release, "Installing" if verb == "install" else "Upgrading")
             reporter = asyncio.create_task(self._report_hooks(number))
             try:

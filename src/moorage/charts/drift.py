@@ -42,7 +42,7 @@ async def find(work: Workspace, revision: Revision, *, just_written: bool = Fals
 
 
 async def write_definition(work: Workspace, item: Object) -> None:
-    """One from a chart's crds folder, which belongs to no release."""
+    """Creates or updates a CRD from a chart's crds folder. It belongs to no release."""
     resource, ref = KNOWN["CustomResourceDefinition"], objects.ref(item)._replace(namespace="")
     live = await work.api.get(resource, "", ref.name)
     wanted = {key: value for key, value in item.items() if key != "status"}
@@ -69,7 +69,7 @@ async def repair(work: Workspace, drift: Drift) -> None:
 
 
 def as_owned(item: Object, release: ReleaseId) -> dict[str, Any]:
-    """As Helm writes it."""
+    """The object with the label and the annotations by which Helm knows it as the release's."""
     owner = {"meta.helm.sh/release-name": release.name, "meta.helm.sh/release-namespace": release.namespace}
     labels, annotations = (dig(item, "metadata", key, default={}) for key in ("labels", "annotations"))
     metadata = {**item["metadata"], "labels": {**labels, **_MANAGED}, "annotations": {**annotations, **owner}}
@@ -81,7 +81,7 @@ def as_owned(item: Object, release: ReleaseId) -> dict[str, Any]:
 
 
 def covers(live: Any, wanted: Any) -> bool:
-    """Whether all that the manifest sets is so. What it leaves out or empty is for others to fill in."""
+    """Whether `live` has every value that the manifest sets. Others may fill in what it leaves out or empty."""
     if wanted is None or wanted in ("", [], {}):
         return True
     if isinstance(wanted, dict):

@@ -23,7 +23,7 @@ from moorage.util import processes
 _OLDEST = (3, 13)
 # Helm's own limit is for each hook, so ours is the one that ends it.
 _MARGIN_SECONDS = 5
-# From here on, a template prints a float as 1e+06.
+# A template prints a float of this size or more with an exponent, as in 1e+06.
 _LARGE = 1_000_000
 # How Helm 3 and 4 report a fault in a chart's templates, or values that its schema refuses.
 _RENDER_FAILURE = re.compile(
@@ -57,7 +57,7 @@ class Helm:
             "HELM_KUBETOKEN": kubeconfig.token or "",
             "HELM_PLUGINS": str(cache / "no-plugins"),
             "KUBECACHEDIR": str(cache / "kube"),
-            # It lives for a moment, so collecting garbage is wasted on it.
+            # helm runs only for a moment, so it need not collect garbage often.
             "GOGC": "400",
         }
 

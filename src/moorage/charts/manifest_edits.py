@@ -1,4 +1,7 @@
-"""Changes single objects in the text of a Helm manifest. As a program, it is a post-renderer: KEPT_FILE"""
+"""Changes single objects in the text of a Helm manifest.
+
+Run as a program, it is Helm's post-renderer. Its argument is a JSON file with a list of `Kept`.
+"""
 
 import json
 import re

@@ -50,5 +50,5 @@ class Own:
 
 
 def is_built_in(item: Object) -> bool:
-    """Others' kinds may have the same names."""
+    """A custom kind may have the name of a built-in one, so the API version is compared too."""
     return item["kind"] in KNOWN and item.get("apiVersion") == KNOWN[item["kind"]].api_version

@@ -71,7 +71,7 @@ async def before_change(work: Workspace, revision: Revision, *, uninstalling: bo
 
 
 async def after_upgrade(work: Workspace, revision: Revision, kept: list[Kept]) -> Revision:
-    """The stored manifest says again what the chart says, so that the next upgrade can tell what the chart changes."""
+    """Puts the chart's own values back in the stored manifest, so that the next upgrade can tell what has changed."""
     back = [field._replace(charts=field.theirs, theirs=field.charts) for field in kept]
     return await releases.store_manifest(work.api, revision, manifest_edits.keeping(revision.record["manifest"], back))
 
@@ -83,7 +83,7 @@ async def uninstall(work: Workspace, revision: Revision, seconds: float, *, keep
 
 
 async def adopt_namespace(work: Workspace, release: ReleaseId) -> bool:
-    """For a chart that holds its own, which must exist before Helm starts. Others may use it, so it is kept."""
+    """Gives the release its namespace, for a chart that includes it. Others may use it, so Helm is told to keep it."""
     live = await work.api.get(KNOWN["Namespace"], "", release.namespace)
     if not live or drift.other_owner(live, release):
         return False

@@ -87,7 +87,7 @@ class Waiter:
         return None
 
     async def _without_late_claims(self, refs: list[Ref]) -> list[Ref]:
-        """Those are bound only once a pod uses them, and then that pod's wait covers them."""
+        """Leaves out the claims that are bound only once a pod uses them. That pod's wait covers them."""
         claims = [ref for ref in refs if ref.kind == "PersistentVolumeClaim"]
         late = set()
         with suppress(MoorageError):  # One who may not list the classes waits for every claim.

@@ -6,12 +6,11 @@ import typer
 
 from moorage.cli import options
 from moorage.cli.connect import connect
-from moorage.cli.options import Format, Output
+from moorage.cli.options import Format, Output, Project
 from moorage.cli.output import print_record, print_records, say
 
 quota_app = options.group()
 service_app = options.group()
-Project = Annotated[str, typer.Argument(help="The project's id, or a built-in project's name.")]
 _QUOTA_COLUMNS = {"PROJECT ID": "project_id", "CLUSTERS": "hard_limit"}
 _SERVICE_COLUMNS = {"HOST": "host", "STATE": "state", "HEARTBEATS": "report_count", "LAST": "updated_at"}
 

@@ -17,7 +17,7 @@ from moorage.server.listener import url_for
 
 
 def is_local(settings: Settings) -> bool:
-    """`moorage env` sets MOORAGE_URL to our own server too, and that one we may start."""
+    """Whether the command is for this home's own server. `moorage env` sets MOORAGE_URL to that one too."""
     if not settings.url:
         return True
     url = settings.url.rstrip("/").removesuffix("/v1").replace("//localhost:", "//127.0.0.1:")

@@ -12,7 +12,7 @@ import typer
 
 from moorage.cli import connect, options, shell
 from moorage.cli.connect import ensure_server
-from moorage.cli.options import Format, Output, Yes
+from moorage.cli.options import Format, Output, Project, Yes
 from moorage.cli.output import confirm, print_record, print_records, say
 from moorage.cli.progress import Progress
 from moorage.cli.ssh_config import Destination, SshConfig, Way, destination
@@ -23,11 +23,10 @@ from moorage.model.errors import MoorageError
 app = options.group()
 HostName = Annotated[str, typer.Argument(help="The host's name or address.")]
 PoolName = Annotated[str, typer.Argument(help="The pool.")]
-Project = Annotated[str, typer.Argument(help="The project's id, or a built-in project's name.")]
 _COLUMNS = {name.upper(): name for name in ("name", "address", "pool", "state", "node", "problem")}
 _POOL_COLUMNS = {"POOL": "name", "HOSTS": "hosts", "FREE": "free", "LENT TO": "projects"}
 _MOST_CHARACTERS = 1_000_000
-# Another of the user's keys may do.
+# After one of these refusals, the user's next key is tried.
 _WRONG_KEY = re.compile("The login .* was refused|The private key ")
 
 

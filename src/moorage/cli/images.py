@@ -40,7 +40,7 @@ def send(client: Client, cluster: str, source: str, progress: Progress, *, name:
 
 
 def identity(source: str) -> str:
-    """It changes with the image."""
+    """A text that changes whenever the image does."""
     if Path(source).is_file():
         return f"{(facts := Path(source).stat()).st_size}-{facts.st_mtime_ns}"
     return _find(source)[1]

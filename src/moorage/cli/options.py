@@ -91,6 +91,7 @@ def _completer(resource: str) -> Callable[[str], list[str]]:
 complete_cluster, complete_template = _completer("clusters"), _completer("templates")
 
 ClusterName = Annotated[str, typer.Argument(help="The cluster's name or UUID.", autocompletion=complete_cluster)]
+Project = Annotated[str, typer.Argument(help="The project's id, or a built-in project's name.")]
 Output = Annotated[Format, typer.Option("--output", "-o", help="How to print the result.")]
 Wait = Annotated[bool, typer.Option(help="Show progress until it is done, or return once it is accepted.")]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]

@@ -1,4 +1,3 @@
-import json
 import sys
 from typing import Annotated
 
@@ -7,7 +6,7 @@ import typer
 from moorage.cli import options
 from moorage.cli.connect import connect, server_url
 from moorage.cli.options import Format, Output, Yes
-from moorage.cli.output import confirm, print_record, print_records, print_text, say
+from moorage.cli.output import confirm, print_json, print_record, print_records, print_text, say
 from moorage.client import log_in
 from moorage.config import settings
 from moorage.model.identity import Role
@@ -98,4 +97,7 @@ def login(name: UserName, output: Output = Format.TABLE) -> None:
 
 
 def _print_secret(text: str, record: object, output: Format) -> None:
-    print_text(json.dumps(record, indent=2) if output is Format.JSON else text)
+    if output is Format.JSON:
+        print_json(record)
+    else:
+        print_text(text)

@@ -1,4 +1,4 @@
-"""Words changes as JSON patch."""
+"""Builds the JSON patch for a change."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any

@@ -1,4 +1,4 @@
-"""Answers an autoscaler's calls. Those that are left out, such as for prices, are optional, and it does without."""
+"""Answers an autoscaler's calls. The optional ones, such as those for prices, are left out."""
 
 import logging
 from collections.abc import Callable, Collection, Mapping
@@ -34,7 +34,7 @@ _THREADS, _MOST_CALLS = 8, 200
 
 
 def serve(context: Context, ca: KeyPair, hosts: Collection[str]) -> Callable[[], object]:
-    """Returns what stops it."""
+    """Starts the gRPC server, and returns a function that stops it."""
     handlers = {name: _handler(context, *method) for name, method in _METHODS.items()}
     server = grpc.server(
         ThreadPoolExecutor(_THREADS, "autoscaler"),
@@ -77,7 +77,7 @@ def _group(group: NodeGroup) -> Reply:
 
 
 def _group_for_node(autoscaler: Autoscaler, request: Any) -> Reply:
-    """A group with no id means that the node is not its to manage."""
+    """A group with no id means that the autoscaler must leave the node alone."""
     name = request.node.name.removeprefix(PREFIX)
     label = next((pair.value for pair in request.node.labels if pair.key == NODEGROUP_LABEL), None)
     for group in autoscaler.groups():
@@ -92,7 +92,7 @@ def _instances(autoscaler: Autoscaler, request: Any) -> Reply:
 
 
 def _template(autoscaler: Autoscaler, request: Any) -> Reply:
-    """What a new node would be like, without which a group cannot grow from none."""
+    """What a new node would be like. The autoscaler needs it to grow a group that has no nodes."""
     size, name = autoscaler.node_size(group := autoscaler.group(request.id)), f"template-{label_value(group.name)}"
     amounts = {"cpu": str(size.cpus), "memory": f"{size.memory_mb}Mi", "pods": "110"}
     resources = [{"key": key, "value": {"text": text}} for key, text in amounts.items()]

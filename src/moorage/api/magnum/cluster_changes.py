@@ -104,7 +104,7 @@ def upgrade_cluster(call: Call, cluster: str, body: Upgrade) -> Accepted:
     if not call.allows(microversion.UPGRADE):
         call.require(microversion.RESIZE, "Actions need")
         raise InvalidError(f"An upgrade needs microversion {microversion.UPGRADE} or later")
-    # Our own clients always send more fields. One of them that names a group must never have its masters replaced.
+    # Only Magnum's clients send so few fields. When ours name a group, the masters must never be replaced too.
     as_in_magnum = body.model_fields_set <= {"cluster_template", "max_batch_size", "nodegroup"}
     request = UpgradeRequest(**body.model_dump())
     return call.accepted(

@@ -167,7 +167,7 @@ def _page(call: Call, query: common.PageQuery, *, whole: bool) -> Response:
 
 
 def _reply(body: dict[str, Any]) -> Response:
-    """Past the response model, whose check would double a page's cost. A test holds these to their models."""
+    """Skips the response model, whose check would double a page's cost. A test checks these replies instead."""
     return Response(msgspec.json.encode(body), media_type="application/json")
 
 

@@ -105,7 +105,7 @@ class RequestContext:
         self.for_ansible: bool = request.state.for_ansible
 
     def allows(self, since: Version) -> bool:
-        """For what changes no reply. openstacksdk names no microversion, and loses nothing by being let in."""
+        """For a feature that changes no reply. A caller that names no microversion, like openstacksdk, may use it."""
         return self.version >= since or not self.request.state.names_version
 
     def require(self, since: Version, what: str) -> None:

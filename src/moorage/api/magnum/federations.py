@@ -191,12 +191,16 @@ def _record(call: Call, view: FederationView) -> dict[str, Any]:
 
 def _manifest(body: FederationApply) -> tuple[ManifestRequest, Order]:
     request = ManifestRequest(manifest=body.manifest, charts=body.charts, settings=body.set, overrides=body.overrides)
-    return request, Order(canary=body.canary, members_at_once=body.members_at_once, in_window=body.in_window)
+    return request, _order(body)
 
 
 def _upgrade(body: FederationUpgrade) -> tuple[UpgradeRequest, Order]:
     request = UpgradeRequest(**body.model_dump(include=set(UpgradeOptions.model_fields)))
-    return request, Order(canary=body.canary, members_at_once=body.members_at_once, in_window=body.in_window)
+    return request, _order(body)
+
+
+def _order(body: Waves) -> Order:
+    return Order(canary=body.canary, members_at_once=body.members_at_once, in_window=body.in_window)
 
 
 def _plan(members: list[federation_rollouts.MemberPlan]) -> FederationPlan:

@@ -38,14 +38,14 @@ class Authentication:
         else:
             try:
                 reply = await asyncio.get_running_loop().run_in_executor(_THREADS, copy_context().run, _admit, request)
-            except Exception as error:  # As FastAPI treats a route's: answered, and left for the server to log.
+            except Exception as error:  # Answer, and then raise for the server to log, as FastAPI does.
                 await errors.from_exception(request, error)(scope, receive, send)
                 raise
         async with nullcontext() if reply else self._change_slot(request):
             await (reply or self._app)(scope, receive, send)
 
     def _change_slot(self, request: Request) -> AbstractAsyncContextManager[object]:
-        """A change holds a thread while a cloud is asked. One project's must not take them all."""
+        """A change holds a thread while a cloud is asked, so one project must not be able to take every thread."""
         if request.method == "GET" or not hasattr(request.state, "caller"):
             return nullcontext()
         new = asyncio.Semaphore(limits.CHANGES_AT_ONCE_PER_PROJECT)

@@ -1,4 +1,4 @@
-"""Calls the routes that read clusters directly, in the thread that has just checked the token.
+"""Bypasses FastAPI for the routes that read clusters, and runs them in the thread that has just checked the token.
 
 Clients poll these. FastAPI's routing, its dependencies and a second thread would double the cost of each call.
 Only a well-formed request is taken here; FastAPI words the refusal of any other.

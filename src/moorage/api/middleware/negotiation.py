@@ -42,7 +42,7 @@ def _negotiate_media(request: Request) -> Response | None:
         return errors.error_reply(request, 406, "Replies are application/json, which the header Accept rules out")
     sent = request.headers.get("Content-Type", "").partition(";")[0].strip().lower()
     takes_json = request.method in ("POST", "PATCH") and not request.scope["path"].endswith("/actions/load-image")
-    # Magnum's client calls the body that a CA rotation lacks application/octet-stream.
+    # For a CA rotation, Magnum's client sends no body, with the type application/octet-stream.
     has_body = request.headers.get("Content-Length", "0") != "0" or "Transfer-Encoding" in request.headers
     if takes_json and has_body and sent not in ("", "application/json"):
         return errors.error_reply(request, 415, f"The body must be application/json, not {sent}")

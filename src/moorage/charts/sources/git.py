@@ -77,9 +77,8 @@ class _Git:
         self._options = ["-c", "core.autocrlf=false", "-c", "core.hooksPath=/dev/null"]
         if source.proxy:
             self._options += ["-c", f"http.proxy={source.proxy}"]
-        if (
-            policy.is_limited
-        ):  # Git would follow one without asking us, and the server's own logins are not for lending.
+        if policy.is_limited:
+            # A redirect could lead past the allow-list, and callers must not use the server's own logins.
             self._options += ["-c", "http.followRedirects=false", "-c", "credential.helper="]
 
     async def resolve(self, location: str, reference: str | None) -> tuple[str | None, str]:

@@ -51,7 +51,7 @@ class SourcePolicy:
     async def get(
         self, url: str, headers: Mapping[str, str] | None = None, proxy: str | None = None
     ) -> AsyncIterator[httpx2.Response]:
-        """Each redirect is checked like the first URL, and `headers` go only to the first one's origin."""
+        """Each redirect is checked like the first URL, and `headers` go only to the first URL's origin."""
         try:
             proxy = proxy and (proxy if "://" in proxy else f"http://{proxy}")
             if proxy:

@@ -22,7 +22,7 @@ _MOST_PAGES = 1000
 _CHART_LAYER = "application/vnd.cncf.helm.chart.content.v1.tar+gzip"
 _MALFORMED = (LookupError, TypeError, ValueError, AttributeError)
 _LOCATION = re.compile(r"oci://([^/@\s]+)/([a-z0-9][a-z0-9._/-]*?)/?(?::([\w][\w.+-]*))?(?:@(sha256:[0-9a-f]{64}))?")
-# The first is the one that answers.
+# Docker Hub's names. Requests go to the first.
 _DOCKER_HUB = ("registry-1.docker.io", "docker.io", "index.docker.io")
 
 
@@ -73,7 +73,7 @@ class _Registry:
         raise InvalidError(f"{self._host} lists its tags on more than {_MOST_PAGES} pages")
 
     async def get(self, path: str) -> tuple[bytes, str | None]:
-        """With the link to the next page."""
+        """The reply's body, and the link to its next page."""
         try:
             return await self._get(path)
         except InvalidError as error:

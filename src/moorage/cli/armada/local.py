@@ -30,7 +30,7 @@ Result = TypeVar("Result")
 def apply(target: Target, wanted: Documents, how: Options, metrics_file: Path | None, output: Format) -> None:
     manifest, meter = documents.manifest(wanted, target), None
     if metrics_file:
-        from moorage.charts.prometheus import PrometheusMeter  # An unchanged apply would feel it.
+        from moorage.charts.prometheus import PrometheusMeter  # Its import would slow every apply.
 
         meter = PrometheusMeter()
         metrics_file.touch()  # A path that cannot be written is refused before anything changes.
@@ -137,7 +137,7 @@ def _run(target: Target, task: Callable[[Workspace], Awaitable[Result]], meter: 
 
 def _kubeconfig_paths(target: Target) -> list[Path]:
     if target.cluster:
-        from moorage.cli import shell  # With the client and cryptography, which an apply by kubeconfig does not need.
+        from moorage.cli import shell  # It imports the client and cryptography, which only --cluster needs.
 
         return [shell.kubeconfig_of(target.cluster, documents.settings())]
     if target.kubeconfig:
@@ -151,7 +151,7 @@ def _showing() -> Iterator[Callable[[Note], None]]:
     """Each release's progress: live rows on a terminal, and plain lines elsewhere."""
     started, live = time.monotonic(), None
     if sys.stderr.isatty():
-        from moorage.cli.live_rows import LiveRows  # Rich takes a tenth of an unchanged apply.
+        from moorage.cli.live_rows import LiveRows  # Importing Rich takes a tenth of an unchanged apply.
 
         live = LiveRows()
 

@@ -84,7 +84,7 @@ class Comparison:
     def _of_group(self, wanted: Group) -> Iterator[Change]:
         groups, uuid = self._client.nodegroups, self._cluster.uuid
         fields = wanted.model_dump(exclude_none=True, exclude={"name"})
-        # Only the cluster's own count for these.
+        # Ports and mounts are read only from the cluster's labels, so a group does not get them.
         ignored = (shaping.PORTS, shaping.MOUNTS)
         fields["labels"] = {key: text for key, text in self._labels.items() if key not in ignored} | wanted.labels
         if (actual := self._groups.get(wanted.name)) is None:

@@ -117,7 +117,7 @@ def read(path: Path) -> ClusterFile:
 
     for mount in spec.mounts:
         mount.host = str(beside(mount.host))
-    # What is no file is the name of an image.
+    # An entry that is not a path is the name of an image.
     is_path = re.compile(r"[./~].*|.*\.(tar|tgz|gz|xz|bz2)").fullmatch
     spec.images = [str(beside(item)) if is_path(item) or beside(item).is_file() else item for item in spec.images]
     spec.manifest = spec.manifest if not spec.manifest or "://" in spec.manifest else str(beside(spec.manifest))

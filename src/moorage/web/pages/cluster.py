@@ -1,4 +1,4 @@
-"""A cluster's page. What must be asked of the cluster itself comes apart from it, so that a dead one still shows."""
+"""A cluster's page. Panels that ask the cluster itself load separately, so that a dead cluster's page still shows."""
 
 from datetime import timedelta
 from typing import Literal

@@ -42,7 +42,7 @@ def sign_in(request: PageRequest) -> Response:
 
 @pages.at("/again", is_open=True)
 def open_again(request: PageRequest) -> Response:
-    """A link from a page to its own address and a fragment would load nothing."""
+    """Redirects to `next`. A browser would not reload a page for a link that only adds a fragment to its address."""
     return _onward(request)
 
 

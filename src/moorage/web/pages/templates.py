@@ -45,6 +45,7 @@ _DEFAULTS = TemplateSpec(coe="kubernetes", image_id="")
 _FIELDS = {
     "name": Field("^The name ", "any"),
     "labels": Field(LABELS, ""),
+    # The first pattern that matches wins. This entry puts the field before docker_storage_driver.
     "docker_volume_size": Field("docker_volume_size", ""),
     **{name: Field(rf"\b{name}\b", "") for name in TEXTS},
     "flavor_id": Field(r"\bflavor(_id)?\b", ""),

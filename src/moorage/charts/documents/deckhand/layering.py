@@ -10,7 +10,7 @@ from moorage.charts.documents.document import Document, DocumentError
 from moorage.charts.documents.reader import Map, entries
 
 POLICY = "deckhand/LayeringPolicy/v1"
-_SELECTOR = "metadata.layeringDefinition.parentSelector"
+SELECTOR = "metadata.layeringDefinition.parentSelector"
 
 
 class Layers:
@@ -34,17 +34,17 @@ class Layers:
             return None
         place, rank = given.place_of("parentSelector"), self._rank(child)
         if self.policy is None:
-            raise DocumentError(place, _SELECTOR, f"layering needs a document with the schema {POLICY}")
+            raise DocumentError(place, SELECTOR, f"layering needs a document with the schema {POLICY}")
         above = defaultdict(list)
         for item in matching:
             if item.schema == child.schema and rank and (other := self._rank(item)) is not None and other < rank:
                 above[other].append(item)
         if not above:
             why = "has another schema" if matching[0].schema != child.schema else "is not in a higher layer"
-            raise DocumentError(place, _SELECTOR, f"it selects {matching[0].name} ({matching[0].origin}), which {why}")
+            raise DocumentError(place, SELECTOR, f"it selects {matching[0].name} ({matching[0].origin}), which {why}")
         if len(nearest := above[max(above)]) > 1:
             names = ", ".join(f"{item.name} ({item.origin})" for item in nearest[:5])
-            raise DocumentError(place, _SELECTOR, f"it selects several parents in one layer: {names}")
+            raise DocumentError(place, SELECTOR, f"it selects several parents in one layer: {names}")
         return nearest[0]
 
     def matching(self, child: Document) -> list[Document]:

@@ -16,9 +16,13 @@ _MOST_PATTERN = 1000
 _MOST_REPEATS = 10_000
 
 
+def _parse_path(text: str) -> paths.Path:
+    return paths.parse(text if text.startswith((".", "$")) else f".{text}")
+
+
 def _path_fault(text: str) -> str | None:
     try:
-        paths.parse(text if text.startswith((".", "$")) else f".{text}")
+        _parse_path(text)
     except ValueError as error:
         return str(error)
     return None
@@ -84,5 +88,4 @@ def maps(value: Any) -> list[Map]:
 
 
 def path_in(item: Map) -> paths.Path:
-    text = str(item.get("path"))
-    return paths.parse(text if text.startswith((".", "$")) else f".{text}")
+    return _parse_path(str(item.get("path")))

@@ -14,7 +14,6 @@ from moorage.charts.documents.document import Document, DocumentError
 from moorage.charts.documents.problems import ManifestError
 from moorage.charts.documents.reader import Map
 
-_SELECTOR = "metadata.layeringDefinition.parentSelector"
 _MOST_PASSED_ON = 5
 
 
@@ -47,7 +46,7 @@ class _Site:
     def is_rendered(self) -> bool:
         """Deckhand's output keeps its metadata, but has lost the abstract and the replaced parents.
 
-        Where none was lost, rendering again changes nothing, so there is no need to tell.
+        If no parent was lost, rendering again changes nothing, so either answer will do.
         """
         documents, names = self._documents, {item.key for item in self._documents}
         replacements = [item.key for item in documents if metadata.is_replacement(item)]
@@ -113,7 +112,7 @@ class _Site:
             self._parents[item] = parent
         elif given.get("parentSelector"):
             message = "no document has these labels, so nothing is inherited"
-            item.faults.append(item.problem(given.place_of("parentSelector"), _SELECTOR, message, "warning"))
+            item.faults.append(item.problem(given.place_of("parentSelector"), layering.SELECTOR, message, "warning"))
 
     def _parent(self, item: Document) -> Document | None:
         """The other children of a replaced document inherit from its replacement."""
