@@ -9,8 +9,8 @@ def results(report):
 
 def test_a_sound_template_passes_and_leaves_nothing(server, client):
     report = json.loads(server.cli("cluster", "check", "k8s-1.34", "--output=json").stdout)
-    passed = dict.fromkeys(("create", "pods", "DNS", "volume", "resize", "clean up", "delete"), "passed")
-    assert results(report) == passed | {"load balancer": "skipped"}
+    steps = ("create", "pods", "DNS", "volume", "load balancer", "resize", "clean up", "delete")
+    assert results(report) == dict.fromkeys(steps, "passed")
     assert (report["driver"], report["kubernetes"]) == ("local", "v1.34.3")
     assert not [cluster for cluster in client.clusters.list() if cluster.name.startswith("check-")]
 

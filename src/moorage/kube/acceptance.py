@@ -66,12 +66,14 @@ class Trials:
         async def address() -> object:
             service = await self._get("Service", "public")
             for entry in dig(service, "status", "loadBalancer", "ingress", default=()):
-                return entry.get("ip") or entry.get("hostname")
+                # A local cluster serves on another port when its host refuses the Service's own.
+                port = next((item["port"] for item in entry.get("ports", ())), None)
+                return httpx2.URL(scheme="http", host=entry.get("ip") or entry.get("hostname"), port=port)
             if not service["metadata"].get("finalizers") and time.monotonic() - started > _TAKEN_UP_SECONDS:
                 raise NotOfferedError("No controller takes up a Service of the type LoadBalancer")
             return None
 
-        url = httpx2.URL(scheme="http", host=await self._until("the load balancer's address", address))
+        url = await self._until("the load balancer's address", address)
 
         async def answers() -> bool:
             with suppress(httpx2.TransportError):
