@@ -38,6 +38,8 @@ def test_the_example(site):
     assert not loaded & {"sqlalchemy", "fastapi", "cryptography", "rich", "openstack", "rattler"}
     assert "+          value: Ahoy" in site.run("plan", example, "--set", "chart:front:values.text=Ahoy").stdout
     assert "shop-front" in site.run("tiller", "--releases").stdout
+    listed = json.loads(site.run("tiller", "--releases", "-o", "json").stdout)["releases"]
+    assert {"namespace": "shop", "release": "shop-front", "revision": 1, "status": "deployed"} in listed
     assert site.run("delete", "--manifest", example).stdout == "Uninstalled: shop/shop-stock, shop/shop-front\n"
 
 

@@ -51,6 +51,8 @@ def plan(
     offline: Annotated[bool, typer.Option("--offline", help="Only order and waits: no cluster, and no chart.")] = False,
     output: Output = Format.TABLE,
 ) -> None:
+    if target.remote.api and not offline:
+        say("Notice: plan runs on this machine. To have the server plan, use moorage --api apply --dry-run")
     if offline:
         local.outline(target, wanted, output)
     else:
@@ -124,8 +126,12 @@ def tiller(
     _: Tiller,
     status: Annotated[bool, typer.Option("--status", help="Say whether the cluster and helm answer.")] = False,
     releases: Annotated[bool, typer.Option("--releases", help="List the releases.")] = False,
+    output: Output = Format.TABLE,
 ) -> None:
     """The name is Armada's."""
     if not (status or releases):
         raise typer.BadParameter("give --status or --releases")
-    (remote if target.remote.api else local).describe(target, status=status, listing=releases)
+    if target.remote.api:
+        remote.describe(target, status=status, listing=releases)
+    else:
+        local.describe(target, output, status=status, listing=releases)

@@ -99,14 +99,21 @@ def delete(target: Target, names: list[str], *, purge: bool, yes: bool) -> None:
     print_text(f"Uninstalled: {', '.join(map(str, deleted)) or 'nothing'}")
 
 
-def describe(target: Target, *, status: bool, listing: bool) -> None:
+def describe(target: Target, output: Format, *, status: bool, listing: bool) -> None:
     async def look(work: Workspace) -> None:
         found = await releases.find(work.api)
+        rows = [(*release, latest.number, latest.status) for release, (*_, latest) in found.items()]
+        fields = ("namespace", "release", "revision", "status")
+        if output is Format.JSON:
+            answer: dict[str, object] = {"helm": await work.helm.version()} if status else {}
+            print_json(
+                answer | ({"releases": [dict(zip(fields, row, strict=True)) for row in rows]} if listing else {})
+            )
+            return
         if status:
             print_text(f"The cluster answers, and helm is {await work.helm.version()}")
         if listing:
-            rows = [[*release, str(latest.number), latest.status] for release, (*_, latest) in found.items()]
-            print_table([["NAMESPACE", "RELEASE", "REVISION", "STATUS"], *rows])
+            print_table([[name.upper() for name in fields], *([str(cell) for cell in row] for row in rows)])
 
     _run(target, look)
 
