@@ -59,7 +59,7 @@ class Connection:
                     self.on_warning(unquote(text))
                 yield reply
         except httpx2.TransportError as error:
-            raise UnreachableError(f"No answer from {self.url} ({error or type(error).__name__})") from error
+            raise UnreachableError(f"No answer from {self.url} ({str(error) or type(error).__name__})") from error
 
     def get(self, *path: str, **query: object) -> Any:
         reply = self.send("GET", *path, params=query)

@@ -177,7 +177,7 @@ class Driver(ABC):
     settings_model: ClassVar[type[BaseModel] | None] = None
     """Its field `size` is the setting `NAME_size`, and the variable `MOORAGE_NAME_SIZE`, for the driver NAME."""
     observe_every_seconds: ClassVar[float] = 2.0
-    """How often a waiting operation calls `observe`. Changes inside Kubernetes wake it sooner."""
+    """How often a waiting operation calls `observe`, up to two seconds. Changes inside Kubernetes wake it sooner."""
 
     def __init__(self, context: DriverContext) -> None:
         self.context = context

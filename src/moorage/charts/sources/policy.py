@@ -76,7 +76,7 @@ class SourcePolicy:
             ) from None
         except (httpx2.HTTPError, httpx2.InvalidURL, ssl.SSLError) as error:
             hint = "; name its CA with the setting chart_ca_file" if "certificate" in str(error).lower() else ""
-            raise InvalidError(f"Cannot get {public(url)}: {error or type(error).__name__}{hint}") from None
+            raise InvalidError(f"Cannot get {public(url)}: {str(error) or type(error).__name__}{hint}") from None
         raise InvalidError(f"Cannot get {public(url)}: it redirects more than {_MOST_REDIRECTS} times")
 
     async def read(

@@ -70,7 +70,6 @@ class ClusterApiDriver(Driver):
     provides = (ClusterType("vm", "ubuntu", "kubernetes"), ClusterType("vm", "flatcar", "kubernetes"))
     capabilities = frozenset({Capability.CONTROLLERS, Capability.SAVE_ETCD, Capability.STOP})
     settings_model = ClusterApiSettings
-    observe_every_seconds = 10.0  # The watches wake it.
 
     def __init__(self, context: DriverContext) -> None:
         super().__init__(context)

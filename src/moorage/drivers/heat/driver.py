@@ -38,7 +38,6 @@ class HeatDriver(Driver):
         | {Capability.STOP, Capability.STOP_DELETES_MASTERS, Capability.AUTOSCALE}
     )
     settings_model = HeatSettings
-    observe_every_seconds = 3.0
 
     def __init__(self, context: DriverContext) -> None:
         super().__init__(context)

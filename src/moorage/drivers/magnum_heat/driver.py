@@ -35,7 +35,6 @@ class MagnumHeatDriver(Driver):
     provides = ()
     # As controllers would, Heat chooses the machines and makes them. Nothing is drained, as nothing was by Magnum.
     capabilities = frozenset({Capability.CONTROLLERS})
-    observe_every_seconds = 3.0
 
     def __init__(self, context: DriverContext) -> None:
         super().__init__(context)
