@@ -11,7 +11,7 @@ import pytest
 from tests.support import archives, host, tools
 from tests.support.server import REPOSITORY, Server
 
-_PACKAGES = "ca-certificates,python3-venv,etcd-server,etcd-client"
+_PACKAGES = "ca-certificates,mount,python3-venv,etcd-server,etcd-client"
 # sid's index is valid for a week, and a caching mirror's may be older. Its signature is still checked.
 _STALE = '--aptopt=Acquire::Check-Valid-Until "false"'
 # Nodes change their root, which they could not do inside a chroot. The home is on overlayfs, which takes no layers.

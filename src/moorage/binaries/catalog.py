@@ -70,7 +70,7 @@ def bundles(kubernetes: str, *, portable: bool = False) -> dict[str, Bundle]:
         CondaBundle(("cni-plugins=1.3.0",), tuple(f"lib/cni/{plugin}" for plugin in CNI_PLUGINS)),
         DebianBundle("containerd", ("containerd", "containerd-shim-runc-v2", "ctr")),
         DebianBundle("docker.io", ("dockerd", "docker-proxy", "docker"), split_off=("docker-cli",)),
-        DebianBundle("tini", ("tini-static",)),
+        DebianBundle("tini", ("tini-static",), split_off=("tini-static",)),
         DebianBundle("nftables", ("nft",)),
         DebianBundle("iptables", ("xtables-nft-multi",)),
         DebianBundle("iproute2", ("ip", "bridge")),

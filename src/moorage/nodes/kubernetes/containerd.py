@@ -47,9 +47,11 @@ def add_containerd(node: Description) -> None:
     lines = ["version = 2", f"disabled_plugins = {json.dumps(disabled)}", '[plugins."io.containerd.grpc.v1.cri"]']
     lines += [f"{key} = {json.dumps(value)}" for key, value in node.config("containerd", cri).items()]
     if (snapshotter := node.config("containerd", cri).get("containerd.snapshotter", "overlayfs")) != "overlayfs":
-        # containerd 2 unpacks through its transfer service, which does not ask the CRI plug-in.
-        lines += ['[[plugins."io.containerd.transfer.v1.local".unpack_config]]', 'platform = "linux"']
-        lines.append(f"snapshotter = {json.dumps(snapshotter)}")
+        choice = f"snapshotter = {json.dumps(snapshotter)}"
+        # containerd 2 loses this setting when it converts a file of version 2 that names no runtime.
+        lines += ['[plugins."io.containerd.cri.v1.images"]', choice]
+        # It also unpacks through its transfer service, which does not ask the CRI plug-in.
+        lines += ['[[plugins."io.containerd.transfer.v1.local".unpack_config]]', 'platform = "linux"', choice]
     path = node.file("/etc/containerd/moorage.toml", "\n".join(lines) + "\n")
     argv = node.command("containerd", {"config": path}, from_system=True)
     node.processes.append(
